@@ -1,0 +1,176 @@
+// Package conf reads slurm.conf as Slurm does.
+//
+// It does not know which release will read the file, so it reports as an error
+// only what every release refuses. Unknown keys pass, and doubts are warnings.
+package conf
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+// Limits on a file and all that it includes. hostlist.MaxHosts is the third.
+const (
+	MaxBytes        = 16 << 20
+	MaxIncludeDepth = 16
+	maxFindings     = 100
+)
+
+// Config is what a slurm.conf says. With Errors, it is as much as could be read.
+type Config struct {
+	// Cluster is ClusterName, in lower case as Slurm keeps it.
+	Cluster string
+	// Controllers are the addresses that clients dial, primary first.
+	Controllers []slurm.Endpoint
+	// ControllerPort is the first port of SlurmctldPort.
+	ControllerPort uint16
+	// ControllerTimeout is how long a backup waits before it takes over.
+	ControllerTimeout time.Duration
+	// Accounting is slurmdbd and its backup; empty if the cluster has none.
+	Accounting []slurm.Endpoint
+	// IPv4 and IPv6 are the address families that Slurm resolves names in.
+	IPv4, IPv6 bool
+
+	Errors, Warnings []Finding
+
+	topology topology
+}
+
+// Finding is an error or a warning. Line is zero if it is about a whole file.
+type Finding struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+}
+
+// String returns file:line: message.
+func (f Finding) String() string {
+	return position{f.File, f.Line}.String() + ": " + f.Message
+}
+
+// OpenFunc opens a file by the path that Slurm would use for it.
+type OpenFunc func(path string) (io.ReadCloser, error)
+
+// ErrOutOfSight is what an OpenFunc returns for a file that Slurm may well
+// have but the caller cannot see. What that file could define is then assumed.
+var ErrOutOfSight = errors.New("out of sight")
+
+// OpenFile is the OpenFunc of the local file system. It opens only regular
+// files, because anything else may block for ever.
+func OpenFile(path string) (io.ReadCloser, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
+	}
+	return os.Open(path) //nolint:gosec // Reading the named file is the purpose.
+}
+
+// Parse reads the slurm.conf at path, and the files that it includes.
+func Parse(path string, open OpenFunc) *Config {
+	p := &parser{
+		config:   &Config{topology: newTopology()},
+		open:     open,
+		dir:      filepath.Dir(path),
+		settings: map[string]setting{},
+	}
+	whole := position{file: path}
+	if p.readFile(whole, filepath.Clean(path)) && !p.stopped {
+		p.resolveCluster(whole)
+		p.checkTopology()
+	}
+	return p.config
+}
+
+type parser struct {
+	config *Config
+	open   OpenFunc
+	// dir holds the main file. Every relative include starts from there.
+	dir string
+
+	// including is the chain of open files, the main one first.
+	including []string
+	bytes     int64
+	// stopped is set at a limit, past which nothing more is read or checked.
+	stopped bool
+	// unseen is set if an include was out of sight, and lost if a line or an
+	// include could not be read. Either may hold what seems to be missing.
+	unseen, lost bool
+
+	settings        map[string]setting
+	controllerHosts []setting
+
+	nodeDefaults, partitionDefaults pairs
+	// mentioned counts the hosts that partitions and NodeSets name.
+	mentioned int
+}
+
+type position struct {
+	file string
+	line int
+}
+
+func (at position) String() string {
+	if at.line == 0 {
+		return at.file
+	}
+	return fmt.Sprintf("%s:%d", at.file, at.line)
+}
+
+// severity says which list a finding goes to.
+type severity func(at position, message string)
+
+func (p *parser) fail(at position, message string) {
+	if p.stopped {
+		return
+	}
+	p.config.Errors = append(p.config.Errors, Finding{at.file, at.line, message})
+	if len(p.config.Errors) == maxFindings {
+		p.stop(at, "too many errors; the rest was not checked")
+	}
+}
+
+func (p *parser) warn(at position, message string) {
+	switch n := len(p.config.Warnings); {
+	case n > maxFindings:
+		return
+	case n == maxFindings:
+		message = "too many warnings; the rest are left out"
+	}
+	p.config.Warnings = append(p.config.Warnings, Finding{at.file, at.line, message})
+}
+
+// lose reports an error that leaves part of the configuration unknown.
+func (p *parser) lose(at position, message string) {
+	p.lost = true
+	p.fail(at, message)
+}
+
+// stop reports an error and ends the reading.
+func (p *parser) stop(at position, message string) {
+	if !p.stopped {
+		p.config.Errors = append(p.config.Errors, Finding{at.file, at.line, message})
+	}
+	p.stopped = true
+}
+
+// missing reports that something is not defined, as far as that can be known.
+func (p *parser) missing(at position, message string) {
+	switch {
+	case p.lost:
+		// The error that lost it has been reported, and is the one to fix.
+	case p.unseen:
+		p.warn(at, message+", unless a file that is out of sight defines it")
+	default:
+		p.fail(at, message)
+	}
+}

@@ -1,0 +1,131 @@
+package conf
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// pairs is the content of one line.
+type pairs []pair
+
+// get returns the value of key. As in Slurm, the last one wins.
+func (ps pairs) get(key string) (string, bool) {
+	for _, p := range slices.Backward(ps) {
+		if p.is(key) {
+			return p.value, true
+		}
+	}
+	return "", false
+}
+
+// readLine takes one logical line apart and hands it to the reader of its kind.
+func (p *parser) readLine(at position, line string) {
+	if path, rest, ok := cutInclude(line); ok {
+		if rest = strings.Trim(rest, space); rest != "" {
+			p.fail(at, fmt.Sprintf("%.80q follows the Include's path, which takes neither quotes nor spaces", rest))
+		}
+		p.include(at, path)
+		return
+	}
+	ps, rest := cutPairs(line)
+	if rest != "" {
+		p.lose(at, explainLeftover(ps, rest))
+		return
+	}
+	if len(ps) == 0 {
+		return
+	}
+	for _, each := range ps {
+		p.checkValue(at, each)
+	}
+	switch first := ps[0]; strings.ToLower(first.key) {
+	case "nodename":
+		p.readNodes(at, ps)
+	case "nodeset":
+		p.readNodeSet(at, ps)
+	case "partitionname":
+		p.readPartition(at, ps)
+	case "include":
+		p.lose(at, fmt.Sprintf(`Include takes no "="; write: Include %.80s`, first.value))
+	case "downnodes", "frontendname", "poweraction":
+		// Records that say nothing about who is in the cluster.
+	default:
+		p.readSetting(at, ps)
+	}
+}
+
+func cutPairs(line string) (ps pairs, rest string) {
+	for {
+		p, rest, ok := cutPair(line)
+		if !ok {
+			return ps, strings.Trim(rest, space)
+		}
+		ps, line = append(ps, p), rest
+	}
+}
+
+func explainLeftover(before pairs, rest string) string {
+	if _, _, ok := cutInclude(rest); ok && len(before) == 0 {
+		return "Include must start in the first column"
+	}
+	if key, ok := strings.CutSuffix(rest, "="); ok && key != "" && strings.TrimFunc(strings.TrimRight(key, space), inKey) == "" {
+		return fmt.Sprintf("%.80s has no value; give it one or remove it", rest)
+	}
+	if len(before) > 0 {
+		return fmt.Sprintf("%.80q after %.80s is not Key=Value; a value with spaces needs double quotes", rest, before[len(before)-1].key)
+	}
+	return fmt.Sprintf("%.80q is not Key=Value", rest)
+}
+
+// numberKeys are parsed as numbers by every release that knows them.
+var numberKeys = []string{
+	"AccountingStoragePort", "BatchStartTimeout", "CompleteWait", "FirstJobId", "HealthCheckInterval",
+	"InactiveLimit", "KillWait", "MaxArraySize", "MaxJobCount", "MaxNodeCount", "MessageTimeout", "MinJobAge",
+	"ResumeRate", "ResumeTimeout", "ReturnToService", "SlurmctldTimeout", "SlurmdPort", "SlurmdTimeout",
+	"SuspendRate", "SuspendTimeout", "TreeWidth", "WaitTime",
+	// On a NodeName line.
+	"Boards", "CoresPerSocket", "CPUs", "RealMemory", "Sockets", "SocketsPerBoard", "ThreadsPerCore", "TmpDisk", "Weight",
+}
+
+func (p *parser) checkValue(at position, each pair) {
+	_, isNumber := parseNumber(each.value)
+	switch {
+	case !isNumber && slices.ContainsFunc(numberKeys, each.is):
+		p.fail(at, fmt.Sprintf("%s: %.80q is not a number", each.key, each.value))
+	case each.detached && strings.Contains(each.value, "="):
+		p.warn(at, fmt.Sprintf("%.80s= is followed by a space, so Slurm takes %.80q as its value", each.key, each.value))
+	case isPlaceholder(each.value):
+		p.warn(at, fmt.Sprintf("%.80s: %.80q looks like a template's placeholder that was never filled in", each.key, each.value))
+	}
+}
+
+// infinite is what Slurm stores for INFINITE in a 16-bit setting.
+const infinite = 0xffff
+
+// parseNumber reads what Slurm does: C's strtoul in any base, with k for 1024.
+func parseNumber(text string) (uint64, bool) {
+	text = strings.ToLower(strings.TrimPrefix(strings.TrimLeft(text, space), "+"))
+	if text == "infinite" || text == "unlimited" {
+		return infinite, true
+	}
+	if text == "" {
+		return 0, true
+	}
+	if text[0] < '0' || text[0] > '9' {
+		return 0, false
+	}
+	digits, _, kilo := strings.Cut(text, "k")
+	number, err := strconv.ParseUint(digits, 0, 64)
+	if kilo {
+		number *= 1024
+	}
+	return number, err == nil
+}
+
+// isPlaceholder recognises {NAME}, ${NAME}, {{ name }}, <NAME> and @NAME@.
+func isPlaceholder(value string) bool {
+	return strings.HasPrefix(value, "{") || strings.Contains(value, "${") || strings.Contains(value, "{{") ||
+		len(value) > 2 && (value[0] == '<' && strings.Contains(value, ">") || value[0] == '@' && strings.HasSuffix(value, "@"))
+}

@@ -1,0 +1,184 @@
+// Package hostlist reads Slurm's compact host lists, such as gpu[01-16],login.
+package hostlist
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+)
+
+const (
+	// MaxHosts is the most hosts that a list may name.
+	MaxHosts = 1_000_000
+	// maxName bounds a name's length, and with it the memory of a full list.
+	maxName = 255
+	// maxRange is Slurm's own limit on one range.
+	maxRange = 65536
+)
+
+// ErrTooMany is the error for a list of more than MaxHosts hosts.
+var ErrTooMany = errors.New("more than 1,000,000 hosts, which is the limit")
+
+// List is a parsed host list. It takes memory for its text, not for its hosts.
+type List struct {
+	patterns []pattern
+	size     int
+}
+
+// pattern is one item of a list: text, then groups that multiply.
+type pattern struct {
+	prefix string
+	groups []group
+}
+
+// group is one pair of brackets and the text up to the next.
+type group struct {
+	spans  []span
+	suffix string
+}
+
+// span is low-high. Its numbers are padded to the width of low as written.
+type span struct {
+	low, high uint64
+	width     int
+}
+
+// Parse reads a host list. Items are separated by commas or white space.
+func Parse(text string) (List, error) {
+	var list List
+	for item := range items(text) {
+		p, size, err := parsePattern(item)
+		if err != nil {
+			return List{}, fmt.Errorf("%.80q: %w", item, err)
+		}
+		if list.size += size; list.size > MaxHosts {
+			return List{}, ErrTooMany
+		}
+		list.patterns = append(list.patterns, p)
+	}
+	return list, nil
+}
+
+// items splits text at the separators that stand outside brackets.
+func items(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		start, bracketed := 0, false
+		for i := 0; i <= len(text); i++ {
+			switch {
+			case i == len(text) || !bracketed && strings.IndexByte(", \t\n", text[i]) >= 0:
+				if i > start && !yield(text[start:i]) {
+					return
+				}
+				start = i + 1
+			case text[i] == '[' || text[i] == ']':
+				bracketed = text[i] == '['
+			}
+		}
+	}
+}
+
+func parsePattern(item string) (p pattern, size int, err error) {
+	prefix, rest, more := strings.Cut(item, "[")
+	p, size = pattern{prefix: prefix}, 1
+	length := len(prefix)
+	for more && length <= maxName {
+		inside, after, closed := strings.Cut(rest, "]")
+		if !closed {
+			return p, 0, errors.New(`a "[" is never closed`)
+		}
+		var g group
+		g.suffix, rest, more = strings.Cut(after, "[")
+		count, digits := 0, 0
+		for text := range strings.SplitSeq(inside, ",") {
+			s, err := parseSpan(text)
+			if err != nil {
+				return p, 0, err
+			}
+			if count += int(s.high-s.low) + 1; count > MaxHosts/size { //nolint:gosec // parseSpan bounds the difference.
+				return p, 0, ErrTooMany
+			}
+			digits = max(digits, s.width, len(strconv.FormatUint(s.high, 10)))
+			g.spans = append(g.spans, s)
+		}
+		size *= count
+		length += digits + len(g.suffix)
+		p.groups = append(p.groups, g)
+	}
+	if length > maxName {
+		return p, 0, fmt.Errorf("a name is longer than %d characters, which is the limit", maxName)
+	}
+	return p, size, nil
+}
+
+func parseSpan(text string) (span, error) {
+	lowText, highText, isRange := strings.Cut(text, "-")
+	if !isRange {
+		highText = lowText
+	}
+	low, lowErr := parseNumber(lowText)
+	high, highErr := parseNumber(highText)
+	switch {
+	case lowErr != nil || highErr != nil:
+		return span{}, fmt.Errorf("%.40q is neither a number nor a range like 1-4", text)
+	case low > high:
+		return span{}, fmt.Errorf("the range %.40q runs backwards", text)
+	case high-low >= maxRange:
+		return span{}, fmt.Errorf("the range %.40q has more than the %d hosts that Slurm allows in one", text, maxRange)
+	}
+	return span{low: low, high: high, width: len(lowText)}, nil
+}
+
+// parseNumber allows what C's strtoul does before the digits.
+func parseNumber(text string) (uint64, error) {
+	return strconv.ParseUint(strings.TrimPrefix(strings.TrimLeft(text, " \t"), "+"), 10, 63)
+}
+
+// Len returns the number of hosts, counting a repeated one each time.
+func (l List) Len() int { return l.size }
+
+// HasSuffix reports whether some item has text after its last bracket, which
+// Slurm refuses before 23.11.
+func (l List) HasSuffix() bool {
+	for _, p := range l.patterns {
+		if n := len(p.groups); n > 0 && p.groups[n-1].suffix != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// All yields the hosts in the order of `scontrol show hostnames`.
+func (l List) All() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, p := range l.patterns {
+			if !p.expand(make([]string, len(p.groups)), 0, yield) {
+				return
+			}
+		}
+	}
+}
+
+// expand fills in one group per level of recursion. Slurm varies the last
+// group fastest, then the others from the first to the last but one.
+func (p pattern) expand(parts []string, level int, yield func(string) bool) bool {
+	last := len(p.groups) - 1
+	if level > last {
+		return yield(p.prefix + strings.Join(parts, ""))
+	}
+	i := last
+	if level < last {
+		i = last - 1 - level
+	}
+	for _, s := range p.groups[i].spans {
+		for n := s.low; n <= s.high; n++ {
+			digits := strconv.FormatUint(n, 10)
+			parts[i] = strings.Repeat("0", max(0, s.width-len(digits))) + digits + p.groups[i].suffix
+			if !p.expand(parts, level+1, yield) {
+				return false
+			}
+		}
+	}
+	return true
+}

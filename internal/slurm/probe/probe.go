@@ -1,0 +1,164 @@
+// Package probe waits for Slurm's daemons, without Slurm's protocol or keys.
+//
+// An open port proves nothing: from 23.11 slurmctld listens long before it
+// serves. So the probe connects, sends nothing and closes its writing side. A
+// controller in its main loop closes the connection at once; one that is still
+// starting stays silent.
+package probe
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+// Family is the kind of address that names resolve to.
+type Family string
+
+// The families, by the names that package net has for them.
+const (
+	AnyFamily Family = "ip"
+	IPv4      Family = "ip4"
+	IPv6      Family = "ip6"
+)
+
+// Resolver is the part of net.Resolver that a Prober uses.
+type Resolver interface {
+	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
+}
+
+// Prober waits for daemons.
+type Prober struct {
+	Resolver Resolver
+	Family   Family
+	// Report is told why the wait goes on. It may be told the same thing twice.
+	Report func(reason string)
+}
+
+// state is what was last seen of an endpoint.
+type state int
+
+const (
+	unknown state = iota
+	// gone means that the name does not resolve or the port does not connect.
+	gone
+	// listening means that the port connects, and nothing is served on it.
+	listening
+	// answering is a backup that passes the probe, as a standby does too.
+	answering
+	// serving ends the wait.
+	serving
+)
+
+type observation struct {
+	state  state
+	detail string
+}
+
+// status is an endpoint's last observation, and when its state began.
+type status struct {
+	observation
+	since time.Time
+}
+
+// WaitForPort returns the first of endpoints that accepts a connection.
+func (p Prober) WaitForPort(ctx context.Context, endpoints ...slurm.Endpoint) (slurm.Endpoint, error) {
+	return p.race(ctx, endpoints,
+		func(ctx context.Context, _ int, t *target) {
+			if conn := t.connect(ctx); conn != nil {
+				_ = conn.Close() // Nothing was sent.
+				t.observe(observation{state: serving})
+			}
+		},
+		func(statuses []status, i int) bool { return statuses[i].state == serving })
+}
+
+// WaitForController returns the controller that serves. The first is the
+// primary; takeover is SlurmctldTimeout.
+//
+// A standby passes the probe too. So a backup counts only if it says that it is
+// ready, which Slurm does from 25.11, or once it must have taken over.
+func (p Prober) WaitForController(ctx context.Context, controllers []slurm.Endpoint, takeover time.Duration) (slurm.Endpoint, error) {
+	// A backup looks at its primary every third of the timeout, in whole seconds.
+	takeover += takeover/3 + 2*time.Second
+	primaryFailed := make(chan struct{})
+	askBackups := sync.OnceFunc(func() { close(primaryFailed) })
+	return p.race(ctx, controllers,
+		func(ctx context.Context, i int, t *target) {
+			if i == 0 {
+				t.watchPrimary(ctx)
+				return
+			}
+			select {
+			case <-primaryFailed:
+				t.watchBackup(ctx)
+			case <-ctx.Done():
+			}
+		},
+		func(statuses []status, i int) bool {
+			primary, this := statuses[0], statuses[i]
+			if this.state == serving {
+				return true
+			}
+			askBackups()
+			// A backup that has just started has only just begun to count.
+			return this.state == answering && primary.state == gone &&
+				time.Since(primary.since) >= takeover && time.Since(this.since) >= takeover
+		})
+}
+
+// race runs watch for each endpoint until wins accepts one's new status.
+func (p Prober) race(
+	ctx context.Context,
+	endpoints []slurm.Endpoint,
+	watch func(ctx context.Context, i int, t *target),
+	wins func(statuses []status, i int) bool,
+) (slurm.Endpoint, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type update struct {
+		i int
+		observation
+	}
+	updates := make(chan update)
+	for i, endpoint := range endpoints {
+		go watch(ctx, i, newTarget(p, endpoint, func(o observation) {
+			select {
+			case updates <- update{i, o}:
+			case <-ctx.Done():
+			}
+		}))
+	}
+
+	statuses := make([]status, len(endpoints))
+	for {
+		select {
+		case <-ctx.Done():
+			return slurm.Endpoint{}, ctx.Err()
+		case u := <-updates:
+			if u.state != statuses[u.i].state {
+				statuses[u.i].since = time.Now()
+			}
+			statuses[u.i].observation = u.observation
+			if wins(statuses, u.i) {
+				return endpoints[u.i], nil
+			}
+			p.Report(describe(endpoints, statuses))
+		}
+	}
+}
+
+func describe(endpoints []slurm.Endpoint, statuses []status) string {
+	var parts []string
+	for i, s := range statuses {
+		if s.state != unknown {
+			parts = append(parts, fmt.Sprintf("%s %s", endpoints[i], s.detail))
+		}
+	}
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,92 @@
+// Package expect holds the few assertions that tests all over the project share.
+package expect
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// patience bounds a wait that should end at once. It is long because it only
+// ever runs out in a test that fails anyway.
+const patience = 3 * time.Minute
+
+// NoError ends the test if err is not nil.
+func NoError(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Contains checks that text holds each of wants.
+func Contains(t testing.TB, text string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			t.Errorf("%q is missing from:\n%s", want, text)
+		}
+	}
+}
+
+// ErrorContains checks that err is an error whose text holds each of wants.
+func ErrorContains(t testing.TB, err error, wants ...string) {
+	t.Helper()
+	if err == nil {
+		t.Fatalf("no error, want one with %q", wants)
+	}
+	Contains(t, err.Error(), wants...)
+}
+
+// Eventually waits until what get returns holds want.
+func Eventually(t testing.TB, want string, get func() string) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		got := get()
+		if strings.Contains(got, want) {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("%q never appeared in:\n%s", want, got)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// WriteFile writes a file in one step, making its folder if need be.
+func WriteFile(t testing.TB, path, content string) {
+	t.Helper()
+	NoError(t, os.MkdirAll(filepath.Dir(path), 0o750))
+	NoError(t, os.WriteFile(path+".new", []byte(content), 0o600))
+	NoError(t, os.Rename(path+".new", path))
+}
+
+// ReadFile returns a file's content.
+func ReadFile(t testing.TB, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	NoError(t, err)
+	return string(content)
+}
+
+// Buffer collects the output of goroutines while a test reads it.
+type Buffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *Buffer) Write(data []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(data)
+}
+
+func (b *Buffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
