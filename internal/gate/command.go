@@ -1,0 +1,90 @@
+// Package gate is slurmgate-gate, the init container of every Slurm Pod. It
+// links no Kubernetes client and no HTTP stack, to stay small and start fast.
+package gate
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+
+	"github.com/slurmgate/slurmgate/internal/version"
+)
+
+// Exit codes.
+const (
+	exitOpen  = 0
+	exitShut  = 1
+	exitUsage = 2
+	// exitStopped is what a shell reports for SIGTERM. It must not be zero, or
+	// the kubelet would take the gate for open.
+	exitStopped = 143
+)
+
+const usage = `Usage:
+  slurmgate-gate wait --role ROLE [flags]   wait until Slurm can take this Pod
+  slurmgate-gate copy FROM TO               copy a folder's contents
+  slurmgate-gate --version
+
+Run "slurmgate-gate wait --help" for the flags.
+`
+
+// Run runs the command line args until it is done or ctx ends, and returns the exit code.
+func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	logger := log.New(stderr, "", log.LstdFlags|log.LUTC|log.Lmicroseconds)
+	var command string
+	if len(args) > 0 {
+		command, args = args[0], args[1:]
+	}
+	switch {
+	case command == "wait":
+		options, err := parseOptions(args, stdout)
+		if errors.Is(err, flag.ErrHelp) {
+			return exitOpen
+		}
+		if err != nil {
+			fmt.Fprintln(stderr, "slurmgate-gate wait:", err)
+			return exitUsage
+		}
+		return finish(ctx, logger, options.TerminationLog, func() error { return wait(ctx, options, logger) })
+	case command == "copy" && len(args) == 2:
+		return finish(ctx, logger, defaultTerminationLog, func() error { return copyTree(args[0], args[1]) })
+	case command == "--version":
+		fmt.Fprintln(stdout, "slurmgate-gate", version.String())
+		return exitOpen
+	case command == "--help" || command == "-h" || command == "help":
+		fmt.Fprint(stdout, usage)
+		return exitOpen
+	}
+	fmt.Fprint(stderr, usage)
+	return exitUsage
+}
+
+// finish runs work and turns its end into an exit code. It does not wait for
+// work once ctx ends: a read from a dead file server cannot be interrupted.
+func finish(ctx context.Context, logger *log.Logger, terminationLog string, work func() error) int {
+	done := make(chan error, 1)
+	go func() { done <- work() }()
+	var err error
+	select {
+	case <-ctx.Done():
+	case err = <-done:
+	}
+	switch {
+	case ctx.Err() != nil:
+		logger.Print("stopped")
+		return exitStopped
+	case err != nil:
+		logger.Print(err)
+		// The kubelet makes this file. Outside a Pod there is none, and none is made.
+		if file, openErr := os.OpenFile(terminationLog, os.O_WRONLY|os.O_TRUNC, 0); openErr == nil { //nolint:gosec // The caller names the file.
+			fmt.Fprint(file, err)
+			_ = file.Close() // The log has the same message.
+		}
+		return exitShut
+	}
+	return exitOpen
+}
