@@ -1,0 +1,67 @@
+package hardware
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// CUDA is a version as CUDA itself encodes it: 1000 x major + 10 x minor.
+type CUDA int
+
+var cudaPattern = regexp.MustCompile(`^[vV]?([1-9]\d?)(?:\.(\d{1,2})(?:\.\d+)*)?$`)
+
+// ParseCUDA reads 12, 12.4 or 12.4.1. An update number makes no difference to a driver.
+func ParseCUDA(text string) (CUDA, error) {
+	match := cudaPattern.FindStringSubmatch(strings.TrimSpace(text))
+	if match == nil {
+		return 0, fmt.Errorf("%.80q is not a version; write it like 12 or 12.4", text)
+	}
+	return CUDA(1000*number(match[1]) + 10*number(match[2])), nil
+}
+
+// Major returns the 12 of 12.4.
+func (v CUDA) Major() int { return int(v) / 1000 }
+
+// String returns major.minor.
+func (v CUDA) String() string { return fmt.Sprintf("%d.%d", v.Major(), v%1000/10) }
+
+// drivers has, newest first, the Linux driver that each toolkit shipped with,
+// from NVIDIA's release notes. For 13.3 only the driver's branch is known.
+var drivers = []struct {
+	cuda   CUDA
+	driver string
+}{
+	{13030, "610"}, {13020, "595.45.04"}, {13010, "590.44.01"}, {13000, "580.65.06"},
+	{12090, "575.51.03"}, {12080, "570.26"}, {12060, "560.28.03"}, {12050, "555.42.02"}, {12040, "550.54.14"},
+	{12030, "545.23.06"}, {12020, "535.54.03"}, {12010, "530.30.02"}, {12000, "525.60.13"},
+	{11080, "520.61.05"}, {11070, "515.43.04"}, {11060, "510.39.01"}, {11050, "495.29.05"}, {11040, "470.42.01"},
+	{11030, "465.19.01"}, {11020, "460.27.03"}, {11010, "455.23"}, {11000, "450.51.05"},
+	{10020, "440.33"}, {10010, "418.39"}, {10000, "410.48"}, {9020, "396.26"}, {9010, "390.46"}, {9000, "384.81"},
+}
+
+// CUDAForDriver returns the highest CUDA version that an NVIDIA driver is known to run.
+func CUDAForDriver(driver string) (CUDA, bool) {
+	for _, row := range drivers {
+		if slices.Compare(numbers(driver), numbers(row.driver)) >= 0 {
+			return row.cuda, true
+		}
+	}
+	return 0, false
+}
+
+func numbers(dotted string) []int {
+	var parts []int
+	for part := range strings.SplitSeq(dotted, ".") {
+		parts = append(parts, number(part))
+	}
+	return parts
+}
+
+// number reads digits, of which there may be none.
+func number(digits string) int {
+	n, _ := strconv.Atoi(digits)
+	return n
+}

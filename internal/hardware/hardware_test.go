@@ -1,0 +1,70 @@
+package hardware
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/slurmgate/slurmgate/test/expect"
+)
+
+func TestModelsByTheirUsualSpellings(t *testing.T) {
+	for text, want := range map[string]string{
+		"H100": "h100", "nvidia-h100": "h100", "Tesla V100": "v100", "nvidia-tesla-t4": "t4", "L40S": "l40s",
+		"RTX 4090": "rtx-4090", "rtx4090": "rtx-4090", "4090": "rtx-4090", "NVIDIA GeForce RTX 3080 Ti": "rtx-3080-ti",
+		"A6000": "rtx-a6000", "RTX 6000 Ada Generation": "rtx-6000-ada", "Jetson AGX Orin": "jetson-orin",
+	} {
+		if gpu, err := Builtin().ParseModel(text); gpu.Model != want || err != nil {
+			t.Errorf("ParseModel(%q) = %q, %v; want %q", text, gpu.Model, err, want)
+		}
+	}
+	for text, want := range map[string]string{
+		"A100-SXM4-80GB": "write a100, and ask for a size",
+		"h1000":          `did you mean "h100"`,
+		"tesla":          "not a known GPU model",
+	} {
+		_, err := Builtin().ParseModel(text)
+		expect.ErrorContains(t, err, want)
+	}
+}
+
+func TestEveryRowOfTheTableIsReachable(t *testing.T) {
+	seen := map[string]bool{}
+	for line := range strings.Lines(builtinTable) {
+		fields := strings.Fields(line)
+		if len(fields) == 0 || strings.HasPrefix(line, "#") {
+			continue
+		}
+		if gpu, err := Builtin().ParseModel(fields[0]); gpu.Model != fields[0] {
+			t.Errorf("%s parses as %q, %v", fields[0], gpu.Model, err)
+		}
+		for _, id := range fields[4:] {
+			if seen[id] {
+				t.Errorf("%s is listed twice", id)
+			}
+			seen[id] = true
+		}
+	}
+}
+
+func TestCUDAForDriver(t *testing.T) {
+	for driver, want := range map[string]CUDA{
+		"550.144.03": 12040, "550.54.14": 12040, "525.60.11": 11080, "565.57.01": 12060,
+		"595.80": 13020, "610.57.04": 13030, "999.1": 13030, "361.93.02": 0,
+	} {
+		if got, ok := CUDAForDriver(driver); got != want || ok != (want != 0) {
+			t.Errorf("CUDAForDriver(%s) = %v, %v; want %v", driver, got, ok, want)
+		}
+	}
+}
+
+func TestParseCUDA(t *testing.T) {
+	for text, want := range map[string]string{"12": "12.0", " 12.4 ": "12.4", "v11.8.89": "11.8", "12.10": "12.10"} {
+		if got, err := ParseCUDA(text); got.String() != want || err != nil {
+			t.Errorf("ParseCUDA(%q) = %v, %v; want %s", text, got, err, want)
+		}
+	}
+	for _, text := range []string{"twelve", "12.", "12,4", ">=12", "12040", "0", "12.100"} {
+		_, err := ParseCUDA(text)
+		expect.ErrorContains(t, err, "write it like 12 or 12.4")
+	}
+}
