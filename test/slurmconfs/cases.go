@@ -32,8 +32,12 @@ func (c Case) Write(dir string) (string, error) {
 	return filepath.Join(dir, "slurm.conf"), nil
 }
 
-// runtime is what slurmctld needs to start in a container.
-const runtime = `SlurmUser=root
+// Spare is a partition that every case has and none lists. Without one, 22.05
+// would refuse each file for that reason alone.
+const Spare = "spare"
+
+// Runtime is what slurmctld needs to start in a container.
+const Runtime = `SlurmUser=root
 StateSaveLocation=/tmp/state
 SlurmctldPidFile=/tmp/slurmctld.pid
 ProctrackType=proctrack/linuxproc
@@ -41,6 +45,7 @@ MpiDefault=none
 MailProg=/bin/true
 SelectType=select/cons_tres
 MaxNodeCount=200
+PartitionName=` + Spare + ` Nodes=""
 `
 
 const head = "ClusterName=Lab\nSlurmctldHost=localhost\n"
@@ -54,14 +59,14 @@ func with(lines string, included ...string) map[string]string {
 	return files
 }
 
-func only(lines string) map[string]string { return map[string]string{"slurm.conf": lines + runtime} }
+func only(lines string) map[string]string { return map[string]string{"slurm.conf": lines + Runtime} }
 
 // Cases is the list. Nodes are in the state CLOUD, so that nobody resolves their names.
 var Cases = []Case{
 	{Name: "no nodes at all", Files: with("PartitionName=p Nodes=ALL"), Partitions: map[string]string{"p": ""}},
 	{
 		Name:       "CRLF",
-		Files:      map[string]string{"slurm.conf": strings.ReplaceAll(head+runtime+"NodeName=a \\\n State=CLOUD\nPartitionName=p Nodes=a\n", "\n", "\r\n")},
+		Files:      map[string]string{"slurm.conf": strings.ReplaceAll(head+Runtime+"NodeName=a \\\n State=CLOUD\nPartitionName=p Nodes=a\n", "\n", "\r\n")},
 		Partitions: map[string]string{"p": "a"},
 	},
 	{
@@ -130,7 +135,7 @@ PartitionName=s Nodes="a  d"`),
 
 	{Name: "BOM", Files: only("\xef\xbb\xbf# a comment\n" + head), Error: "1: the file starts with a UTF-8 byte order mark (BOM)"},
 	{Name: "BOM in an include", Files: with("Include a.conf", "a.conf", "\xef\xbb\xbfKillWait=5\n"), Error: "a.conf:1: the file starts with a UTF-8 byte order mark"},
-	{Name: "bare CR", Files: map[string]string{"slurm.conf": strings.ReplaceAll(head+runtime, "\n", "\r")}, Error: "bare CR"},
+	{Name: "bare CR", Files: map[string]string{"slurm.conf": strings.ReplaceAll(head+Runtime, "\n", "\r")}, Error: "bare CR"},
 	{Name: "empty file", Files: map[string]string{"slurm.conf": ""}, Error: "ClusterName is not set"},
 	{Name: "no ClusterName", Files: only("SlurmctldHost=localhost\n"), Error: "ClusterName is not set"},
 	{Name: "no controller", Files: only("ClusterName=lab\n"), Error: "SlurmctldHost is not set"},

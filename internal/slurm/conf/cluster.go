@@ -75,7 +75,7 @@ func (p *parser) resolveCluster(whole position) {
 	c := p.config
 	name, named := p.settings[clusterName]
 	if !named {
-		p.missing(whole, "ClusterName is not set")
+		p.unset(whole, clusterName)
 	}
 	c.Cluster = strings.ToLower(name.value)
 
@@ -94,6 +94,15 @@ func (p *parser) resolveCluster(whole position) {
 		c.Controllers = append(c.Controllers, slurm.Endpoint{Host: addr.value, Port: c.ControllerPort})
 	}
 	c.Accounting = p.accounting()
+}
+
+// unset reports the lack of a key that every slurm.conf needs.
+func (p *parser) unset(whole position, key string) {
+	if p.lost && !p.unseen {
+		p.fail(whole, key+" is not set in what could be read")
+		return
+	}
+	p.missing(whole, key+" is not set")
 }
 
 // number returns a 16-bit setting, if it is set and valid.
@@ -163,7 +172,7 @@ func (p *parser) slurmctldHosts() (addrs []setting) {
 func (p *parser) legacyHosts(whole position) []setting {
 	primary, ok := p.settings[controlMachine]
 	if !ok {
-		p.missing(whole, "SlurmctldHost is not set")
+		p.unset(whole, "SlurmctldHost")
 		return nil
 	}
 	backup, hasBackup := p.settings[backupController]

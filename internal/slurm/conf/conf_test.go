@@ -54,6 +54,7 @@ func TestVerdictsThatRealSlurmShares(t *testing.T) {
 			for name, nodes := range config.Partitions() {
 				got[name] = strings.Join(nodes, " ")
 			}
+			delete(got, slurmconfs.Spare)
 			if c.Error == "" && !maps.Equal(got, c.Partitions) {
 				t.Errorf("partitions are %q, want %q", got, c.Partitions)
 			}

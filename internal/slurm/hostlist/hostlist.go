@@ -113,8 +113,8 @@ func parsePattern(item string) (p pattern, size int, err error) {
 }
 
 func parseSpan(text string) (span, error) {
-	lowText, highText, isRange := strings.Cut(text, "-")
-	if !isRange {
+	lowText, highText, _ := strings.Cut(text, "-")
+	if highText == "" {
 		highText = lowText
 	}
 	low, lowErr := parseNumber(lowText)

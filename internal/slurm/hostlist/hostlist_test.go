@@ -35,7 +35,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"n[2-1]":                           "backwards",
 		"n[a-b]":                           "neither a number",
 		"n[]":                              "neither a number",
-		"n[1-]":                            "neither a number",
+		"n[-1]":                            "neither a number",
 		"n[0-65536]":                       "65536 hosts",
 		strings.Repeat("n", 255) + "[1-2]": "longer than 255",
 		strings.Repeat("[1]", 1_000_000):   "longer than 255",

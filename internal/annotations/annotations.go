@@ -1,0 +1,189 @@
+// Package annotations reads a Pod's slurm.* annotations.
+package annotations
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slurmgate/slurmgate/internal/hardware"
+	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/placement"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/suggest"
+)
+
+// Prefix begins every key.
+const Prefix = "slurm."
+
+// The keys, but for those of placement.Rules.
+const (
+	Role          = Prefix + "role"
+	Controller    = Prefix + "controller"
+	Config        = Prefix + "config"
+	WaitFor       = Prefix + "wait-for"
+	Timeout       = Prefix + "timeout"
+	Template      = Prefix + "template"
+	CommandsImage = Prefix + "commands-image"
+	CommandsDir   = Prefix + "commands-dir"
+	Container     = Prefix + "container"
+	Prefer        = Prefix + "prefer"
+)
+
+// reserved keys have a meaning set aside for them, and no effect.
+var reserved = []string{Prefix + "munge-secret", Prefix + "node-facts", Prefix + "manage-node"}
+
+// Keys returns every key that has an effect.
+func Keys() []string {
+	keys := []string{Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, Prefer}
+	for _, rule := range placement.Rules {
+		keys = append(keys, Prefix+rule.Name)
+	}
+	return keys
+}
+
+// NoConfig is the value of Request.Config that turns the slurm.conf check off.
+const NoConfig = "none"
+
+// Request is what a Pod asks for. A field is zero where its annotation is unset.
+type Request struct {
+	Role        slurm.Role
+	Controllers []slurm.Endpoint
+	// Config is a ConfigMap's name, or NoConfig.
+	Config                     string
+	WaitFor                    slurm.Dependencies
+	Timeout                    *time.Duration
+	Template                   string
+	CommandsImage, CommandsDir string
+	Container                  string
+	Placement                  []placement.Requirement
+
+	Warnings []string
+}
+
+// Enabled reports whether the annotations ask for injection. It agrees with the
+// match condition in the webhook's manifest.
+func Enabled(annotations map[string]string) bool {
+	return strings.TrimSpace(annotations[Role]) != ""
+}
+
+// Ours returns the keys that are meant for slurmgate, sorted. One with a slash
+// is in somebody's domain, such as slurm.example.com/queue.
+func Ours(annotations map[string]string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(annotations)), func(key string) bool {
+		return !strings.HasPrefix(strings.ToLower(key), Prefix) || strings.Contains(key, "/")
+	})
+}
+
+// reader collects every fault, so that one denial names them all.
+type reader struct {
+	annotations map[string]string
+	errs        []error
+}
+
+// read parses an annotation, unless it is unset or an empty list.
+func read[T any](r *reader, key string, parse func(string) (T, error)) (value T) {
+	text := strings.TrimSpace(r.annotations[key])
+	if key != Role && len(slurm.SplitList(text)) == 0 {
+		return value
+	}
+	value, err := parse(text)
+	if err != nil {
+		r.errs = append(r.errs, fmt.Errorf("%s: %w", key, err))
+	}
+	return value
+}
+
+// Parse reads the annotations of a Pod for which they are Enabled.
+func Parse(annotations map[string]string, catalog *hardware.Catalog) (Request, error) {
+	r := &reader{annotations: annotations}
+	request := Request{
+		Role:          read(r, Role, slurm.ParseRole),
+		Controllers:   read(r, Controller, slurm.ParseEndpoints),
+		Config:        read(r, Config, parseConfig),
+		WaitFor:       read(r, WaitFor, slurm.ParseDependencies),
+		Timeout:       read(r, Timeout, parseTimeout),
+		Template:      read(r, Template, parseName),
+		CommandsImage: read(r, CommandsImage, parseImage),
+		CommandsDir:   read(r, CommandsDir, parseCommandsDir),
+		Container:     read(r, Container, parseName),
+		Warnings:      checkKeys(annotations),
+	}
+	request.readPlacement(r, catalog)
+	if len(r.errs) > 0 {
+		return request, errors.Join(r.errs...)
+	}
+	return request, request.checkCombinations()
+}
+
+func (request *Request) readPlacement(r *reader, catalog *hardware.Catalog) {
+	preferred := read(r, Prefer, parsePreferred)
+	for _, rule := range placement.Rules {
+		requirements := read(r, Prefix+rule.Name, func(value string) ([]placement.Requirement, error) {
+			return rule.Parse(value, catalog)
+		})
+		soft := slices.Contains(preferred, rule.Name)
+		if soft && len(requirements) == 0 {
+			request.warn("%s names %s, but %s%[2]s asks for nothing", Prefer, rule.Name, Prefix)
+		}
+		for _, requirement := range requirements {
+			requirement.Soft = soft
+			request.Placement = append(request.Placement, requirement)
+		}
+	}
+}
+
+func parsePreferred(value string) ([]string, error) {
+	var known, names []string
+	for _, rule := range placement.Rules {
+		known = append(known, rule.Name)
+	}
+	for _, item := range slurm.SplitList(strings.ToLower(value)) {
+		name, err := labels.ParseWord(strings.TrimPrefix(item, Prefix), known)
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+func (request *Request) checkCombinations() error {
+	if len(request.Controllers) > 0 && !request.Role.NeedsController() {
+		request.warn("%s: the role %s does not wait for a controller", Controller, request.Role)
+	}
+	if request.Role == slurm.Accounting && request.Config != "" && request.Config != NoConfig {
+		request.warn("%s is ignored: the role accounting reads no slurm.conf", Config)
+	}
+	switch {
+	case request.CommandsImage != "" && request.CommandsDir == "":
+		return fmt.Errorf("%s needs %s, the folder to copy from %s", CommandsImage, CommandsDir, request.CommandsImage)
+	case request.CommandsImage == "" && request.CommandsDir != "":
+		return fmt.Errorf("%s needs %s, the image to copy %s from", CommandsDir, CommandsImage, request.CommandsDir)
+	case request.Role == slurm.Accounting && request.WaitFor.Accounting:
+		return fmt.Errorf("%s: the role accounting would wait for itself; name its database as host:port", WaitFor)
+	}
+	return nil
+}
+
+func (request *Request) warn(format string, args ...any) {
+	request.Warnings = append(request.Warnings, fmt.Sprintf(format, args...))
+}
+
+// checkKeys warns of the keys that have no effect.
+func checkKeys(annotations map[string]string) (warnings []string) {
+	known := Keys()
+	for _, key := range Ours(annotations) {
+		switch {
+		case slices.Contains(known, key):
+		case slices.Contains(reserved, key):
+			warnings = append(warnings, key+" is not supported by this release, and is ignored")
+		default:
+			warnings = append(warnings, fmt.Sprintf("%.80q is not a slurmgate annotation%s, and is ignored", key, suggest.Hint(key, known)))
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,80 @@
+package annotations
+
+import (
+	_ "crypto/sha256" // Lets package reference accept digests.
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/distribution/reference"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+func parseConfig(value string) (string, error) {
+	if strings.EqualFold(value, NoConfig) {
+		return NoConfig, nil
+	}
+	if len(validation.IsDNS1123Subdomain(value)) > 0 {
+		return "", fmt.Errorf("%.80q cannot be a ConfigMap's name; use lower-case letters, digits, dashes and dots, or none", value)
+	}
+	return value, nil
+}
+
+func parseTimeout(value string) (*time.Duration, error) {
+	timeout, err := slurm.ParseTimeout(value)
+	return &timeout, err
+}
+
+// parseName reads the name of a template or a container. Whoever looks it up can list those that exist.
+func parseName(value string) (string, error) { return strings.ToLower(value), nil }
+
+func parseImage(value string) (string, error) { return value, CheckImage(value) }
+
+// CheckImage returns an error unless a container runtime could pull image.
+func CheckImage(image string) error {
+	if _, err := reference.ParseNormalizedNamed(image); err != nil {
+		return fmt.Errorf("%.80q is not an image; write it like registry.example.com/slurm:24.11, with the name in lower case", image)
+	}
+	return nil
+}
+
+var pathPattern = regexp.MustCompile(`^/[A-Za-z0-9/._+@-]{0,999}$`)
+
+// ParsePath cleans an absolute path. It refuses every character that a shell,
+// or the kubelet's $(VARIABLE) expansion, could take for more than text.
+func ParsePath(value string) (string, error) {
+	if !pathPattern.MatchString(value) {
+		return "", fmt.Errorf("%.80q is not an absolute path of letters, digits and . _ + @ -", value)
+	}
+	return path.Clean(value), nil
+}
+
+var (
+	// systemTrees belong to the image or the runtime, with all that is below them.
+	systemTrees = []string{
+		"/bin", "/boot", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/proc", "/sbin", "/slurmgate", "/sys",
+		"/usr/bin", "/usr/sbin", "/run/secrets", "/var/run",
+	}
+	// systemFolders may hold a folder of commands, but not be one.
+	systemFolders = []string{
+		"/", "/home", "/opt", "/root", "/run", "/tmp", "/usr", "/usr/include", "/usr/lib", "/usr/lib32", "/usr/lib64",
+		"/usr/libexec", "/usr/share", "/usr/local", "/usr/local/bin", "/usr/local/lib", "/usr/local/lib64", "/usr/local/sbin",
+		"/usr/lib/aarch64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/var", "/var/lib",
+	}
+)
+
+func parseCommandsDir(value string) (string, error) {
+	dir, err := ParsePath(value)
+	if err != nil {
+		return "", fmt.Errorf("%w; write it like /opt/slurm", err)
+	}
+	if slices.Contains(systemFolders, dir) || slices.ContainsFunc(systemTrees, func(tree string) bool { return strings.HasPrefix(dir+"/", tree+"/") }) {
+		return "", fmt.Errorf("%q is a system folder, which the copy would hide in the Pod's containers; use one of its own, like /opt/slurm", value)
+	}
+	return dir, nil
+}

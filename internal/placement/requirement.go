@@ -1,0 +1,116 @@
+package placement
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/hardware"
+	"github.com/slurmgate/slurmgate/internal/labels"
+)
+
+// Requirement is one condition on a node's labels.
+type Requirement struct {
+	corev1.NodeSelectorRequirement
+	// Origin names who asked for it, for messages.
+	Origin string
+	// Soft marks a preference.
+	Soft bool
+}
+
+// FromSelector returns the requirements of a node selector, sorted by key.
+func FromSelector(selector map[string]string, origin string) []Requirement {
+	var requirements []Requirement
+	for _, key := range slices.Sorted(maps.Keys(selector)) {
+		requirements = append(requirements, Requirement{NodeSelectorRequirement: oneOf(labels.Key(key), selector[key])[0], Origin: origin})
+	}
+	return requirements
+}
+
+// Single returns the one value that the requirement allows, if it is of that kind.
+func (r Requirement) Single() (value string, ok bool) {
+	if r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1 {
+		return r.Values[0], true
+	}
+	return "", false
+}
+
+// NeedsGPU reports whether only a node with a GPU can meet the requirement.
+func (r Requirement) NeedsGPU() bool {
+	needed := []labels.Key{labels.GPUPresent, labels.GPUVendor, labels.GPUModel, labels.GPUCount, labels.GPUMemory, labels.CUDACode}
+	return r.Operator != corev1.NodeSelectorOpDoesNotExist && slices.Contains(needed, labels.Key(r.Key))
+}
+
+// String returns the requirement much as kubectl's --selector would take it.
+func (r Requirement) String() string {
+	values := strings.Join(r.Values, ",")
+	switch _, single := r.Single(); {
+	case single:
+		return r.Key + "=" + values
+	case r.Operator == corev1.NodeSelectorOpGt:
+		return r.Key + ">" + values
+	case r.Operator == corev1.NodeSelectorOpDoesNotExist:
+		return "!" + r.Key
+	}
+	return fmt.Sprintf("%s %s (%s)", r.Key, strings.ToLower(string(r.Operator)), values)
+}
+
+// Excludes reports whether no node can meet both requirements.
+func (r Requirement) Excludes(other Requirement) bool {
+	return !r.CompatibleWith(other.NodeSelectorRequirement) || r.rulesOutHardwareOf(other) || other.rulesOutHardwareOf(r)
+}
+
+// rulesOutHardwareOf finds the contradictions between different labels.
+func (r Requirement) rulesOutHardwareOf(other Requirement) bool {
+	switch labels.Key(r.Key) {
+	case labels.GPUPresent:
+		return r.Operator == corev1.NodeSelectorOpDoesNotExist && other.NeedsGPU()
+	case labels.GPUVendor:
+		return !slices.Contains(r.Values, string(hardware.NVIDIA)) && other.Key == string(labels.CUDACode)
+	}
+	return false
+}
+
+// CompatibleWith reports whether some state of the requirement's label meets it and all of others.
+func (r Requirement) CompatibleWith(others ...corev1.NodeSelectorRequirement) bool {
+	var all []expression
+	// If any value will do, then one will that is named, or that is just above a named one.
+	candidates := []*string{nil}
+	for _, e := range append([]expression{r.NodeSelectorRequirement}, others...) {
+		if e.Key != r.Key {
+			continue
+		}
+		all = append(all, e)
+		for _, value := range e.Values {
+			candidates = append(candidates, &value)
+			if n, err := strconv.ParseInt(value, 10, 64); err == nil {
+				candidates = append(candidates, new(strconv.FormatInt(n+1, 10)))
+			}
+		}
+	}
+	return slices.ContainsFunc(candidates, func(value *string) bool {
+		return !slices.ContainsFunc(all, func(e expression) bool { return !allows(e, value) })
+	})
+}
+
+// allows reports whether a label's value, nil for none, meets e.
+func allows(e expression, value *string) bool {
+	switch e.Operator {
+	case corev1.NodeSelectorOpExists, corev1.NodeSelectorOpDoesNotExist:
+		return (value != nil) == (e.Operator == corev1.NodeSelectorOpExists)
+	case corev1.NodeSelectorOpIn, corev1.NodeSelectorOpNotIn:
+		return (value != nil && slices.Contains(e.Values, *value)) == (e.Operator == corev1.NodeSelectorOpIn)
+	case corev1.NodeSelectorOpGt, corev1.NodeSelectorOpLt:
+		if value == nil || len(e.Values) != 1 {
+			return false
+		}
+		n, err := strconv.ParseInt(*value, 10, 64)
+		bound, boundErr := strconv.ParseInt(e.Values[0], 10, 64)
+		return err == nil && boundErr == nil && n != bound && (n > bound) == (e.Operator == corev1.NodeSelectorOpGt)
+	}
+	return true // The API server has the better message for an unknown operator.
+}

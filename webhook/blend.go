@@ -1,0 +1,115 @@
+package webhook
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// fallbackUser is the gate image's own, for another image in a Pod that forbids root.
+const fallbackUser = 65532
+
+// blendIn fills in what a template left open, in such a way that the container
+// changes neither the Pod's QoS class and quota nor its Pod Security level.
+func (in *injection) blendIn(c *corev1.Container, config configSource) {
+	if isUnset(c.Resources) {
+		c.Resources = in.resources()
+	}
+	if c.SecurityContext == nil {
+		c.SecurityContext = in.securityContext(c.Image == in.config.image, config)
+	}
+}
+
+func isUnset(r corev1.ResourceRequirements) bool {
+	return len(r.Requests)+len(r.Limits)+len(r.Claims) == 0
+}
+
+// resources returns the CPU and the memory of the Pod's largest container.
+// Init containers run before the others, so those are reserved already.
+func (in *injection) resources() corev1.ResourceRequirements {
+	// An admin's figures could exceed the budget of a Pod that sets one.
+	if !isUnset(in.config.resources) && in.pod.Spec.Resources == nil {
+		return in.config.resources
+	}
+	taken := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+		// Request and limit come from one container, so they keep a ratio that the namespace allows.
+		largest := slices.MaxFunc(in.pod.Spec.Containers, func(a, b corev1.Container) int {
+			return cmp.Or(
+				compare(requestOf(a, name), requestOf(b, name)),
+				compare(a.Resources.Limits[name], b.Resources.Limits[name]))
+		})
+		if request, ok := largest.Resources.Requests[name]; ok {
+			taken.Requests[name] = request
+		}
+		if limit, ok := largest.Resources.Limits[name]; ok {
+			taken.Requests[name], taken.Limits[name] = requestOf(largest, name), limit
+		}
+	}
+	return taken
+}
+
+// requestOf applies the API server's default, which a workload's template has not had yet.
+func requestOf(c corev1.Container, name corev1.ResourceName) resource.Quantity {
+	if request, ok := c.Resources.Requests[name]; ok {
+		return request
+	}
+	return c.Resources.Limits[name]
+}
+
+func compare(a, b resource.Quantity) int { return a.Cmp(b) }
+
+// securityContext meets Pod Security "restricted" wherever the Pod does. It
+// takes the Slurm container's user, who is the one sure to be allowed in the
+// namespace and to be able to read slurm.conf.
+func (in *injection) securityContext(gateImage bool, config configSource) *corev1.SecurityContext {
+	pod := cmp.Or(in.pod.Spec.SecurityContext, &corev1.PodSecurityContext{})
+	main := cmp.Or(in.main.SecurityContext, &corev1.SecurityContext{})
+	context := &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		RunAsUser:                main.RunAsUser,
+		RunAsGroup:               main.RunAsGroup,
+		SELinuxOptions:           main.SELinuxOptions,
+	}
+	if pod.SeccompProfile == nil {
+		context.SeccompProfile = &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}
+	}
+
+	user := cmp.Or(main.RunAsUser, pod.RunAsUser)
+	rootForbidden := *cmp.Or(main.RunAsNonRoot, pod.RunAsNonRoot, new(false))
+	switch {
+	case user != nil:
+		context.RunAsNonRoot = new(*user != 0)
+	case !rootForbidden && pod.FSGroup == nil && in.onlyRootReads(config):
+		context.RunAsUser, context.RunAsNonRoot = new(int64(0)), new(false)
+	case gateImage:
+		context.RunAsNonRoot = new(true)
+	case rootForbidden || pod.RunAsNonRoot != nil && *pod.RunAsNonRoot:
+		context.RunAsUser, context.RunAsNonRoot = new(int64(fallbackUser)), new(true)
+	}
+	return context
+}
+
+// onlyRootReads reports whether a file mode keeps other users from part of the configuration.
+func (in *injection) onlyRootReads(config configSource) bool {
+	var modes []*int32
+	for _, mount := range config.mounts {
+		var items []corev1.KeyToPath
+		switch source, _ := in.volume(mount.Name); {
+		case source.ConfigMap != nil:
+			modes, items = append(modes, source.ConfigMap.DefaultMode), source.ConfigMap.Items
+		case source.Secret != nil:
+			modes, items = append(modes, source.Secret.DefaultMode), source.Secret.Items
+		case source.Projected != nil:
+			modes = append(modes, source.Projected.DefaultMode)
+		}
+		for _, item := range items {
+			modes = append(modes, item.Mode)
+		}
+	}
+	return slices.ContainsFunc(modes, func(mode *int32) bool { return mode != nil && *mode&0o004 == 0 })
+}

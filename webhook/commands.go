@@ -1,0 +1,36 @@
+package webhook
+
+import (
+	"fmt"
+	"path"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/annotations"
+	"github.com/slurmgate/slurmgate/webhook/internal/initcontainer"
+)
+
+// commandsContainer returns the container that copies slurm.commands-dir out of
+// its image, if the Pod asks for one. That image may have neither a shell nor
+// cp, so the gate leaves a copy of itself to do the work.
+func (in *injection) commandsContainer(g *gate) ([]corev1.Container, error) {
+	dir := in.request.CommandsDir
+	if dir == "" {
+		return nil, nil
+	}
+	program, target := in.addScratch("bin"), in.addScratch("commands")
+	g.chores = append(g.chores, chore{"install", program, annotations.CommandsImage})
+	for _, c := range in.followers(g) {
+		if mountAt(c, dir) != nil {
+			return nil, fmt.Errorf("%s: the container %s has a mount of its own at %s; use another folder", annotations.CommandsDir, c.Name, dir)
+		}
+		in.addMount(c, corev1.VolumeMount{Name: target.Name, MountPath: dir})
+	}
+	program.ReadOnly = true
+	return []corev1.Container{{
+		Name:         initcontainer.CommandsName,
+		Image:        in.request.CommandsImage,
+		Command:      []string{path.Join(program.MountPath, "slurmgate-gate"), "copy", dir, target.MountPath},
+		VolumeMounts: []corev1.VolumeMount{program, target},
+	}}, nil
+}

@@ -1,0 +1,133 @@
+// Package webhook turns a Pod's slurm.* annotations into an init container,
+// its volumes and a placement.
+//
+// Inject decides, from nothing but the Pod and a Config. Serve puts it behind
+// the API server.
+package webhook
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gomodules.xyz/jsonpatch/v2"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/annotations"
+	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/yamldoc"
+	"github.com/slurmgate/slurmgate/webhook/internal/initcontainer"
+	"github.com/slurmgate/slurmgate/webhook/internal/patch"
+)
+
+// Result is what to do to a Pod, and what to tell its author.
+type Result struct {
+	// Patch holds only add operations. It is empty for a Pod that is left alone.
+	Patch    []jsonpatch.Operation
+	Warnings []string
+}
+
+// Inject works out the change to a Pod or a Pod template, given as JSON. An
+// error is the reason to refuse the Pod; there may be warnings with it, but never a patch.
+func Inject(pod []byte, config *Config) (Result, error) {
+	decoded, err := yamldoc.Decode[corev1.PodTemplateSpec](pod)
+	if err != nil {
+		return Result{}, fmt.Errorf("the Pod cannot be read: %w", err)
+	}
+	in := &injection{pod: &decoded, config: config}
+	if in.skip() {
+		return Result{Warnings: in.warnings}, nil
+	}
+	if err := in.run(); err != nil {
+		return Result{Warnings: in.warnings}, err
+	}
+	return Result{Patch: in.patch, Warnings: in.warnings}, nil
+}
+
+const spec patch.Path = "/spec"
+
+// injection is the work on one Pod. The Pod itself is never changed.
+type injection struct {
+	pod     *corev1.PodTemplateSpec
+	config  *Config
+	request annotations.Request
+	// main is the container that runs Slurm.
+	main *corev1.Container
+
+	// volumes and mounts are what the Pod and its own containers gain.
+	volumes []corev1.Volume
+	mounts  map[*corev1.Container][]corev1.VolumeMount
+
+	patch    patch.Patch
+	warnings []string
+}
+
+func (in *injection) warn(format string, args ...any) {
+	in.warnings = append(in.warnings, fmt.Sprintf(format, args...))
+}
+
+// skip reports whether the Pod is to be left alone.
+func (in *injection) skip() bool {
+	pod := in.pod
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	switch {
+	case !annotations.Enabled(pod.Annotations):
+		if keys := slices.DeleteFunc(annotations.Ours(pod.Annotations), func(key string) bool { return key == annotations.Role }); len(keys) > 0 {
+			in.warn("without %s nothing is injected, and these have no effect: %s", annotations.Role, strings.Join(keys, ", "))
+		}
+	case slices.ContainsFunc(pod.Spec.InitContainers, named(initcontainer.GateName)):
+	case mirror:
+		in.warn("%s is ignored: a mirror Pod only shows a static Pod, which runs as its file says", annotations.Role)
+	case pod.Spec.OS != nil && pod.Spec.OS.Name == corev1.Windows, pod.Spec.NodeSelector[corev1.LabelOSStable] == string(corev1.Windows):
+		in.warn("%s is ignored: Slurm and its gate do not run on Windows", annotations.Role)
+	default:
+		return false
+	}
+	return true
+}
+
+func (in *injection) run() (err error) {
+	in.request, err = annotations.Parse(in.pod.Annotations, in.config.catalog)
+	in.warnings = in.request.Warnings
+	if err != nil {
+		return err
+	}
+	if in.main, err = in.slurmContainer(); err != nil {
+		return err
+	}
+	return errors.Join(in.label(), in.addGate(), in.place())
+}
+
+// slurmContainer returns the container that runs Slurm.
+func (in *injection) slurmContainer() (*corev1.Container, error) {
+	containers, wanted := in.pod.Spec.Containers, in.request.Container
+	if len(containers) == 0 {
+		return nil, errors.New("the Pod has no containers")
+	}
+	if wanted == "" {
+		// Some meshes put their proxy first.
+		return &containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return !isMeshProxy(&c) }))], nil
+	}
+	var names []string
+	for _, c := range containers {
+		names = append(names, c.Name)
+	}
+	if _, err := labels.ParseWord(wanted, names); err != nil {
+		return nil, fmt.Errorf("%s: %w", annotations.Container, err)
+	}
+	return &containers[slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, wanted) })], nil
+}
+
+func (in *injection) label() error {
+	key, role := string(labels.Role), string(in.request.Role)
+	if own, ok := in.pod.Labels[key]; ok && own != role {
+		return fmt.Errorf("the label %s is %.80q, but %s says %s; remove the label", key, own, annotations.Role, role)
+	}
+	patch.Merge(&in.patch, "/metadata/labels", in.pod.Labels, map[string]string{key: role})
+	return nil
+}
+
+func named(name string) func(corev1.Container) bool {
+	return func(c corev1.Container) bool { return c.Name == name }
+}
