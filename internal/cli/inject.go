@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/slurmgate/slurmgate/internal/manifest"
+	"github.com/slurmgate/slurmgate/webhook"
+)
+
+func injectCommand() *cobra.Command {
+	var files []string
+	var configPath string
+	command := &cobra.Command{
+		Use:   "inject -f FILE",
+		Short: "Show what the webhook makes of Pods and workloads",
+		Long: `Apply the webhook's own mutation to the Pods and workloads in a manifest, with no
+cluster. Other documents pass through. If a Pod would be denied, nothing is
+printed but the reason, and the exit code is 1.`,
+		Example: "  slurmgate inject -f worker.yaml\n  helm template slurm ./chart | slurmgate inject -f - -o json",
+		Args:    cobra.NoArgs,
+	}
+	command.Flags().StringArrayVarP(&files, "filename", "f", nil, "a manifest in YAML or JSON, or - for standard input; repeatable")
+	command.Flags().StringVar(&configPath, "config", "", "the webhook's configuration file (default: its defaults)")
+	cobra.CheckErr(command.MarkFlagRequired("filename"))
+	output := addOutputFlag(command, formatYAML, formatJSON)
+
+	command.RunE = action(func(command *cobra.Command, _ []string) error {
+		config, err := webhook.LoadConfig(configPath)
+		if err != nil {
+			return err
+		}
+		var all manifest.Manifest
+		denied := false
+		for _, file := range files {
+			documents, err := readManifest(file, command.InOrStdin())
+			if err != nil {
+				return err
+			}
+			denied = !injectAll(documents, config, command.ErrOrStderr()) || denied
+			all = append(all, documents...)
+		}
+		switch {
+		case denied:
+			return errReported
+		case output.format == formatJSON:
+			return writeJSON(command.OutOrStdout(), all)
+		}
+		return all.WriteYAML(command.OutOrStdout())
+	})
+	return command
+}
+
+func readManifest(file string, stdin io.Reader) (documents manifest.Manifest, err error) {
+	var content []byte
+	if file == "-" {
+		file = "standard input"
+		content, err = io.ReadAll(stdin)
+	} else {
+		content, err = os.ReadFile(file) //nolint:gosec // The user names the file.
+	}
+	if err != nil {
+		return nil, err
+	}
+	if documents, err = manifest.Parse(content); err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	return documents, nil
+}
+
+// injectAll patches every Pod in documents, and reports whether all were allowed.
+func injectAll(documents manifest.Manifest, config *webhook.Config, stderr io.Writer) bool {
+	allowed := true
+	for _, document := range documents {
+		for _, pod := range document.Pods {
+			result, err := webhook.Inject(pod.JSON, config)
+			if pod.RoleOnOwner && len(result.Patch) == 0 && err == nil {
+				result.Warnings = append(result.Warnings, "slurm.role is on the workload, where it has no effect; move it to the Pod template")
+			}
+			for _, warning := range result.Warnings {
+				report(stderr, "warning: "+pod.Owner+": ", warning)
+			}
+			if err == nil {
+				err = document.Apply(pod, result.Patch)
+			}
+			if err != nil {
+				allowed = false
+				report(stderr, "error: "+pod.Owner+": ", err.Error())
+			}
+		}
+	}
+	return allowed
+}
