@@ -54,7 +54,7 @@ func TestABadValueIsDeniedWithItsAnnotationAndTheFix(t *testing.T) {
 		"controller=c; wait-for=accounting":  "name slurmdbd as host:port",
 		"role=slurmdbd; wait-for=accounting": "would wait for itself",
 		"timeout=soon":                       `slurm.timeout: "soon" is not a time limit`,
-		"template=defualt":                   `slurm.template: "defualt" is not known (did you mean "default"?)`,
+		"template=dfault":                    `slurm.template: "dfault" is not known (did you mean "default"?)`,
 		"container=slurmd":                   `slurm.container: "slurmd" is not known; use main`,
 		"commands-image=a":                   "needs slurm.commands-dir",
 		"commands-dir=/opt/a":                "needs slurm.commands-image",

@@ -53,7 +53,7 @@ func disks(p *probe) {
 	for kind, origin := range origins {
 		p.set(kind.Key(), labels.True, origin)
 	}
-	p.setNumber(labels.StorageLocal, int(bytes/1e9), blockDevices+"*/size") //nolint:gosec // Sizes have at most 57 bits.
+	p.setNumber(labels.StorageLocal, int(bytes/1e9), blockDevices+"*/size")
 }
 
 // localKinds returns what kinds of local disk a block device is. Only NVMe and

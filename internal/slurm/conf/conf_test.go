@@ -111,6 +111,9 @@ func TestKeysOfOtherReleasesPass(t *testing.T) {
 	c = parseText(head + "WarpCore=a Power=9\n")
 	wantFirst(t, c.Errors, "")
 	wantFirst(t, c.Warnings, "Power shares a line with WarpCore")
+	c = parseText(head + "NodeName=n[1-2] NodeAddr=a[1-3]\n")
+	wantFirst(t, c.Errors, "")
+	wantFirst(t, c.Warnings, "NodeAddr lists 3 hosts for 2 nodes")
 }
 
 func TestIncludeErrors(t *testing.T) {
@@ -129,6 +132,12 @@ func TestIncludeErrors(t *testing.T) {
 			t.Errorf("one fault gave %q", errs)
 		}
 	}
+}
+
+func TestAFragmentIsToldOfItsIncludeAndOfItsClusterName(t *testing.T) {
+	errs := parseText("SlurmctldHost=ctl\nInclude absent.conf\n").Errors
+	wantFirst(t, errs, "does not exist")
+	wantFirst(t, errs[1:], "ClusterName is not set in what could be read")
 }
 
 func TestAFileOutOfSightMayDefineWhatIsMissing(t *testing.T) {

@@ -61,7 +61,7 @@ func (p *parser) checkAddresses(at position, ps pairs, nodes int) {
 		if n := list.Len(); n > 1 && n != nodes {
 			report := severity(p.fail)
 			if n > nodes {
-				report = p.warn // Only newer releases refuse a surplus.
+				report = p.warn // Older releases refuse a surplus only if they were built for multiple slurmd.
 			}
 			report(at, fmt.Sprintf("%s lists %d hosts for %d nodes", key, n, nodes))
 		}

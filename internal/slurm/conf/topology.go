@@ -73,7 +73,7 @@ func (p *parser) checkTopology() {
 	t := &p.config.topology
 	for _, set := range inFileOrder(t.sets) {
 		if _, clash := t.nodes[set.name]; clash {
-			p.fail(set.at, fmt.Sprintf("the NodeSet %q has the name of a node", set.name))
+			p.warn(set.at, fmt.Sprintf("the NodeSet %q has the name of a node, which newer releases refuse", set.name))
 		}
 	}
 	seen := map[*group]bool{}

@@ -60,10 +60,22 @@ type observation struct {
 	detail string
 }
 
-// status is an endpoint's last observation, and when its state began.
+// status is an endpoint's last observation, and how long it has been so.
 type status struct {
 	observation
-	since time.Time
+	goneSince time.Time
+	// answeringSince outlasts a silence, because a backup falls silent while it takes over.
+	answeringSince time.Time
+}
+
+func (s *status) update(o observation) {
+	switch {
+	case o.state == gone && s.state != gone:
+		s.goneSince, s.answeringSince = time.Now(), time.Time{}
+	case o.state == answering && s.answeringSince.IsZero():
+		s.answeringSince = time.Now()
+	}
+	s.observation = o
 }
 
 // WaitForPort returns the first of endpoints that accepts a connection.
@@ -108,7 +120,7 @@ func (p Prober) WaitForController(ctx context.Context, controllers []slurm.Endpo
 			askBackups()
 			// A backup that has just started has only just begun to count.
 			return this.state == answering && primary.state == gone &&
-				time.Since(primary.since) >= takeover && time.Since(this.since) >= takeover
+				time.Since(primary.goneSince) >= takeover && time.Since(this.answeringSince) >= takeover
 		})
 }
 
@@ -141,10 +153,7 @@ func (p Prober) race(
 		case <-ctx.Done():
 			return slurm.Endpoint{}, ctx.Err()
 		case u := <-updates:
-			if u.state != statuses[u.i].state {
-				statuses[u.i].since = time.Now()
-			}
-			statuses[u.i].observation = u.observation
+			statuses[u.i].update(u.observation)
 			if wins(statuses, u.i) {
 				return endpoints[u.i], nil
 			}

@@ -1,0 +1,42 @@
+# Static and trimmed, as the images are built, so that all builds share one cache.
+export CGO_ENABLED := 0
+override GOFLAGS := $(shell go env GOFLAGS) -trimpath
+export GOFLAGS
+
+# Property tests are seeded; choose another seed to look further.
+export RAPID_SEED ?= 1
+FUZZTIME ?= 20s
+
+SANDBOXED := ./test/e2e ./test/sandbox
+
+.PHONY: help build test test-unit test-e2e fuzz lint demo demo-down
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' Makefile
+
+build: ## Build the three programs into bin/
+	go build -o bin/ ./cmd/...
+
+test: test-unit test-e2e ## Run every test; those in the sandbox need root
+
+test-unit: ## Run the tests that need no cluster
+	go test -parallel 16 $(filter-out $(shell go list $(SANDBOXED)),$(shell go list ./...))
+
+# One cluster at a time. The tests mostly wait, so many can share two cores.
+test-e2e: ## Run the tests in the sandbox
+	go test -v -count 1 -p 1 -parallel 6 -timeout 60m $(SANDBOXED)
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	@grep -r --include='*_test.go' -oP '^func \KFuzz\w+' . | while IFS=: read -r file target; do \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit; \
+	done
+
+lint: ## Run go vet and golangci-lint on all code
+	.ci/lint
+
+demo: ## Run a Slurm job on a sandbox cluster, as root; KEEP=1 leaves it up
+	@echo "Building the demo; the first time this takes minutes."
+	@go run ./test/demo $(if $(filter-out 0,$(KEEP)),-keep)
+
+demo-down: ## Remove what KEEP=1 left up
+	@go run ./test/demo -down

@@ -1,0 +1,104 @@
+// Package cluster is the inside of the sandbox: the processes that make its
+// namespaces and run Kubernetes in them.
+//
+// Three kinds of process run this code. The keeper stays outside and cleans up.
+// Its child is process 1 of new user, network, mount and process namespaces, and
+// runs the control plane. Each of that one's nodes has a network and mounts of its own.
+package cluster
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// The user and group ids inside are this range outside, where they own nothing else.
+const (
+	FirstID = 1_000_000_000
+	idCount = 65536
+)
+
+// These addresses exist only in the sandbox's network, which has no route out.
+const (
+	ControlPlaneIP = "10.99.0.1"
+	APIAddress     = ControlPlaneIP + ":6443"
+	serviceRange   = "10.96.0.0/16"
+	podRange       = "10.244.0.0/16"
+)
+
+// PauseImage holds each Pod's namespaces.
+const PauseImage = "localhost/pause:dev"
+
+// Plan says what to run. It is stored in the sandbox's folder.
+type Plan struct {
+	Dir Dir
+	// Path has the folders of the programs.
+	Path []string
+	// Images are archives that every node imports.
+	Images []string
+	// CertManagerCRDs is a manifest.
+	CertManagerCRDs string
+	Nodes           []string
+}
+
+// Dir is the folder with all of a sandbox's state.
+type Dir string
+
+// File returns the path of something in the folder.
+func (d Dir) File(name ...string) string { return filepath.Join(string(d), filepath.Join(name...)) }
+
+// The files that are made outside and read inside.
+const (
+	planFile       = "plan.json"
+	KubeconfigFile = "inside.kubeconfig"
+	CertFile       = "apiserver.crt"
+	KeyFile        = "apiserver.key"
+	TokenFile      = "tokens.csv"
+	LogDir         = "log"
+)
+
+// NodeVarLib returns the folder that a node sees as /var/lib.
+func (d Dir) NodeVarLib(node string) string { return d.File(node, "lib") }
+
+// NodeEtc returns the folder that a node sees as /etc.
+func (d Dir) NodeEtc(node string) string { return d.File(node, "etc") }
+
+// Save stores the plan for the sandbox's processes.
+func (p Plan) Save() error {
+	content, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(p.Dir.File(planFile), content, 0o644)
+}
+
+func loadPlan(dir Dir) (plan Plan, err error) {
+	content, err := os.ReadFile(dir.File(planFile))
+	if err != nil {
+		return plan, err
+	}
+	err = json.Unmarshal(content, &plan)
+	return plan, err
+}
+
+func nodeIP(i int) string   { return fmt.Sprintf("10.99.0.%d", 11+i) }
+func nodePods(i int) string { return fmt.Sprintf("10.244.%d.0/24", 1+i) }
+
+// Main runs the process that args name: keeper DIR, init DIR, or node DIR NAME.
+func Main(args []string) error {
+	if len(args) < 2 {
+		return fmt.Errorf("package sandbox starts this program; it cannot run %q", args)
+	}
+	plan, err := loadPlan(Dir(args[1]))
+	if err != nil {
+		return err
+	}
+	switch args[0] {
+	case "keeper":
+		return keep(plan)
+	case "init":
+		return runControlPlane(plan)
+	}
+	return runNode(plan, args[len(args)-1])
+}

@@ -1,0 +1,97 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// script is a series of steps, which after the first failure do nothing.
+type script struct {
+	dir Dir
+	// logPrefix tells one node's logs from another's.
+	logPrefix string
+	err       error
+}
+
+// do runs a step, unless an earlier one failed.
+func (s *script) do(step func() error) {
+	if s.err == nil {
+		s.err = step()
+	}
+}
+
+func output(args ...string) error {
+	if text, err := exec.Command(args[0], args[1:]...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", strings.Join(args, " "), err, text)
+	}
+	return nil
+}
+
+func (s *script) run(args ...string) { s.do(func() error { return output(args...) }) }
+
+// ip runs one ip command for each line.
+func (s *script) ip(lines ...string) {
+	for _, line := range lines {
+		s.run(append([]string{"ip"}, strings.Fields(line)...)...)
+	}
+}
+
+// until repeats a command until it succeeds.
+func (s *script) until(args ...string) {
+	s.do(func() error {
+		for deadline := time.Now().Add(3 * time.Minute); ; time.Sleep(200 * time.Millisecond) {
+			if err := output(args...); err == nil || time.Now().After(deadline) {
+				return err
+			}
+		}
+	})
+}
+
+func (s *script) write(path, content string) {
+	s.do(func() error {
+		return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644))
+	})
+}
+
+func (s *script) mount(source, target, kind string, flags uintptr) {
+	s.do(func() error {
+		return os.NewSyscallError("mount "+target, syscall.Mount(source, target, kind, flags, ""))
+	})
+}
+
+// forward turns on routing. The setting belongs to the caller's own network namespace.
+func (s *script) forward() { s.write("/proc/sys/net/ipv4/ip_forward", "1") }
+
+// daemon starts a program, with its output in the log folder.
+func (s *script) daemon(args ...string) {
+	s.do(func() error {
+		name := s.logPrefix + args[0]
+		log, err := os.Create(s.dir.File(LogDir, name))
+		if err != nil {
+			return err
+		}
+		defer log.Close()
+		command := exec.Command(args[0], args[1:]...)
+		command.Stdout, command.Stderr = log, log
+		return supervise(name, command)
+	})
+}
+
+// supervise starts a command without which the sandbox is of no use, and ends this process when it ends.
+func supervise(name string, command *exec.Cmd) error {
+	if err := command.Start(); err != nil {
+		return err
+	}
+	go func() {
+		err := command.Wait()
+		fmt.Fprintf(os.Stderr, "%s exited: %v\n", name, err)
+		os.Exit(1)
+	}()
+	return nil
+}
