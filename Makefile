@@ -20,7 +20,7 @@ build: ## Build the three programs into bin/
 test: test-unit test-e2e ## Run every test; those in the sandbox need root
 
 test-unit: ## Run the tests that need no cluster
-	go test -parallel 16 $(filter-out $(shell go list $(SANDBOXED)),$(shell go list ./...))
+	go test -parallel 16 $$(go list ./... | grep -vxF "$$(go list $(SANDBOXED))")
 
 # One cluster at a time. The tests mostly wait, so many can share two cores.
 test-e2e: ## Run the tests in the sandbox

@@ -49,6 +49,7 @@ func TestInjectFindsEveryKindOfPod(t *testing.T) {
 		"{kind: List, items: [{kind: Service}, " + string(podJSON) + "]}":                                   1,
 		string(podJSON) + "\n" + string(podJSON):                                                            2,
 		"\ufeff---\r\n# none\r\n---\r\n" + strings.ReplaceAll(podText+"--- # next\n"+podText, "\n", "\r\n"): 2,
+		strings.ReplaceAll(podText+"---\n"+podText, "\n", "\r"):                                             2,
 		"": 0,
 	} {
 		for _, format := range []string{"yaml", "JSON"} {
@@ -99,9 +100,11 @@ func TestInjectPrintsNothingIfAnyPodIsDenied(t *testing.T) {
 	}
 }
 
-func TestInjectWarnsOfARoleOnTheWorkload(t *testing.T) {
+func TestInjectWarnsOfARoleThatItDoesNotActOn(t *testing.T) {
 	_, errs := run(t, 0, "inject -f -", "{apiVersion: batch/v1, kind: Job, metadata: {name: j, annotations: {slurm.role: login}}, spec: {template: {}}}")
 	expect.Contains(t, errs, "warning: job/j: slurm.role is on the workload")
+	_, errs = run(t, 0, "inject -f -", strings.Replace(podText, "Pod", "POD", 1))
+	expect.Contains(t, errs, "warning: pod/p: it mentions slurm.role but passes through, because POD of v1")
 }
 
 func TestInjectReadsTheWebhooksConfig(t *testing.T) {
@@ -140,6 +143,8 @@ func TestExitCodesTellUsageFromFindings(t *testing.T) {
 		{2, "serve", "", "name a server"},
 		{1, "inject -f /no/such.yaml", "", "no such file"},
 		{1, "inject -f -", podText + "---\na: [\n", "line 6"},
+		{1, "inject -f -", "---\na:\n\tb: c\n", "line 3 is indented with a tab"},
+		{1, "inject -f -", "a: b\nc:\u00a0d\n", "line 2 has a no-break space"},
 		{1, "inject -f -", "ClusterName=lab", "not a Kubernetes object"},
 		{1, "inject -f -", strings.Replace(podText, "}}", ", slurm.cuda: 12.4}}", 1), "put the value in quotes"},
 		{1, "serve webhook --cert-dir /no/such", "", "no serving certificate"},

@@ -75,11 +75,11 @@ func readManifest(file string, stdin io.Reader) (documents manifest.Manifest, er
 func injectAll(documents manifest.Manifest, config *webhook.Config, stderr io.Writer) bool {
 	allowed := true
 	for _, document := range documents {
+		for _, warning := range document.Warnings {
+			report(stderr, "warning: ", warning)
+		}
 		for _, pod := range document.Pods {
 			result, err := webhook.Inject(pod.JSON, config)
-			if pod.RoleOnOwner && len(result.Patch) == 0 && err == nil {
-				result.Warnings = append(result.Warnings, "slurm.role is on the workload, where it has no effect; move it to the Pod template")
-			}
 			for _, warning := range result.Warnings {
 				report(stderr, "warning: "+pod.Owner+": ", warning)
 			}

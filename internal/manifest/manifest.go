@@ -23,6 +23,8 @@ type Manifest []*Document
 // Document is one object, a list of objects, or only comments.
 type Document struct {
 	Pods []Pod
+	// Warnings tell of a slurm.role that is on none of the Pods.
+	Warnings []string
 
 	source  yamldoc.Document
 	applied []jsonpatch.Operation
@@ -38,7 +40,7 @@ func Parse(content []byte) (Manifest, error) {
 	for _, source := range sources {
 		document := &Document{source: source}
 		if source.JSON != nil {
-			if document.Pods, err = findPods(source.JSON, ""); err != nil {
+			if err := document.findPods(source.JSON, ""); err != nil {
 				return nil, fmt.Errorf("line %d: %w", source.Line, err)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/annotations"
@@ -16,8 +17,6 @@ type Pod struct {
 	JSON []byte
 	// Owner names the object, like deployment/login.
 	Owner string
-	// RoleOnOwner is set if the workload has slurm.role and its template does not.
-	RoleOnOwner bool
 
 	// path is the JSON pointer to the Pod in its document.
 	path string
@@ -55,51 +54,59 @@ func (h header) hasRole() bool {
 	return ok
 }
 
-// findPods returns the Pods in the object at path.
-func findPods(object []byte, path string) ([]Pod, error) {
+// findPods adds the Pods in the object at path.
+func (d *Document) findPods(object []byte, path string) error {
 	h, err := yamldoc.Decode[header](object)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("this is not a Kubernetes object: %w", err)
+		return fmt.Errorf("this is not a Kubernetes object: %w", err)
 	case h.Kind == "":
-		return nil, errors.New("this is not a Kubernetes object: it has no kind")
+		return errors.New("this is not a Kubernetes object: it has no kind")
 	case strings.HasSuffix(h.Kind, "List") && h.Items != nil:
-		return findPodsInList(h.Items, path+"/items")
+		return d.findPodsInList(h.Items, path+"/items")
 	}
 	group, _, hasGroup := strings.Cut(h.APIVersion, "/")
 	if !hasGroup {
 		group = ""
 	}
+	name := cmp.Or(string(h.Metadata.Name), string(h.Metadata.GenerateName))
+	owner := strings.ToLower(h.Kind) + "/" + strings.Trim(name, `"`)
 	podPath, ok := podPaths[groupKind{group, h.Kind}]
 	if !ok {
-		return nil, nil
+		if roleKey.Match(object) {
+			d.Warnings = append(d.Warnings, fmt.Sprintf("%s: it mentions %s but passes through, because %s of %s is not one of Kubernetes' own workloads",
+				owner, annotations.Role, h.Kind, h.APIVersion))
+		}
+		return nil
 	}
 
-	name := cmp.Or(string(h.Metadata.Name), string(h.Metadata.GenerateName))
-	pod := Pod{JSON: object, Owner: strings.ToLower(h.Kind) + "/" + strings.Trim(name, `"`), path: path + podPath}
+	pod := Pod{JSON: object, Owner: owner, path: path + podPath}
 	for _, key := range strings.Split(podPath, "/")[1:] {
 		fields, _ := yamldoc.Decode[map[string]json.RawMessage](pod.JSON)
 		if pod.JSON = fields[key]; pod.JSON == nil {
-			return nil, nil // A workload without a template is the API server's to refuse, or a patch.
+			return nil // A workload without a template is the API server's to refuse, or a patch.
 		}
 	}
-	template, _ := yamldoc.Decode[header](pod.JSON) // Injection reports what is wrong with it.
-	pod.RoleOnOwner = h.hasRole() && !template.hasRole()
-	return []Pod{pod}, nil
+	// Injection reports what else is wrong with the template.
+	if template, _ := yamldoc.Decode[header](pod.JSON); h.hasRole() && !template.hasRole() {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("%s: %s is on the workload, where it has no effect; move it to the Pod template", owner, annotations.Role))
+	}
+	d.Pods = append(d.Pods, pod)
+	return nil
 }
 
-func findPodsInList(list []byte, path string) ([]Pod, error) {
+// roleKey finds the annotation at any depth of an object in JSON.
+var roleKey = regexp.MustCompile(regexp.QuoteMeta(`"`+annotations.Role+`"`) + `\s*:`)
+
+func (d *Document) findPodsInList(list []byte, path string) error {
 	items, err := yamldoc.Decode[[]json.RawMessage](list)
 	if err != nil {
-		return nil, fmt.Errorf("items: %w", err)
+		return fmt.Errorf("items: %w", err)
 	}
-	var all []Pod
 	for i, item := range items {
-		pods, err := findPods(item, fmt.Sprintf("%s/%d", path, i))
-		if err != nil {
-			return nil, fmt.Errorf("item %d: %w", i+1, err)
+		if err := d.findPods(item, fmt.Sprintf("%s/%d", path, i)); err != nil {
+			return fmt.Errorf("item %d: %w", i+1, err)
 		}
-		all = append(all, pods...)
 	}
-	return all, nil
+	return nil
 }

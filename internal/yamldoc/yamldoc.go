@@ -41,7 +41,7 @@ func Split(stream []byte) ([]Document, error) {
 		}
 		text.Reset()
 	}
-	for line := range strings.Lines(strings.ReplaceAll(string(stream), "\r\n", "\n")) {
+	for line := range strings.Lines(lineEnds.Replace(string(stream))) {
 		number++
 		if marker := separator.FindString(line); marker != "" {
 			flush()
@@ -61,6 +61,7 @@ func Split(stream []byte) ([]Document, error) {
 }
 
 var (
+	lineEnds   = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	separator  = regexp.MustCompile(`^(---|\.\.\.)(\s+|$)`)
 	lineNumber = regexp.MustCompile(`\bline (\d+)`)
 )
@@ -75,13 +76,32 @@ func (d *Document) convert() error {
 			}
 		}
 		if err != nil {
-			return errors.New(lineNumber.ReplaceAllStringFunc(strings.Join(strings.Fields(err.Error()), " "), d.inStream))
+			return errors.New(lineNumber.ReplaceAllStringFunc(strings.Join(strings.Fields(err.Error()), " "), d.inStream) + d.likelyCause())
 		}
 	}
 	if strings.TrimSpace(string(d.JSON)) == "null" {
 		d.JSON = nil
 	}
 	return nil
+}
+
+// pitfalls are what editors and web pages put into YAML, and its parser does not name.
+var pitfalls = []struct {
+	pattern *regexp.Regexp
+	cause   string
+}{
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab; use spaces"},
+	{regexp.MustCompile("\u00a0"), "has a no-break space; use a plain one"},
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence; remove it"},
+}
+
+func (d *Document) likelyCause() string {
+	for _, pitfall := range pitfalls {
+		if at := pitfall.pattern.FindStringIndex(d.Text); at != nil {
+			return fmt.Sprintf(" (line %d %s)", d.Line+strings.Count(d.Text[:at[0]], "\n"), pitfall.cause)
+		}
+	}
+	return ""
 }
 
 // inStream turns "line N" of the document into that of the stream.

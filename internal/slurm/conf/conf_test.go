@@ -116,6 +116,11 @@ func TestKeysOfOtherReleasesPass(t *testing.T) {
 	wantFirst(t, c.Warnings, "NodeAddr lists 3 hosts for 2 nodes")
 }
 
+func TestPairsThatHideInAValueGetAWarning(t *testing.T) {
+	wantFirst(t, parseText(head+"NodeName=a\u00a0CPUs=4").Warnings, "has a no-break space")
+	wantFirst(t, parseText(head+`NodeName="a CPUs=4"`).Warnings, "quote only the names")
+}
+
 func TestIncludeErrors(t *testing.T) {
 	for want, files := range map[string]map[string]string{
 		"slurm.conf: the file does not exist":                                {},

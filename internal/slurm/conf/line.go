@@ -96,6 +96,10 @@ func (p *parser) checkValue(at position, each pair) {
 		p.fail(at, fmt.Sprintf("%s: %.80q is not a number", each.key, each.value))
 	case each.detached && strings.Contains(each.value, "="):
 		p.warn(at, fmt.Sprintf("%.80s= is followed by a space, so Slurm takes %.80q as its value", each.key, each.value))
+	case strings.Contains(each.value, "\u00a0"):
+		p.warn(at, fmt.Sprintf("%.80s: %.80q has a no-break space, which Slurm takes for part of the value", each.key, each.value))
+	case each.is("NodeName") && strings.Contains(each.value, "="):
+		p.warn(at, fmt.Sprintf("NodeName: Slurm takes all of %.80q for names of nodes; quote only the names", each.value))
 	case isPlaceholder(each.value):
 		p.warn(at, fmt.Sprintf("%.80s: %.80q looks like a template's placeholder that was never filled in", each.key, each.value))
 	}
