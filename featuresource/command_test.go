@@ -3,7 +3,10 @@ package featuresource_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -72,4 +75,90 @@ func TestBadUsageNamesTheCause(t *testing.T) {
 		_, log := start(t.Context(), strings.Fields(args)...)
 		expect.Eventually(t, want, log.String)
 	}
+}
+
+func TestSkippysLabelsHaveItsValues(t *testing.T) {
+	for machine, want := range map[string]string{
+		"dgx-h100":      "capability.skippy.io/nvidia-cuda=12\ncapability.skippy.io/nvidia-gpu=\n",
+		"no-driver-yet": "capability.skippy.io/nvidia-gpu=\n",
+		"mi300x":        "",
+	} {
+		root, labels := extract(t, machine)
+		stdout, log := start(t.Context(), "--root", root, "--skippy")
+		expect.Eventually(t, "exit 0", log.String)
+		if stdout.String() != want+labels {
+			t.Errorf("%s got:\n%s", machine, stdout)
+		}
+	}
+}
+
+func TestExplainShowsEachLabelsFile(t *testing.T) {
+	root, labels := extract(t, "dgx-h100")
+	stdout, log := start(t.Context(), "--root", root, "--explain")
+	expect.Eventually(t, "exit 0", log.String)
+	expect.Contains(t, strings.Join(strings.Fields(stdout.String()), " "),
+		"slurmgate.io/cuda.version 12.4 /sys/module/nvidia/version",
+		"slurmgate.io/cuda.toolkit 12.2 /usr/local/cuda/version.json",
+		"slurmgate.io/gpu.model h100 /sys/bus/pci/devices/0000:1b:00.0/device",
+		"slurmgate.io/storage.lustre true /proc/1/mountinfo")
+	if fields := len(strings.Fields(stdout.String())); fields != 3*(strings.Count(labels, "\n")+1) {
+		t.Errorf("a label lacks its origin:\n%s", stdout)
+	}
+}
+
+func TestWatchFollowsAnAdminsTable(t *testing.T) {
+	root, _ := extract(t, "unknown-card")
+	dir, table := t.TempDir(), t.TempDir()+"/gpus.txt"
+	expect.WriteFile(t, table, "")
+	log := startWatch(t, root, dir, "--gpu-table", table)
+	expect.WriteFile(t, table, "r100 288 rubin - 10de:7ffe\n")
+	expect.Eventually(t, "gpu.model=r100", published(dir))
+	expect.WriteFile(t, table, "r100\n")
+	expect.Eventually(t, "keeping the last good table", log.String)
+	expect.Contains(t, published(dir)(), "gpu.model=r100")
+}
+
+// startWatch returns once watch has published. When the test ends it waits for watch to end.
+func startWatch(t *testing.T, root, dir string, flags ...string) *expect.Buffer {
+	t.Helper()
+	_, log := start(t.Context(), append([]string{"watch", "--root", root, "--features-dir", dir, "--interval", "10ms"}, flags...)...)
+	t.Cleanup(func() { expect.Eventually(t, "exit 0", log.String) })
+	expect.Eventually(t, "published", log.String)
+	return log
+}
+
+// scraper returns a function that gets a path from the server that a log names.
+func scraper(t testing.TB, log string) func(path string) string {
+	t.Helper()
+	address := regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(log)[1]
+	return func(path string) string {
+		response, err := http.Get("http://" + address + path)
+		expect.NoError(t, err)
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		expect.NoError(t, err)
+		return response.Status + "\n" + string(body)
+	}
+}
+
+func TestAReadErrorIsLoggedOnceCountedAndBridged(t *testing.T) {
+	root, labels := extract(t, "dgx-h100")
+	dir := t.TempDir()
+	log := startWatch(t, root, dir, "--metrics-bind-address", "127.0.0.1:0")
+	get := scraper(t, log.String())
+
+	expect.WriteFile(t, root+"/sys/module/nvidia/version", "")
+	expect.Eventually(t, "true", func() string {
+		return fmt.Sprint(regexp.MustCompile(`detector_errors_total{detector="driver"} \d\d`).MatchString(get("/metrics")))
+	})
+	expect.Contains(t, get("/metrics"), `slurmgate_source_detector_errors_total{detector="gpu"} 0`,
+		fmt.Sprintln("slurmgate_source_features_published", strings.Count(labels, "\n")), "slurmgate_source_last_success_timestamp_seconds 1.")
+	expect.Contains(t, get("/healthz"), "200 OK")
+	expect.Contains(t, published(dir)(), labels)
+	if n := strings.Count(log.String(), "/sys/module/nvidia/version"); n != 1 {
+		t.Errorf("the fault was logged %d times", n)
+	}
+
+	expect.NoError(t, os.Remove(root+"/sys/module/nvidia/version"))
+	expect.Eventually(t, "Z\n"+without(labels, "gpu.driver", "cuda.version", "cuda.code"), published(dir))
 }

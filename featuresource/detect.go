@@ -4,15 +4,16 @@
 package featuresource
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
+	"io"
+	"path/filepath"
 	"strings"
+	"text/tabwriter"
+	"time"
 
 	"github.com/slurmgate/slurmgate/featuresource/internal/detect"
 	"github.com/slurmgate/slurmgate/internal/hardware"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 // Feature is one Node label.
@@ -20,37 +21,45 @@ type Feature struct {
 	Name, Value string
 }
 
-// Detect returns, sorted, the features of the host whose files are
-// below root. An error tells what could not be read; the features hold all the rest.
+// Detect returns, sorted, the features of the host whose files are below root.
+// An error tells what could not be read; the features hold all the rest.
 func Detect(root string) ([]Feature, error) {
-	found, err := detectAll(root, detect.Options{Catalog: hardware.Builtin()})
-	features := make([]Feature, len(found))
-	for i, f := range found {
+	root, err := filepath.Abs(root)
+	if err != nil {
+		return nil, err
+	}
+	r := probeOnce(root, detect.Options{Catalog: hardware.Builtin()})
+	features := make([]Feature, len(r.features))
+	for i, f := range r.features {
 		features[i] = Feature{string(f.Key), f.Value}
 	}
-	return features, err
+	if len(r.faults) > 0 {
+		return features, errors.New(strings.Join(r.faults, "\n"))
+	}
+	return features, nil
 }
 
-func detectAll(root string, options detect.Options) ([]detect.Feature, error) {
-	features := []detect.Feature{{Key: labels.Detected, Value: labels.True}}
-	var errs []error
-	for _, detector := range detect.All {
-		found, err := detector.Run(root, options)
-		if features = append(features, found...); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", detector.Name, err))
-		}
-	}
-	slices.SortFunc(features, func(a, b detect.Feature) int { return cmp.Compare(line(a), line(b)) })
-	return features, errors.Join(errs...)
+func probeOnce(root string, options detect.Options) report {
+	return newProber(root, 0, detect.All).probe(options, time.Now())
 }
 
 func line(f detect.Feature) string { return string(f.Key) + "=" + f.Value + "\n" }
 
-// format gives NFD's format for hooks and feature files alike.
-func format(features []detect.Feature) string {
+// lines gives NFD's format for hooks and feature files alike.
+func (r report) lines() string {
 	var text strings.Builder
-	for _, f := range features {
+	for _, f := range r.features {
 		text.WriteString(line(f))
 	}
 	return text.String()
+}
+
+// explain writes each label beside the host's file that it came from.
+func (r report) explain(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "LABEL\tVALUE\tFROM")
+	for _, f := range r.features {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", f.Key, f.Value, f.Origin)
+	}
+	return table.Flush()
 }

@@ -1,6 +1,8 @@
 package featuresource_test
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -74,17 +76,22 @@ func TestThisMachine(t *testing.T) {
 
 func TestABadFileCostsOnlyItsOwnLabels(t *testing.T) {
 	damages := map[string]func(path string) error{
-		"empty":  func(path string) error { return os.WriteFile(path, nil, 0o600) },
-		"binary": func(path string) error { return os.WriteFile(path, []byte("\x00\xff"), 0o600) },
-		"huge":   func(path string) error { return os.WriteFile(path, make([]byte, 5<<20), 0o600) },
-		"pipe":   func(path string) error { return syscall.Mkfifo(path, 0o600) },
-		"folder": func(path string) error { return os.Mkdir(path, 0o700) },
-		"loop":   func(path string) error { return os.Symlink(filepath.Base(path), path) },
+		"empty":     func(path string) error { return os.WriteFile(path, nil, 0o600) },
+		"cut short": func(path string) error { return os.WriteFile(path, []byte("0x"), 0o600) },
+		"binary":    func(path string) error { return os.WriteFile(path, []byte("\x00\xff"), 0o600) },
+		"huge":      func(path string) error { return os.WriteFile(path, make([]byte, 5<<20), 0o600) },
+		"pipe":      func(path string) error { return syscall.Mkfifo(path, 0o600) },
+		"folder":    func(path string) error { return os.Mkdir(path, 0o700) },
+		"loop":      func(path string) error { return os.Symlink(filepath.Base(path), path) },
 	}
 	for file, lost := range map[string][]string{
-		"/sys/module/nvidia/version":              {"gpu.driver", "cuda.version", "cuda.code"},
-		"/sys/bus/pci/devices/0000:02:00.0/class": nil,
-		"/usr/local/cuda-12.2/version.json":       nil,
+		"/sys/module/nvidia/version":                      {"gpu.driver", "cuda.version", "cuda.code"},
+		"/sys/bus/pci/devices/0000:02:00.0/class":         nil,
+		"/proc/1/mountinfo":                               {"storage.lustre"},
+		"/sys/block/nvme0n1/size":                         {"storage.local-gb"},
+		"/sys/class/infiniband/mlx5_0/ports/1/state":      nil,
+		"/sys/class/infiniband/mlx5_0/ports/1/link_layer": nil,
+		"/usr/local/cuda-12.2/version.json":               nil,
 	} {
 		for name, damage := range damages {
 			t.Run(name+file, func(t *testing.T) {
@@ -93,11 +100,23 @@ func TestABadFileCostsOnlyItsOwnLabels(t *testing.T) {
 				expect.NoError(t, damage(root+file))
 				got, err := detect(t, root)
 				expect.ErrorContains(t, err, filepath.Base(file))
+				// What is left of the disks has a size too.
+				got = strings.Replace(got, "slurmgate.io/storage.local-gb=3840\n", "", 1)
 				if diff := cmp.Diff(without(labels, lost...), got); diff != "" {
 					t.Errorf("(-want +got):\n%s", diff)
 				}
 			})
 		}
+	}
+}
+
+func TestAnL4TReleaseIsNoDriverEvenWithoutADeviceTree(t *testing.T) {
+	root, labels := extract(t, "jetson-orin")
+	expect.NoError(t, errors.Join(os.RemoveAll(root+"/sys"), os.Remove(root+"/etc/nv_tegra_release")))
+	got, err := detect(t, root)
+	expect.NoError(t, err)
+	if diff := cmp.Diff(without(labels, "gpu.", "locality"), without(got, "locality")); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
@@ -111,5 +130,36 @@ func TestLinksCannotLeadOutsideTheRoot(t *testing.T) {
 		if got, err := detect(t, root); got != want || err != nil {
 			t.Errorf("a link to %s gave %v and:\n%s", target, err, got)
 		}
+	}
+}
+
+// largeHost is the H100 machine with 300 PCI devices, each behind a link as in sysfs, and 2,000 mounts.
+func largeHost(t testing.TB) string {
+	t.Helper()
+	root, _ := extract(t, "dgx-h100")
+	devices := root + "/sys/bus/pci/devices"
+	existing, err := os.ReadDir(devices)
+	expect.NoError(t, err)
+	for i := len(existing); i < 300; i++ {
+		address := fmt.Sprintf("0001:%02x:%02x.0", i/32, i%32)
+		dir := "devices/pci0001:00/0001:00:01.0/" + address
+		expect.WriteFile(t, root+"/sys/"+dir+"/class", "0x060400\n")
+		expect.NoError(t, os.Symlink("../../../"+dir, devices+"/"+address))
+	}
+	table := expect.ReadFile(t, root+"/proc/1/mountinfo")
+	for i := strings.Count(table, "\n"); i < 2000; i++ {
+		table += fmt.Sprintf("%d 25 0:%[1]d / /var/lib/kubelet/pods/%036[1]d/volumes/kubernetes.io~csi/data/mount rw,relatime shared:%[1]d - %s source rw,size=65536k\n",
+			1000+i, []string{"tmpfs", "overlay", "nsfs", "nfs4"}[i%4])
+	}
+	expect.WriteFile(t, root+"/proc/1/mountinfo", table)
+	return root
+}
+
+func BenchmarkDetect(b *testing.B) {
+	root := largeHost(b)
+	b.ReportAllocs()
+	for b.Loop() {
+		_, err := featuresource.Detect(root)
+		expect.NoError(b, err)
 	}
 }

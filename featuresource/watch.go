@@ -3,9 +3,11 @@ package featuresource
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/slurmgate/slurmgate/featuresource/internal/detect"
 	"github.com/slurmgate/slurmgate/featuresource/internal/featurefile"
 )
 
@@ -13,30 +15,46 @@ import (
 // behind, so that a restart does not take the labels away; the expiry time
 // takes them if no successor comes.
 func watch(ctx context.Context, o options, log *slog.Logger) error {
+	monitor := newMonitor(max(10*o.interval, time.Minute))
+	stop, err := monitor.serve(log, o.metricsAddress, o.healthAddress)
+	if err != nil {
+		return err
+	}
+	defer stop()
+
+	prober := newProber(o.root, o.expiry, detect.All)
 	file := featurefile.File{Dir: o.dir, Lifetime: o.expiry}
 	ticker := time.NewTicker(o.interval)
 	defer ticker.Stop()
-	var lastLines, lastFault string
-	for {
-		features, err := detectAll(o.root, o.Options)
-		if err == nil {
-			lastFault = ""
-		} else if err.Error() != lastFault {
-			lastFault = err.Error()
-			log.Warn("cannot read everything", "error", err)
+	for last := (report{}); ; {
+		tableErr := o.gpuTable.reload(&o.Options)
+		current := prober.probe(o.Options, time.Now())
+		if tableErr != nil {
+			current.faults = append(current.faults, tableErr.Error()+"; keeping the last good table")
 		}
-		lines := format(features)
+		warnOfFaults(log, current, last)
+		lines := current.lines()
 		if err := file.Update(lines, time.Now()); err != nil {
 			return err
 		}
-		if lines != lastLines {
-			lastLines = lines
+		if lines != last.lines() {
 			log.Info("published", "features", strings.Fields(lines))
 		}
+		monitor.record(current)
+		last = current
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
+		}
+	}
+}
+
+// warnOfFaults logs the faults that the probe before did not have.
+func warnOfFaults(log *slog.Logger, current, last report) {
+	for _, fault := range current.faults {
+		if !slices.Contains(last.faults, fault) {
+			log.Warn("cannot read", "fault", fault)
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -70,22 +69,6 @@ type Config struct {
 type namedTemplate struct {
 	*initcontainer.Template
 	image string
-}
-
-// LoadConfig reads a configuration file. With no path it gives the defaults.
-func LoadConfig(path string) (*Config, error) {
-	if path == "" {
-		return ParseConfig(nil)
-	}
-	content, err := os.ReadFile(path) //nolint:gosec // The caller names the file.
-	if err != nil {
-		return nil, err
-	}
-	config, err := ParseConfig(content)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return config, nil
 }
 
 // ParseConfig reads a configuration, refusing unknown keys. Empty content gives the defaults.

@@ -39,7 +39,7 @@ type ServeOptions struct {
 // Serve runs the webhook until ctx ends. It needs no access to the API server.
 func Serve(ctx context.Context, options ServeOptions) error {
 	config := &liveConfig{path: options.ConfigPath}
-	if err := config.load(); err != nil {
+	if err := config.apply(readSnapshot(config.path)); err != nil {
 		return err
 	}
 	pair, err := certs.Load(options.CertDir)

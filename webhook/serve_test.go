@@ -119,3 +119,13 @@ func TestABrokenReloadKeepsTheLastGoodConfig(t *testing.T) {
 func TestABrokenConfigStopsStartUp(t *testing.T) {
 	expect.Eventually(t, "config.yaml: templates.t", startServer(t, withTemplate("{{ end }}")).log.String)
 }
+
+func TestAModelInTheTableBesideTheConfigCanBeAskedFor(t *testing.T) {
+	s := startServer(t, "")
+	admit := func() string { return s.admit("CREATE", "role=login; gpu=NVIDIA R100") }
+	expect.Eventually(t, "is not a known GPU model", admit)
+	expect.WriteFile(t, s.CertDir+"/gpus.txt", "r100 288")
+	expect.Eventually(t, "gpus.txt: line 1", s.log.String)
+	expect.WriteFile(t, s.CertDir+"/gpus.txt", "r100 288 rubin - 10de:7ffe")
+	expect.Eventually(t, `"slurmgate.io/gpu.model":"r100"`, admit)
+}

@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -66,13 +67,23 @@ var Builtin = sync.OnceValue(func() *Catalog {
 	return catalog
 })
 
+// Extended returns the built-in catalog with the rows of an admin's table, which win over its own.
+func Extended(table string) (*Catalog, error) {
+	catalog := &Catalog{byID: maps.Clone(Builtin().byID), byName: maps.Clone(Builtin().byName)}
+	if err := catalog.add(table); err != nil {
+		return nil, err
+	}
+	return catalog, nil
+}
+
 var (
 	wordPattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$`)
 	idPattern   = regexp.MustCompile(`^([0-9a-f]{4}(:[0-9a-f]{4}){1,2}|nvidia,[a-z0-9-]+)$`)
 )
 
 func (c *Catalog) add(table string) error {
-	for i, line := range strings.Split(strings.ToLower(table), "\n") {
+	table = strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n").Replace(strings.ToLower(table))
+	for i, line := range strings.Split(table, "\n") {
 		line, _, _ = strings.Cut(line, "#")
 		if fields := strings.Fields(line); len(fields) > 0 {
 			if err := c.addRow(fields); err != nil {
@@ -93,8 +104,12 @@ func (c *Catalog) addRow(fields []string) error {
 		return err
 	}
 	gpu := GPU{Model: fields[0], MemoryGB: memory, Family: strings.Trim(fields[2], "-"), Compute: compute}
-	if !wordPattern.MatchString(gpu.Model) || gpu.Family != "" && !wordPattern.MatchString(gpu.Family) {
+	if !wordPattern.MatchString(gpu.Model) || normalise(gpu.Model) == "" || gpu.Family != "" && !wordPattern.MatchString(gpu.Family) {
 		return fmt.Errorf("%.80q %.80q: a model and a family are at most 40 letters, digits and inner dashes", gpu.Model, gpu.Family)
+	}
+	// Two spellings of one model would give nodes a label that no annotation selects.
+	if known, ok := c.byName[normalise(gpu.Model)]; ok {
+		gpu.Model = known.Model
 	}
 	for _, id := range fields[4:] {
 		var ok bool
@@ -132,7 +147,7 @@ func (c *Catalog) Lookup(ids ...string) (GPU, bool) {
 // the Model of the result hold for every card of that model.
 func (c *Catalog) ParseModel(text string) (GPU, error) {
 	name := normalise(text)
-	for _, series := range []string{"", "rtx", "gtx", "jetson"} {
+	for _, series := range []string{"", "rtx", "gtx", "jetson", "pro"} {
 		if gpu, ok := c.byName[series+name]; ok {
 			return gpu, nil
 		}

@@ -12,6 +12,7 @@ func TestModelsByTheirUsualSpellings(t *testing.T) {
 		"H100": "h100", "nvidia-h100": "h100", "Tesla V100": "v100", "nvidia-tesla-t4": "t4", "L40S": "l40s",
 		"RTX 4090": "rtx-4090", "rtx4090": "rtx-4090", "4090": "rtx-4090", "NVIDIA GeForce RTX 3080 Ti": "rtx-3080-ti",
 		"A6000": "rtx-a6000", "RTX 6000 Ada Generation": "rtx-6000-ada", "Jetson AGX Orin": "jetson-orin",
+		"AMD Instinct MI300X": "mi300x", "W7900": "radeon-pro-w7900", "Intel Data Center GPU Max 1550": "max-1550", "Gaudi 2": "gaudi2",
 	} {
 		if gpu, err := Builtin().ParseModel(text); gpu.Model != want || err != nil {
 			t.Errorf("ParseModel(%q) = %q, %v; want %q", text, gpu.Model, err, want)
@@ -43,6 +44,33 @@ func TestEveryRowOfTheTableIsReachable(t *testing.T) {
 			}
 			seen[id] = true
 		}
+	}
+}
+
+func TestAnAdminsTableAddsAndOverrides(t *testing.T) {
+	catalog, err := Extended("\ufeff# Ours.\r\nR100\t288 Rubin - 10DE:7FFE # new\r\n\r\nrtx4090 48 - 89 10de:2684\r\n")
+	expect.NoError(t, err)
+	for id, want := range map[string]GPU{
+		"10de:7ffe": {NVIDIA, "r100", 288, "rubin", 0},
+		"10de:2684": {NVIDIA, "rtx-4090", 48, "", 89},
+	} {
+		if got, _ := catalog.Lookup(id); got != want {
+			t.Errorf("%s is %+v, want %+v", id, got, want)
+		}
+	}
+	if gpu, _ := Builtin().Lookup("10de:2684"); gpu.MemoryGB != 24 {
+		t.Error("the built-in catalog changed")
+	}
+	for table, want := range map[string]string{
+		"\nr100 288 10de:7ffe":     "line 2: a row is",
+		"r100 288G - - 10de:7ffe":  `memory-gb: "288g"`,
+		"r100 - - 9.0 10de:7ffe":   `compute: "9.0"`,
+		"r_1 - - - 10de:7ffe":      "letters, digits and inner dashes",
+		"r100 - - - 0x10de:0x7ffe": "write it like 10de:2330",
+		"r100 - - - 1a03:2000":     "not the id of an NVIDIA, AMD or Intel device",
+	} {
+		_, err := Extended(table)
+		expect.ErrorContains(t, err, want)
 	}
 }
 

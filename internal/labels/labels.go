@@ -26,15 +26,24 @@ const (
 	GPUFamily  Key = Prefix + "gpu.family"
 	GPUCompute Key = Prefix + "gpu.compute"
 	GPUDriver  Key = Prefix + "gpu.driver"
+	GPUVFIO    Key = Prefix + "gpu.vfio-count"
 
 	CUDAVersion Key = Prefix + "cuda.version"
 	CUDACode    Key = Prefix + "cuda.code"
 	CUDAToolkit Key = Prefix + "cuda.toolkit"
+	ROCmVersion Key = Prefix + "rocm.version"
 
 	StorageLocal Key = Prefix + "storage.local-gb"
+	NetworkRate  Key = Prefix + "network.gbps"
 
 	Locality         Key = Prefix + "locality"
 	LocalityProvider Key = Prefix + "locality.provider"
+)
+
+// The labels of skippy-daemon, for the schedulers that read them.
+const (
+	SkippyCUDA Key = "capability.skippy.io/nvidia-cuda"
+	SkippyGPU  Key = "capability.skippy.io/nvidia-gpu"
 )
 
 // GPUModelCount is the key whose value counts the cards of one model.

@@ -13,7 +13,7 @@ resources:
   - source.yaml
 configMapGenerator:
   - name: slurmgate-config
-    files: [config.yaml]
+    files: [config.yaml, gpus.txt]
     options:
-      # The webhook reloads the file, so a change needs no rollout.
+      # Both programs reload their files, so a change needs no rollout.
       disableNameSuffixHash: true

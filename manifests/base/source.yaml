@@ -49,7 +49,21 @@ spec:
       containers:
         - name: source
           image: localhost/slurmgate-source:dev
-          args: [watch, --root=/host]
+          args:
+            - watch
+            - --root=/host
+            - --gpu-table=/etc/slurmgate/gpus.txt
+            - --metrics-bind-address=:8080
+            - --health-probe-bind-address=:8081
+          ports:
+            - name: metrics
+              containerPort: 8080
+            - name: health
+              containerPort: 8081
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            initialDelaySeconds: 30
+            timeoutSeconds: 5
           resources:
             requests: {cpu: 5m, memory: 16Mi}
             limits: {memory: 64Mi}
@@ -61,9 +75,11 @@ spec:
               drop: [ALL]
           volumeMounts:
             - {name: features, mountPath: /etc/kubernetes/node-feature-discovery/features.d}
+            - {name: config, mountPath: /etc/slurmgate, readOnly: true}
             - {name: sys, mountPath: /host/sys, readOnly: true}
-            - {name: proc, mountPath: /host/proc, readOnly: true}
-            - {name: etc, mountPath: /host/etc, readOnly: true}
+            - {name: proc-driver, mountPath: /host/proc/driver, readOnly: true}
+            - {name: proc-1-mountinfo, mountPath: /host/proc/1/mountinfo, readOnly: true}
+            - {name: etc-alternatives, mountPath: /host/etc/alternatives, readOnly: true}
             - {name: usr-local, mountPath: /host/usr/local, readOnly: true}
             - {name: opt, mountPath: /host/opt, readOnly: true}
       volumes:
@@ -71,8 +87,11 @@ spec:
           hostPath:
             path: /etc/kubernetes/node-feature-discovery/features.d
             type: DirectoryOrCreate
+        - {name: config, configMap: {name: slurmgate-config}}
+        # Not the whole of /etc or /proc: credentials there are sometimes readable by all.
         - {name: sys, hostPath: {path: /sys}}
-        - {name: proc, hostPath: {path: /proc}}
-        - {name: etc, hostPath: {path: /etc}}
+        - {name: proc-driver, hostPath: {path: /proc/driver}}
+        - {name: proc-1-mountinfo, hostPath: {path: /proc/1/mountinfo}}
+        - {name: etc-alternatives, hostPath: {path: /etc/alternatives}}
         - {name: usr-local, hostPath: {path: /usr/local}}
         - {name: opt, hostPath: {path: /opt}}

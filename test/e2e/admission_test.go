@@ -48,7 +48,7 @@ func TestTheInjectedCAIsNoDrift(t *testing.T) {
 	// Kustomize puts webhooks last. kubectl diff fails if there is a difference.
 	registration := base[strings.LastIndex(base, "\n---\n"):]
 	expect.Contains(t, registration, "kind: MutatingWebhookConfiguration")
-	_, err := system(t).try(registration, "diff --server-side --filename=-")
+	_, err := system(t).try(registration, "diff --filename=-")
 	expect.NoError(t, err)
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,12 +31,23 @@ func labelsOf(t *testing.T, name string) string {
 	return strings.Join(lines, "")
 }
 
-func TestNFDLabelsTheNodesFromOurSource(t *testing.T) {
+// waitForLabels waits until a Node has these labels and no others of slurmgate's.
+func waitForLabels(t *testing.T, node, labels string) {
+	t.Helper()
+	expect.Eventually(t, "{"+labels+"}", func() string { return "{" + labelsOf(t, node) + "}" })
+}
+
+func waitForFixtureLabels(t *testing.T) {
+	t.Helper()
 	for _, node := range sandbox.Nodes {
 		want, err := machines.Extract(node, t.TempDir())
 		expect.NoError(t, err)
-		equal(t, node, labelsOf(t, node), want)
+		waitForLabels(t, node, want)
 	}
+}
+
+func TestNFDLabelsTheNodesFromOurSource(t *testing.T) {
+	waitForFixtureLabels(t)
 	equal(t, "the H100 nodes", system(t).kubectl("get nodes -l slurmgate.io/gpu.model=h100 -o name"), "node/"+sandbox.H100Node)
 }
 
@@ -43,7 +55,9 @@ func TestLabelsFollowADriverUpgrade(t *testing.T) {
 	version := box.MachineRoot(sandbox.H100Node) + "/sys/module/nvidia/version"
 	for _, step := range [][2]string{{"580.82.07", "13.0"}, {expect.ReadFile(t, version), "12.4"}} {
 		expect.NoError(t, os.WriteFile(version, []byte(step[0]), 0o644))
+		start := time.Now()
 		expect.Eventually(t, "cuda.version="+step[1], func() string { return labelsOf(t, sandbox.H100Node) })
+		t.Logf("the Node had the label after %v", time.Since(start).Round(100*time.Millisecond))
 	}
 }
 
@@ -51,7 +65,7 @@ func TestTheFeatureFileOutlivesTheSource(t *testing.T) {
 	n := system(t)
 	n.kubectl("patch daemonset slurmgate-source --patch", `{"spec":{"template":{"spec":{"nodeSelector":{"stopped":"yes"}}}}}`)
 	n.kubectl("wait --for=delete pods --selector=app.kubernetes.io/name=slurmgate-source --timeout=5m")
-	expect.Contains(t, expect.ReadFile(t, box.FeatureFile(sandbox.H100Node)), "# +expiry-time=", "gpu.model=h100")
+	expect.Contains(t, expect.ReadFile(t, box.NFDDir(sandbox.H100Node)+"/features.d/slurmgate"), "# +expiry-time=", "gpu.model=h100")
 	n.kubectl("rollout undo daemonset slurmgate-source")
 	n.kubectl("rollout status daemonset slurmgate-source --timeout=5m")
 }
@@ -73,6 +87,12 @@ func TestAnnotationsSteerRealPods(t *testing.T) {
 		{"slurm.cuda: '12.5'", nowhere},
 		{"slurm.storage: 'ssd,hdd'", sandbox.CPUNode},
 		{"slurm.storage: 'nvme,hdd'", nowhere},
+		{"slurm.storage: lustre", sandbox.H100Node},
+		{"slurm.storage: nfs", sandbox.CPUNode},
+		{"slurm.storage: ceph", nowhere},
+		{"slurm.network: infiniband", sandbox.H100Node},
+		{"slurm.network: roce", sandbox.CPUNode},
+		{"slurm.network: 'infiniband,roce'", nowhere},
 		{"slurm.locality: 'cloud,edge'", sandbox.JetsonNode},
 		{"slurm.locality: edge, slurm.storage: nvme, slurm.prefer: storage", sandbox.JetsonNode},
 		{"slurm.locality: edge, slurm.prefer: locality", sandbox.JetsonNode},

@@ -21,14 +21,12 @@ const (
 	ExampleNamespace = "slurm"
 )
 
-// hostFolders are those that the node source mounts, each by a volume of a like name.
-var hostFolders = []string{"/sys", "/proc", "/etc", "/usr/local", "/opt"}
+// hostPaths are those that the node source mounts, each by a volume of a like name.
+// The runtime makes the folders that a fixture lacks.
+var hostPaths = []string{"/sys", "/proc/driver", "/proc/1/mountinfo", "/etc/alternatives", "/usr/local", "/opt"}
 
-const overlayDir = "overlay"
-
-// overlay is the project's base with one change: the node source's host folders are the fixture's.
-const overlay = `resources: [%s]
-patches:
+// fixturePatch is the one change to the project's manifests: the node source's host paths are the fixture's.
+const fixturePatch = `patches:
 - patch: |
     apiVersion: apps/v1
     kind: DaemonSet
@@ -58,13 +56,11 @@ func (s *Sandbox) install(ctx context.Context, p parts) error {
 	}
 
 	s.Say("installing Node Feature Discovery " + nfdVersion + " and slurmgate")
-	if err := s.writeOverlay(); err != nil {
+	if err := s.Install(ctx, Installation{}); err != nil {
 		return err
 	}
-	for _, dir := range []string{s.dir.File(overlayDir), p.nfdManifests} {
-		if _, err := s.Kubectl(ctx, "apply", "--server-side", "--kustomize="+dir); err != nil {
-			return err
-		}
+	if _, err := s.Kubectl(ctx, "apply", "--server-side", "--kustomize="+p.nfdManifests); err != nil {
+		return err
 	}
 	if _, err := s.KubectlInput(ctx, fmt.Sprintf(volume, s.dir.File("volume")), "create", "--filename=-"); err != nil {
 		return err
@@ -77,18 +73,37 @@ func (s *Sandbox) install(ctx context.Context, p parts) error {
 	return s.WaitForWebhook(ctx)
 }
 
-func (s *Sandbox) writeOverlay() error {
-	dir := s.dir.File(overlayDir)
-	base, err := filepath.Rel(dir, filepath.Join(s.root, "manifests", "base"))
+// Installation is a way to install slurmgate. The zero one is how a sandbox starts.
+type Installation struct {
+	// Component is a folder in manifests/components.
+	Component string
+	// RealHost lets the node source read this machine, in place of the fixtures.
+	RealHost bool
+}
+
+// Install applies the project's manifests, without waiting for the Pods.
+func (s *Sandbox) Install(ctx context.Context, installation Installation) error {
+	dir := s.dir.File("overlay")
+	manifests, err := filepath.Rel(dir, filepath.Join(s.root, "manifests"))
 	if err != nil {
 		return err
 	}
-	var volumes []string
-	for _, folder := range hostFolders {
-		volumes = append(volumes, fmt.Sprintf("{name: %s, hostPath: {path: /var/lib/machine%s}}", strings.ReplaceAll(folder[1:], "/", "-"), folder))
+	kustomization := fmt.Sprintf("resources: [%q]\n", manifests+"/base")
+	if installation.Component != "" {
+		kustomization += fmt.Sprintf("components: [%q]\n", manifests+"/components/"+installation.Component)
 	}
-	content := fmt.Appendf(nil, overlay, fmt.Sprintf("%q", base), strings.Join(volumes, ", "))
-	return errors.Join(os.Mkdir(dir, 0o755), os.WriteFile(dir+"/kustomization.yaml", content, 0o644))
+	if !installation.RealHost {
+		var volumes []string
+		for _, path := range hostPaths {
+			volumes = append(volumes, fmt.Sprintf("{name: %s, hostPath: {path: /var/lib/machine%s}}", strings.ReplaceAll(path[1:], "/", "-"), path))
+		}
+		kustomization += fmt.Sprintf(fixturePatch, strings.Join(volumes, ", "))
+	}
+	if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(dir+"/kustomization.yaml", []byte(kustomization), 0o644)); err != nil {
+		return err
+	}
+	_, err = s.Kubectl(ctx, "apply", "--kustomize="+dir)
+	return err
 }
 
 func (s *Sandbox) checkLabels(ctx context.Context) error {

@@ -50,11 +50,6 @@ func (s *Sandbox) writeMachines() error {
 		if _, err := machines.Extract(node, s.MachineRoot(node)); err != nil {
 			return err
 		}
-		for _, folder := range hostFolders {
-			if err := os.MkdirAll(s.MachineRoot(node)+folder, 0o755); err != nil {
-				return err
-			}
-		}
 	}
 	return nil
 }

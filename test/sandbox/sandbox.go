@@ -153,9 +153,9 @@ func (s *Sandbox) Say(message string) {
 // Dir returns the folder with all of the sandbox's state.
 func (s *Sandbox) Dir() string { return string(s.dir) }
 
-// FeatureFile returns the path of the file that a node's source writes.
-func (s *Sandbox) FeatureFile(node string) string {
-	return filepath.Join(s.dir.NodeEtc(node), "kubernetes/node-feature-discovery/features.d/slurmgate")
+// NFDDir returns the folder that holds a node's features.d.
+func (s *Sandbox) NFDDir(node string) string {
+	return filepath.Join(s.dir.NodeEtc(node), "kubernetes", "node-feature-discovery")
 }
 
 // MachineRoot returns the folder that a node's source takes for the host. Tests may change its files.

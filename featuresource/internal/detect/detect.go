@@ -3,6 +3,7 @@ package detect
 
 import (
 	"strconv"
+	"sync"
 
 	"github.com/slurmgate/slurmgate/featuresource/internal/host"
 	"github.com/slurmgate/slurmgate/internal/hardware"
@@ -21,39 +22,89 @@ type Options struct {
 	Catalog *hardware.Catalog
 	// Site replaces the detected locality, unless it is empty.
 	Site labels.Site
+	// Skippy adds skippy-daemon's labels.
+	Skippy bool
 }
 
 // Detector finds the features of one subject.
 type Detector struct {
-	Name   string
-	detect func(*probe)
+	Name string
+	Run  func(*Scan) Result
 }
 
-// All lists the detectors. No two give the same key.
+// All lists the detectors. No two give the same key. What may hang has a
+// detector of its own: a stuck NVIDIA driver blocks the files with its products' names.
 var All = []Detector{
-	{"gpu", gpus},
-	{"driver", driver},
-	{"toolkit", toolkit},
-	{"disks", disks},
-	{"locality", locality},
+	detector("gpu", gpus),
+	detector("product", product),
+	detector("driver", driver),
+	detector("toolkit", toolkit),
+	detector("rocm", rocm),
+	detector("disks", disks),
+	detector("shares", shares),
+	detector("network", network),
+	detector("locality", locality),
 }
 
-// Run returns what the detector found below root. With an error, that is as much as could be read.
-func (d Detector) Run(root string, options Options) ([]Feature, error) {
-	p := &probe{Files: host.New(root), Options: options}
-	d.detect(p)
-	return p.features, p.Err()
+// Result is what a detector found. With faults, that is as much as could be read.
+type Result struct {
+	Features []Feature
+	Faults   []string
+}
+
+// Scan is one look at a host. It reads only once what several detectors need.
+type Scan struct {
+	Options
+	root       host.Root
+	inventory  func(*probe) inventory
+	mountTable func(*probe) []mount
+}
+
+// NewScan returns a scan that has read nothing yet.
+func NewScan(root host.Root, options Options) *Scan {
+	s := &Scan{Options: options, root: root}
+	s.inventory, s.mountTable = shared(s, findCards), shared(s, readMounts)
+	return s
+}
+
+// shared reads something for the first probe that asks, and gives each the faults of that reading.
+func shared[T any](s *Scan, read func(*probe) T) func(*probe) T {
+	once := sync.OnceValues(func() (T, []string) {
+		p := s.newProbe()
+		value := read(p)
+		return value, p.Faults
+	})
+	return func(p *probe) T {
+		value, faults := once()
+		p.Faults = append(p.Faults, faults...)
+		return value
+	}
 }
 
 // probe is one run of one detector.
 type probe struct {
-	*host.Files
-	Options
+	host.Files
+	*Scan
 	features []Feature
 }
 
-// set adds a feature, unless no value is left once it has been made valid.
+func (s *Scan) newProbe() *probe { return &probe{Files: host.Files{Root: s.root}, Scan: s} }
+
+func detector(name string, detect func(*probe)) Detector {
+	return Detector{name, func(s *Scan) Result {
+		p := s.newProbe()
+		detect(p)
+		return Result{p.features, p.Faults}
+	}}
+}
+
+// set adds a feature, unless the key has one or no value is left once it has been made valid.
 func (p *probe) set(key labels.Key, value, origin string) {
+	for _, earlier := range p.features {
+		if earlier.Key == key {
+			return
+		}
+	}
 	if value = labels.Value(value); value != "" {
 		p.features = append(p.features, Feature{key, value, origin})
 	}
@@ -64,4 +115,18 @@ func (p *probe) setNumber(key labels.Key, number int, origin string) {
 	if number > 0 {
 		p.set(key, strconv.Itoa(number), origin)
 	}
+}
+
+// readNumber returns the whole number in a file.
+func (p *probe) readNumber(name string) (int, bool) {
+	text, ok := p.Read(name)
+	// 48 bits hold any size, in sectors or in bytes, and a sum of many cannot overflow.
+	number, err := strconv.ParseUint(text, 10, 48)
+	if ok && err != nil {
+		p.Malformed(name, "a number")
+	}
+	if err != nil {
+		return 0, false
+	}
+	return int(number), true
 }

@@ -2,7 +2,6 @@ package detect
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/labels"
@@ -26,34 +25,23 @@ var remoteModels = []string{
 
 // disks gives the kinds of local disk, and their size in all.
 func disks(p *probe) {
-	var bytes uint64
-	origins := map[labels.StorageKind]string{}
+	bytes := 0
 	for _, name := range p.List(blockDevices) {
 		dir := blockDevices + name
 		kinds := localKinds(p, name, dir)
 		if len(kinds) == 0 {
 			continue
 		}
-		text, ok := p.Read(dir + "/size")
-		sectors, err := strconv.ParseUint(text, 10, 48)
-		switch {
-		case ok && err != nil:
-			p.Malformed(dir+"/size", "a number")
-			sectors = 0
-		case ok && sectors == 0:
+		sectors, ok := p.readNumber(dir + "/size")
+		if ok && sectors == 0 {
 			continue // A slot without a medium.
 		}
 		bytes += sectors * sectorSize
 		for _, kind := range kinds {
-			if origins[kind] == "" {
-				origins[kind] = dir
-			}
+			p.set(kind.Key(), labels.True, dir)
 		}
 	}
-	for kind, origin := range origins {
-		p.set(kind.Key(), labels.True, origin)
-	}
-	p.setNumber(labels.StorageLocal, int(bytes/1e9), blockDevices+"*/size")
+	p.setNumber(labels.StorageLocal, bytes/1e9, blockDevices+"*/size")
 }
 
 // localKinds returns what kinds of local disk a block device is. Only NVMe and
@@ -65,8 +53,10 @@ func localKinds(p *probe, name, dir string) []labels.StorageKind {
 		return nil
 	}
 	link := p.Link(dir)
-	model, modelRead := p.Read(dir + "/device/model")
-	if !modelRead ||
+	faults := len(p.Faults)
+	model := p.Text(dir + "/device/model")
+	// A disk whose model cannot be read may well be on the network.
+	if len(p.Faults) > faults ||
 		slices.ContainsFunc(remoteBuses, func(bus string) bool { return strings.Contains(link, bus) }) ||
 		slices.ContainsFunc(remoteModels, func(remote string) bool { return strings.HasPrefix(model, remote) }) ||
 		// A hidden device is one path to a disk that is listed as well.

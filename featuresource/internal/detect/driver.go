@@ -2,51 +2,68 @@ package detect
 
 import (
 	"regexp"
+	"slices"
 
 	"github.com/slurmgate/slurmgate/internal/hardware"
 	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
-// versionFile is a file that states a version, and how to find it there.
-type versionFile struct {
-	name    string
-	pattern *regexp.Regexp
-}
-
-// firstVersion returns the version in the first of files, below dir, that has one.
-func firstVersion(p *probe, dir string, files []versionFile) (version, origin string) {
-	for _, file := range files {
-		origin = dir + file.name
-		text, ok := p.Read(origin)
-		if match := file.pattern.FindStringSubmatch(text); match != nil {
-			return match[1], origin
-		}
-		if ok {
-			p.Malformed(origin, "a version")
-		}
+var (
+	// The proprietary and the open module word their NVRM line differently, but in
+	// both the version is the first dotted number.
+	nvidiaFiles = []field{
+		{"/sys/module/nvidia/version", regexp.MustCompile(`^(\d+\.\d+(?:\.\d+)?)$`)},
+		{"/proc/driver/nvidia/version", regexp.MustCompile(`(?m)^NVRM.*?[ \t](\d+\.\d+(?:\.\d+)?)(?:\s|$)`)},
 	}
-	return "", ""
-}
+	// Drivers have had three digits since before CUDA.
+	l4tRelease = regexp.MustCompile(`^\d{1,2}\.`)
+	// driverRoots hold the libraries of the drivers that the GPU Operator and GKE install.
+	driverRoots = []string{
+		"/run/nvidia/driver/usr/lib/x86_64-linux-gnu", "/run/nvidia/driver/usr/lib/aarch64-linux-gnu",
+		"/run/nvidia/driver/usr/lib64", "/home/kubernetes/bin/nvidia/lib64",
+	}
+	driverLibrary = regexp.MustCompile(`^lib(?:cuda|nvidia-ml)\.so\.(\d{3,}\.\d+(?:\.\d+)?)$`)
 
-// The proprietary and the open module word their NVRM line differently, but in
-// both the version is the first dotted number.
-var driverFiles = []versionFile{
-	{"/sys/module/nvidia/version", regexp.MustCompile(`^(\d+\.\d+(?:\.\d+)?)$`)},
-	{"/proc/driver/nvidia/version", regexp.MustCompile(`(?m)^NVRM.*?[ \t](\d+\.\d+(?:\.\d+)?)(?:\s|$)`)},
-}
+	// The modules that come with the kernel have no version of their own.
+	moduleVersion = regexp.MustCompile(`^(\d+\.\d+\S*)`)
+	otherModules  = map[hardware.Vendor]field{
+		hardware.AMD:   {"/sys/module/amdgpu/version", moduleVersion},
+		hardware.Intel: {"/sys/module/habanalabs/version", moduleVersion},
+	}
+)
 
-// driver gives the loaded driver, and the CUDA version that the node can run.
+// driver gives the main model's loaded driver, and the CUDA version that the node can run.
 func driver(p *probe) {
-	if isJetson(p) {
-		// Here the module's version is an L4T release, and the driver comes with the toolkit.
+	version, origin := nvidiaDriver(p)
+	if isJetson(p) || l4tRelease.MatchString(version) {
+		// Here the module's version is L4T's, and the driver comes with the toolkit.
 		cuda, origin := hostToolkit(p)
 		setCUDA(p, cuda, origin)
 		return
 	}
-	version, origin := firstVersion(p, "", driverFiles)
-	p.set(labels.GPUDriver, version, origin)
 	cuda, _ := hardware.CUDAForDriver(version)
 	setCUDA(p, cuda, origin)
+	if main := p.inventory(p).main; len(main) > 0 && main[0].Vendor != hardware.NVIDIA {
+		version, origin = firstField(p, "", otherModules[main[0].Vendor])
+	}
+	p.set(labels.GPUDriver, version, origin)
+}
+
+func nvidiaDriver(p *probe) (version, origin string) {
+	if version, origin = firstField(p, "", nvidiaFiles...); version != "" {
+		return version, origin
+	}
+	// Libraries on the disk are no loaded driver, if the kernel shows that there is none.
+	if modules := p.List("/sys/module"); len(modules) > 0 && !slices.Contains(modules, "nvidia") {
+		return "", ""
+	}
+	p.avoidShares()
+	for _, dir := range driverRoots {
+		if version, origin = firstInNames(p, dir, driverLibrary); version != "" {
+			break
+		}
+	}
+	return version, origin
 }
 
 func setCUDA(p *probe, cuda hardware.CUDA, origin string) {

@@ -13,47 +13,30 @@ import (
 type card struct {
 	hardware.GPU
 	// id tells unknown products apart.
-	id     string
-	origin string
+	id                   string
+	origin, memoryOrigin string
 	// productFile is where a loaded driver gives the product's name.
 	productFile string
 }
 
-// gpus describes the main model, which is what placement selects on, and counts every model.
-func gpus(p *probe) {
-	cards := pciCards(p)
-	if onboard, ok := jetson(p); ok && !slices.ContainsFunc(cards, func(c card) bool { return c.Model == onboard.Model }) {
-		cards = append(cards, onboard)
-	}
-	if len(cards) == 0 {
-		return
-	}
+// inventory is a host's GPUs.
+type inventory struct {
+	usable []card
+	// main are the usable cards that placement selects on.
+	main []card
+	// passedThrough are kept for virtual machines.
+	passedThrough []card
+}
 
-	perModel := map[string]int{}
-	for _, c := range cards {
-		perModel[c.Model]++
+func findCards(p *probe) inventory {
+	found := pciCards(p)
+	if onboard, ok := jetson(p); ok && !slices.ContainsFunc(found.usable, func(c card) bool { return c.Model == onboard.Model }) {
+		found.usable = append(found.usable, onboard)
 	}
-	delete(perModel, "")
-	for model, count := range perModel {
-		first := cards[slices.IndexFunc(cards, func(c card) bool { return c.Model == model })]
-		p.setNumber(labels.GPUModelCount(model), count, first.origin)
+	if len(found.usable) > 0 {
+		found.main = mainCards(found.usable)
 	}
-
-	main := mainCards(cards)
-	first := main[0]
-	p.set(labels.GPUPresent, labels.True, first.origin)
-	p.set(labels.GPUVendor, string(first.Vendor), first.origin)
-	p.set(labels.GPUModel, first.Model, first.origin)
-	p.set(labels.GPUFamily, first.Family, first.origin)
-	p.setNumber(labels.GPUCount, len(main), first.origin)
-	p.setNumber(labels.GPUMemory, first.MemoryGB, first.origin)
-	p.setNumber(labels.GPUCompute, first.Compute, first.origin)
-	for _, c := range main {
-		if product := productOf(p, c); product != "" {
-			p.set(labels.GPUProduct, product, c.productFile)
-			break
-		}
-	}
+	return found
 }
 
 // mainCards returns the cards with the most memory; of several such models the
@@ -78,14 +61,57 @@ func mainCards(cards []card) []card {
 	})]
 }
 
-func productOf(p *probe, c card) string {
-	text := strings.TrimRight(p.Text(c.productFile), "\x00")
-	if !strings.HasSuffix(c.productFile, "/information") {
-		return text
+// gpus describes the main model, and counts every model.
+func gpus(p *probe) {
+	found := p.inventory(p)
+	if len(found.passedThrough) > 0 {
+		p.setNumber(labels.GPUVFIO, len(found.passedThrough), found.passedThrough[0].origin)
 	}
-	for line := range strings.Lines(text) {
+	if len(found.usable) == 0 {
+		return
+	}
+
+	perModel := map[string]int{}
+	for _, c := range found.usable {
+		perModel[c.Model]++
+	}
+	for _, c := range found.usable {
+		if c.Model != "" {
+			p.setNumber(labels.GPUModelCount(c.Model), perModel[c.Model], c.origin)
+		}
+	}
+
+	first := found.main[0]
+	p.set(labels.GPUPresent, labels.True, first.origin)
+	p.set(labels.GPUVendor, string(first.Vendor), first.origin)
+	p.set(labels.GPUModel, first.Model, first.origin)
+	p.set(labels.GPUFamily, first.Family, first.origin)
+	p.setNumber(labels.GPUCount, len(found.main), first.origin)
+	p.setNumber(labels.GPUMemory, first.MemoryGB, cmp.Or(first.memoryOrigin, first.origin))
+	p.setNumber(labels.GPUCompute, first.Compute, first.origin)
+
+	if i := slices.IndexFunc(found.usable, func(c card) bool { return c.Vendor == hardware.NVIDIA }); p.Skippy && i >= 0 {
+		p.features = append(p.features, Feature{Key: labels.SkippyGPU, Origin: found.usable[i].origin})
+	}
+}
+
+// product gives the driver's name for the main model.
+func product(p *probe) {
+	for _, c := range p.inventory(p).main {
+		name := p.Text(c.productFile)
+		if strings.HasSuffix(c.productFile, "/information") {
+			name = nvidiaModel(name)
+		}
+		if p.set(labels.GPUProduct, name, c.productFile); len(p.features) > 0 {
+			return
+		}
+	}
+}
+
+func nvidiaModel(information string) string {
+	for line := range strings.Lines(information) {
 		if key, value, _ := strings.Cut(line, ":"); key == "Model" && strings.TrimSpace(value) != "Unknown" {
-			return strings.TrimSpace(value)
+			return value
 		}
 	}
 	return ""

@@ -16,7 +16,7 @@ func jetson(p *probe) (card, bool) {
 	boards := p.Text(compatible)
 	gpu, known := p.Catalog.Lookup(strings.Split(boards, "\x00")...)
 	gpu.Vendor = hardware.NVIDIA
-	return card{gpu, "tegra", compatible, deviceTree + "/model"}, known || strings.Contains(boards, "nvidia,tegra")
+	return card{GPU: gpu, id: "tegra", origin: compatible, productFile: deviceTree + "/model"}, known || strings.Contains(boards, "nvidia,tegra")
 }
 
 // isJetson also believes L4T's release file, for hosts that hide the device tree.

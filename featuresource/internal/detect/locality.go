@@ -40,7 +40,7 @@ func locality(p *probe) {
 	switch {
 	case p.Site != "":
 		p.set(labels.Locality, string(p.Site), "--locality")
-	case site == labels.Cloud || p.Err() == nil:
+	case site == labels.Cloud || len(p.Faults) == 0:
 		// The other sites follow from the lack of a cloud, which a file that cannot be read does not show.
 		p.set(labels.Locality, string(site), origin)
 	}
@@ -61,5 +61,5 @@ func findSite(p *probe) (site labels.Site, provider, origin string) {
 	if board != "" && !strings.Contains(board, "ibm,") && !strings.Contains(board, "dummy-virt") {
 		return labels.Edge, "", deviceTree + "/compatible"
 	}
-	return labels.OnPrem, "", dmi + "sys_vendor"
+	return labels.OnPrem, "", dmi + "*"
 }

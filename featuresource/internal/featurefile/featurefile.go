@@ -1,4 +1,4 @@
-// Package featurefile keeps a file in NFD's features.d.
+// Package featurefile keeps slurmgate's files in NFD's folders.
 package featurefile
 
 import (
@@ -10,17 +10,22 @@ import (
 	"time"
 )
 
-// DefaultDir is where every NFD looks.
-const DefaultDir = "/etc/kubernetes/node-feature-discovery/features.d"
+// Where NFD looks.
+const (
+	DefaultDir      = "/etc/kubernetes/node-feature-discovery/features.d"
+	DefaultHooksDir = "/etc/kubernetes/node-feature-discovery/source.d"
+)
 
 const (
 	name = "slurmgate"
-	// scratch takes the file until it is whole. NFD reacts to the first event in
+	// scratch takes a file until it is whole. NFD reacts to the first event in
 	// features.d and ignores the rest of that second, so a temporary file there
 	// would use up the event that the real one needs.
 	scratch = ".slurmgate"
-	// echoDelay is when a change is written once more, in case it fell into such a second.
+	// echoDelay is when a change gets a second event, in case it fell into such a second.
 	echoDelay = 1500 * time.Millisecond
+	// readable lets NFD, which runs as another user, read the file.
+	readable = 0o644
 )
 
 // File is the feature file in Dir.
@@ -29,56 +34,50 @@ type File struct {
 	// Lifetime is how long NFD believes the file if nobody renews it.
 	Lifetime time.Duration
 
-	lines string
-	due   time.Time
+	lines           string
+	renewAt, echoAt time.Time
 }
 
 // Update writes lines if they changed, if the file is gone, or if a third of its lifetime is over.
 func (f *File) Update(lines string, now time.Time) error {
 	path := filepath.Join(f.Dir, name)
 	_, missing := os.Lstat(path)
-	changed := lines != f.lines || missing != nil
 	// Expiry is by the wall clock, which may jump: do not compare by the monotonic one.
-	if now = now.Round(0); !changed && now.Before(f.due) {
-		return nil
+	now = now.Round(0)
+	if lines == f.lines && missing == nil && now.Before(f.renewAt) {
+		if f.echoAt.IsZero() || now.Before(f.echoAt) {
+			return nil
+		}
+		f.echoAt = time.Time{}
+		return os.Chmod(path, readable)
 	}
 	content := "# +expiry-time=" + now.Add(f.Lifetime).UTC().Format(time.RFC3339) + "\n" + lines
-	if err := replace(path, filepath.Join(f.Dir, scratch, name), content); err != nil {
-		if errors.Is(err, fs.ErrPermission) {
-			err = fmt.Errorf(`%w; run "slurmgate-source prepare" as the folder's owner first`, err)
-		}
+	if err := replace(f.Dir, []byte(content), readable); errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf(`%w; run "slurmgate-source prepare" as the folder's owner first`, err)
+	} else if err != nil {
 		return err
 	}
-	f.lines, f.due = lines, now.Add(f.Lifetime/3)
-	if changed {
-		f.due = now.Add(echoDelay)
-	}
+	f.lines, f.renewAt, f.echoAt = lines, now.Add(f.Lifetime/3), now.Add(echoDelay)
 	return nil
 }
 
-// replace leaves NFD, which runs as another user, able to read the file.
-func replace(path, temporary, content string) error {
-	if err := os.Mkdir(filepath.Dir(temporary), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+// replace puts slurmgate's file into dir in one step.
+func replace(dir string, content []byte, mode fs.FileMode) error {
+	folder := filepath.Join(dir, scratch)
+	if err := os.Mkdir(folder, 0o700); err == nil {
+		// Uninstall runs as another user of this group.
+		if err := os.Chmod(folder, 0o770); err != nil { //nolint:gosec // See above.
+			return err
+		}
+	} else if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := os.WriteFile(temporary, []byte(content), 0o600); err != nil {
+	temporary := filepath.Join(folder, name)
+	if err := os.WriteFile(temporary, content, 0o600); err != nil {
 		return err
 	}
-	if err := os.Chmod(temporary, 0o644); err != nil { //nolint:gosec // See above.
+	if err := os.Chmod(temporary, mode); err != nil {
 		return err
 	}
-	return os.Rename(temporary, path)
-}
-
-// Prepare lets the caller's group add files to dir, which the caller must own.
-// The sticky bit keeps that group from touching the files of other sources.
-func Prepare(dir string) error {
-	info, err := os.Stat(dir)
-	if err != nil {
-		return err
-	}
-	if err := os.Chown(dir, -1, os.Getegid()); err != nil {
-		return err
-	}
-	return os.Chmod(dir, info.Mode().Perm()|0o070|fs.ModeSticky)
+	return os.Rename(temporary, filepath.Join(dir, name))
 }

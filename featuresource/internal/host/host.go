@@ -4,58 +4,51 @@ package host
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
 	"strings"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/sys/unix"
 )
 
 // maxSize bounds a file. The largest that a detector reads is a mount table.
 const maxSize = 4 << 20
 
-// Files reads below a root. Links, absolute ones too, resolve inside that root.
+// Files reads a host's files. Links, absolute ones too, resolve inside its root.
 //
 // A file that is absent is no fault. One that is there and cannot be read also
-// reads as absent, and is remembered for Err, so a detector can read on without
-// a check at every line. Files is for one goroutine.
+// reads as absent, and is added to Faults, so a detector can read on without a
+// check at every line. Files is for one goroutine.
 type Files struct {
-	root string
-	errs []error
+	Root Root
+	// Avoid has folders of the host that are never touched, and count as absent.
+	Avoid []string
+	// Faults name a file and what is wrong with it.
+	Faults []string
 }
-
-// New returns the files below root.
-func New(root string) *Files { return &Files{root: root} }
-
-// Err returns the faults so far.
-func (f *Files) Err() error { return errors.Join(f.errs...) }
 
 // Malformed records that a file does not hold what it should.
 func (f *Files) Malformed(name, want string) {
-	f.fault(name, fmt.Errorf("it does not hold %s", want))
+	f.Faults = append(f.Faults, fmt.Sprintf("%s: it does not hold %s", name, want))
 }
 
-// fault records err unless it only means that there is no such file.
-func (f *Files) fault(name string, err error) {
+// check reports whether err is nil, and records it unless it only means that there is no such file.
+func (f *Files) check(name string, err error) bool {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ENOTDIR) {
-		f.errs = append(f.errs, fmt.Errorf("%s: %w", name, err))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ENOTDIR) {
+		f.Faults = append(f.Faults, fmt.Sprintf("%s: %v", name, err))
 	}
+	return err == nil
 }
 
 // Read returns a file's content without the white space around it.
 func (f *Files) Read(name string) (string, bool) {
 	content, err := f.read(name)
-	if err != nil {
-		f.fault(name, err)
-	}
-	return strings.TrimSpace(content), err == nil
+	return strings.TrimSpace(content), f.check(name, err)
 }
 
 // Text is Read for a file whose absence means the same as no content.
@@ -64,72 +57,71 @@ func (f *Files) Text(name string) string {
 	return text
 }
 
+// read uses a bare descriptor: an os.File would wait for a file that says "try again".
 func (f *Files) read(name string) (string, error) {
-	file, err := f.open(name, 0)
+	fd, err := f.open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
 	if err != nil {
 		return "", err
 	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return "", errors.New("it is not a regular file")
-	}
-	content, err := io.ReadAll(io.LimitReader(file, maxSize+1))
-	switch {
+	defer unix.Close(fd) //nolint:errcheck // It was only read.
+	var info unix.Stat_t
+	switch err := unix.Fstat(fd, &info); {
 	case err != nil:
 		return "", err
-	case len(content) > maxSize:
-		return "", errors.New("it is over 4 MiB")
+	case info.Mode&unix.S_IFMT != unix.S_IFREG:
+		return "", errors.New("it is not a regular file")
 	}
-	return string(content), nil
+	// The kernel's files lie about their size, so both it and what comes are checked.
+	var content strings.Builder
+	for buffer := make([]byte, 4096); info.Size <= maxSize && content.Len() <= maxSize; {
+		switch n, err := unix.Read(fd, buffer); {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return "", err
+		case n == 0:
+			return content.String(), nil
+		default:
+			content.Grow(n) // This doubles, where Write alone would copy a mount table many times.
+			content.Write(buffer[:n])
+		}
+	}
+	return "", errors.New("it is over 4 MiB")
 }
 
 // List returns the names in a folder, sorted.
 func (f *Files) List(name string) []string {
-	dir, err := f.open(name, unix.O_DIRECTORY)
-	if err != nil {
-		f.fault(name, err)
+	fd, err := f.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
+	if !f.check(name, err) {
 		return nil
 	}
+	dir := os.NewFile(uintptr(fd), name)
 	defer dir.Close()
 	names, err := dir.Readdirnames(0)
-	if err != nil {
-		f.fault(name, err)
-	}
+	f.check(name, err)
 	slices.Sort(names)
 	return names
 }
 
 // Link returns a link's target as written, or nothing if name is not a link.
 func (f *Files) Link(name string) string {
-	dir, err := securejoin.SecureJoin(f.root, path.Dir(name))
-	var target string
-	if err == nil {
-		target, err = os.Readlink(path.Join(dir, path.Base(name)))
+	dir, err := f.open(path.Dir(name), unix.O_PATH|unix.O_DIRECTORY)
+	if !f.check(name, err) {
+		return ""
 	}
-	if err != nil && !errors.Is(err, unix.EINVAL) {
-		f.fault(name, err)
+	defer unix.Close(dir) //nolint:errcheck // It was only read.
+	target := make([]byte, unix.PathMax)
+	n, err := unix.Readlinkat(dir, path.Base(name), target)
+	if errors.Is(err, unix.EINVAL) || !f.check(name, err) {
+		return ""
 	}
-	return target
+	return string(target[:n])
 }
 
 // Resolve returns the path that name leads to, as the host would write it.
-func (f *Files) Resolve(name string) (string, bool) {
-	resolved, err := securejoin.SecureJoin(f.root, name)
-	if err == nil {
-		_, err = os.Lstat(resolved)
+func (f *Files) Resolve(name string) string {
+	resolved, err := f.resolve(name)
+	if !f.check(name, err) {
+		return ""
 	}
-	if err != nil {
-		f.fault(name, err)
-		return "", false
-	}
-	return path.Join("/", strings.TrimPrefix(resolved, path.Clean(f.root))), true
-}
-
-// open never waits for the other end of a pipe.
-func (f *Files) open(name string, flags int) (*os.File, error) {
-	resolved, err := securejoin.SecureJoin(f.root, name)
-	if err != nil {
-		return nil, err
-	}
-	return os.OpenFile(resolved, flags|os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_NOCTTY, 0) //nolint:gosec // SecureJoin keeps it inside the root.
+	return f.Root.hostPath(resolved)
 }
