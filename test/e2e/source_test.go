@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -53,7 +54,7 @@ func TestNFDTakesEveryLabelOfEveryMachine(t *testing.T) {
 			key, want, _ := strings.Cut(line, "=")
 			if got, ok := node.Labels[key]; !ok || got != want {
 				// NFD may have looked at the file before it was whole.
-				return fmt.Errorf("the Node lacks %s (chmod: %v)", line, os.Chmod(file, 0o644))
+				return errors.Join(errors.New("the Node lacks "+line), os.Chmod(file, 0o644))
 			}
 		}
 		return nil

@@ -73,7 +73,7 @@ func replace(dir string, content []byte, mode fs.FileMode) error {
 		return err
 	}
 	temporary := filepath.Join(folder, name)
-	if err := os.WriteFile(temporary, content, 0o600); err != nil {
+	if err := os.WriteFile(temporary, content, 0o600); err != nil { //nolint:gosec // The caller names the folder.
 		return err
 	}
 	if err := os.Chmod(temporary, mode); err != nil {

@@ -63,7 +63,7 @@ func (f *Files) read(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer unix.Close(fd) //nolint:errcheck // It was only read.
+	defer unix.Close(fd)
 	var info unix.Stat_t
 	switch err := unix.Fstat(fd, &info); {
 	case err != nil:
@@ -108,7 +108,7 @@ func (f *Files) Link(name string) string {
 	if !f.check(name, err) {
 		return ""
 	}
-	defer unix.Close(dir) //nolint:errcheck // It was only read.
+	defer unix.Close(dir)
 	target := make([]byte, unix.PathMax)
 	n, err := unix.Readlinkat(dir, path.Base(name), target)
 	if errors.Is(err, unix.EINVAL) || !f.check(name, err) {
