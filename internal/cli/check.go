@@ -60,10 +60,14 @@ func check(file string, stdin io.Reader) checkReport {
 		}
 		return os.Open(path) //nolint:gosec // The user names the file, which may well be a pipe.
 	})
+	partitions, err := config.Partitions()
+	if err != nil {
+		config.Warnings = append(config.Warnings, conf.Finding{File: file, Message: err.Error()})
+	}
 	result := checkReport{
 		Cluster:     config.Cluster,
 		Controllers: []string{},
-		Partitions:  config.Partitions(),
+		Partitions:  partitions,
 		Errors:      append([]conf.Finding{}, config.Errors...),
 		Warnings:    append([]conf.Finding{}, config.Warnings...),
 	}

@@ -29,7 +29,7 @@ func (v CUDA) Major() int { return int(v) / 1000 }
 func (v CUDA) String() string { return fmt.Sprintf("%d.%d", v.Major(), v%1000/10) }
 
 // drivers has, newest first, the Linux driver that each toolkit shipped with,
-// from NVIDIA's release notes. For 13.3 only the driver's branch is known.
+// as others quote NVIDIA's release notes. For 13.3 only the driver's branch is known.
 var drivers = []struct {
 	cuda   CUDA
 	driver string

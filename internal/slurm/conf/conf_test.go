@@ -14,6 +14,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
+	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/slurmconfs"
 )
 
@@ -36,6 +37,13 @@ func parse(files map[string]string) *conf.Config {
 
 func parseText(text string) *conf.Config { return parse(map[string]string{"slurm.conf": text}) }
 
+func partitions(t *testing.T, config *conf.Config) map[string][]string {
+	t.Helper()
+	members, err := config.Partitions()
+	expect.NoError(t, err)
+	return members
+}
+
 // wantFirst checks that the first finding holds want, or that there is none if want is empty.
 func wantFirst(t *testing.T, findings []conf.Finding, want string) {
 	t.Helper()
@@ -51,7 +59,7 @@ func TestVerdictsThatRealSlurmShares(t *testing.T) {
 			wantFirst(t, config.Errors, c.Error)
 			wantFirst(t, config.Warnings, c.Warning)
 			got := map[string]string{}
-			for name, nodes := range config.Partitions() {
+			for name, nodes := range partitions(t, config) {
 				got[name] = strings.Join(nodes, " ")
 			}
 			delete(got, slurmconfs.Spare)
@@ -105,7 +113,7 @@ func TestTimeoutAndAddressFamilies(t *testing.T) {
 func TestKeysOfOtherReleasesPass(t *testing.T) {
 	c := parseText(head + "FastSchedule=1\nWarpDrive=on\nNodeName=a Flux=9 Feature=x\nPartitionName=p Nodes=feature{x}\n")
 	wantFirst(t, slices.Concat(c.Errors, c.Warnings), "")
-	if got := c.Partitions()["p"]; !slices.Equal(got, []string{"a"}) {
+	if got := partitions(t, c)["p"]; !slices.Equal(got, []string{"a"}) {
 		t.Errorf("feature{x} gave %q", got)
 	}
 	c = parseText(head + "WarpCore=a Power=9\n")
@@ -195,6 +203,18 @@ func TestAFileIncludedOverAndOverCountsEachTime(t *testing.T) {
 	wantFirst(t, parse(files).Errors, "over 16 MiB")
 }
 
+func TestManyPartitionsOfManyNodesPassButAreNotListed(t *testing.T) {
+	var text strings.Builder
+	text.WriteString(head + "NodeName=n[1-50000] Feature=x\nNodeSet=s Feature=x\n")
+	for i := range 50_000 {
+		fmt.Fprintf(&text, "PartitionName=p%d Nodes=s\n", i)
+	}
+	config := parseText(text.String())
+	wantFirst(t, config.Errors, "")
+	_, err := config.Partitions()
+	expect.ErrorContains(t, err, "too many to list")
+}
+
 func TestFindingsAreBounded(t *testing.T) {
 	c := parseText(head + strings.Repeat("Epilog={X}\n", 500) + strings.Repeat("?\n", 500))
 	if len(c.Errors) != 101 || len(c.Warnings) != 101 {
@@ -216,7 +236,8 @@ func FuzzParse(f *testing.F) {
 		if len(c.Errors)+len(c.Warnings) == 0 && len(c.Controllers) == 0 {
 			t.Fatal("a file without findings has no controller")
 		}
-		for name, nodes := range c.Partitions() {
+		members, _ := c.Partitions() // Too many is a fine answer.
+		for name, nodes := range members {
 			if !slices.IsSorted(nodes) {
 				t.Fatalf("the nodes of %q are not sorted", name)
 			}

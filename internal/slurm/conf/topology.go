@@ -2,12 +2,14 @@ package conf
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"unique"
 
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
 )
 
@@ -97,41 +99,66 @@ func (p *parser) checkTopology() {
 	}
 }
 
+// maxMemberships bounds Partitions. A small file can put every node into each
+// of many partitions, and so ask for a list of their product.
+const maxMemberships = 10_000_000
+
+// ErrTooManyMembers is the error of Partitions.
+var ErrTooManyMembers = errors.New("the partitions have over 10,000,000 members in all, too many to list")
+
 // Partitions maps each partition to its nodes' names, sorted. Dynamic nodes
 // join at run time, so they are not among them.
-func (c *Config) Partitions() map[string][]string {
+func (c *Config) Partitions() (map[string][]string, error) {
 	t := &c.topology
-	everyNode := slices.AppendSeq([]string{}, maps.Keys(t.nodes))
-	slices.Sort(everyNode)
-	byFeature := map[string][]string{}
-	for name, features := range t.nodes {
-		for feature := range strings.SplitSeq(features.Value(), ",") {
-			if feature != "" {
-				byFeature[feature] = append(byFeature[feature], name)
-			}
-		}
-	}
-
-	partitions := make(map[string][]string, len(t.partitions))
+	withFeature := t.featureIndex()
+	partitions, work := make(map[string][]string, len(t.partitions)), 0
 	for _, partition := range t.partitions {
-		members, all := []string{}, false
+		members, features, all := []string{}, map[string]bool{}, false
 		t.walk(partition, map[*group]bool{}, func(g *group, names []string) {
-			all = all || g.all
-			members = append(members, byFeature[g.feature]...)
+			work += g.names.Len()
+			all, features[g.feature] = all || g.all, true
 			for _, name := range names {
 				if _, defined := t.nodes[name]; defined {
 					members = append(members, name)
 				} else if feature, ok := featureFunction(name); ok {
-					members = append(members, byFeature[feature]...)
+					features[feature] = true
 				}
 			}
 		})
 		if all {
-			partitions[partition.name] = everyNode
-			continue
+			members, features = slices.AppendSeq(members[:0], maps.Keys(t.nodes)), nil
+			work += len(members)
 		}
-		slices.Sort(members)
-		partitions[partition.name] = slices.Compact(members)
+		for feature := range features {
+			for _, nodes := range withFeature[feature] {
+				if work += len(nodes); work <= maxMemberships {
+					members = append(members, nodes...)
+				}
+			}
+		}
+		if work > maxMemberships {
+			return map[string][]string{}, ErrTooManyMembers
+		}
+		partitions[partition.name] = members
 	}
-	return partitions
+	for name, members := range partitions {
+		slices.Sort(members)
+		partitions[name] = slices.Compact(members)
+	}
+	return partitions, nil
+}
+
+// featureIndex maps a feature to its nodes, in one batch for each feature list that has it.
+func (t *topology) featureIndex() map[string][][]string {
+	batches := map[unique.Handle[string]][]string{}
+	for name, features := range t.nodes {
+		batches[features] = append(batches[features], name)
+	}
+	index := map[string][][]string{}
+	for features, nodes := range batches {
+		for _, feature := range slurm.SplitList(features.Value()) {
+			index[feature] = append(index[feature], nodes)
+		}
+	}
+	return index
 }

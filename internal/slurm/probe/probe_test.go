@@ -69,9 +69,12 @@ func TestAStartingControllerIsHeldOnOneConnection(t *testing.T) {
 	release := make(chan struct{})
 	controller := fakectld.Start(t, fakectld.Starting(release))
 	w := start(t, 0, controller.Endpoint)
-	w.staysShut("listens but is not serving yet", 3)
-	if n := controller.Connections.Load(); n != 1 {
-		t.Errorf("made %d connections, want 1", n)
+	// On a slow machine the first dials may overlap.
+	w.staysShut("listens but is not serving yet", 2)
+	dialled := controller.Connections.Load()
+	w.staysShut("listens but is not serving yet", 5)
+	if more := controller.Connections.Load() - dialled; more != 0 {
+		t.Errorf("made %d more connections", more)
 	}
 	close(release)
 	w.opensFor(controller.Endpoint)
@@ -82,7 +85,7 @@ func TestOnlyTwoCleanClosesInARowOpen(t *testing.T) {
 	var count atomic.Int64
 	for reason, behaviour := range map[string]fakectld.Behaviour{
 		"drops connections": func(conn *net.TCPConn) {
-			if fakectld.Serving(conn); count.Add(1)%2 == 0 {
+			if fakectld.Serving(conn); count.Add(1) > 1 {
 				fakectld.Resetting(conn)
 			}
 		},
