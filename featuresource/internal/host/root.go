@@ -64,7 +64,7 @@ func openInRoot(root, name string, flags int) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	defer unix.Close(dir)                                                                             
+	defer unix.Close(dir)
 	return unix.Openat2(dir, name, &unix.OpenHow{Flags: uint64(flags), Resolve: unix.RESOLVE_IN_ROOT}) //nolint:gosec // Flags are positive.
 }
 
