@@ -8,10 +8,12 @@ import (
 
 const dmi = "/sys/class/dmi/id/"
 
-// clouds has the DMI strings by which cloud-init's ds-identify knows each
-// provider. Those that run on OpenStack come before OpenStack itself.
-var clouds = []struct{ provider, file, prefix string }{
+// clouds has each provider's DMI string, most of them as cloud-init's ds-identify
+// knows it. Those that run on OpenStack come before OpenStack itself.
+var clouds = []struct{ provider, file, mark string }{
 	{"aws", "sys_vendor", "Amazon EC2"},
+	// EC2's Xen instances, such as the P3, have a BIOS like 4.11.amazon.
+	{"aws", "bios_version", ".amazon"},
 	{"gcp", "product_name", "Google Compute Engine"},
 	// The vendor is no use here: any Hyper-V guest says Microsoft.
 	{"azure", "chassis_asset_tag", "7783-7084-3265-9085-8269-3286-77"},
@@ -48,11 +50,11 @@ func locality(p *probe) {
 
 func findSite(p *probe) (site labels.Site, provider, origin string) {
 	fields := map[string]string{}
-	for _, file := range []string{"sys_vendor", "product_name", "chassis_asset_tag"} {
+	for _, file := range []string{"sys_vendor", "product_name", "chassis_asset_tag", "bios_version"} {
 		fields[file] = p.Text(dmi + file)
 	}
 	for _, cloud := range clouds {
-		if strings.HasPrefix(fields[cloud.file], cloud.prefix) {
+		if strings.Contains(fields[cloud.file], cloud.mark) {
 			return labels.Cloud, cloud.provider, dmi + cloud.file
 		}
 	}
