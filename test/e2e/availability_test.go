@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/slurmgate/slurmgate/test/expect"
 )
@@ -55,26 +58,28 @@ func underLoad(t *testing.T, disturb func()) {
 	n := newNamespace(t)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	admitted, result := 0, make(chan error, 1)
-	go func() {
-		for tick := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-tick {
-			pod, err := n.dryRun(podYAML("p", worker, "", ""))
-			if err == nil && len(pod.Spec.InitContainers) == 0 {
-				err = errors.New("a Pod was admitted without its gate")
+	var clients errgroup.Group
+	var admitted atomic.Int64
+	for range 8 {
+		clients.Go(func() error {
+			for tick := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-tick {
+				pod, err := n.dryRun(podYAML("p", worker, "", ""))
+				if err != nil {
+					return err
+				}
+				if len(pod.Spec.InitContainers) == 0 {
+					return errors.New("a Pod was admitted without its gate")
+				}
+				admitted.Add(1)
 			}
-			if err != nil {
-				result <- err
-				return
-			}
-			admitted++
-		}
-		result <- nil
-	}()
+			return nil
+		})
+	}
 	disturb()
 	stop()
-	expect.NoError(t, <-result)
-	t.Logf("%d Pods admitted", admitted)
-	if admitted == 0 {
+	expect.NoError(t, clients.Wait())
+	t.Logf("%d Pods admitted", admitted.Load())
+	if admitted.Load() == 0 {
 		t.Error("there was no load")
 	}
 }
