@@ -2,6 +2,7 @@ package hardware
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -50,6 +51,23 @@ func CUDAForDriver(driver string) (CUDA, bool) {
 		}
 	}
 	return 0, false
+}
+
+// targets has, for each major version, the compute capabilities that it compiles
+// for, after NVIDIA's release notes. The newest one has no upper end.
+var targets = map[int]struct{ oldest, newest int }{9: {30, 72}, 10: {30, 75}, 11: {35, 90}, 12: {50, 121}, 13: {75, math.MaxInt}}
+
+// MajorsFor returns, newest first, the major versions that a driver for v runs
+// on a GPU of a compute capability, which is zero if unknown. A driver runs
+// every older toolkit, but a toolkit knows only some generations of GPU.
+func (v CUDA) MajorsFor(compute int) []int {
+	var majors []int
+	for major := v.Major(); major >= drivers[len(drivers)-1].cuda.Major(); major-- {
+		if t, known := targets[major]; !known || compute == 0 || t.oldest <= compute && compute <= t.newest {
+			majors = append(majors, major)
+		}
+	}
+	return majors
 }
 
 func numbers(dotted string) []int {

@@ -38,13 +38,21 @@ const (
 
 	Locality         Key = Prefix + "locality"
 	LocalityProvider Key = Prefix + "locality.provider"
+
+	WorkloadManager Key = Prefix + "workload-manager"
 )
 
 // The labels of skippy-daemon, for the schedulers that read them.
 const (
 	SkippyCUDA Key = "capability.skippy.io/nvidia-cuda"
 	SkippyGPU  Key = "capability.skippy.io/nvidia-gpu"
+
+	SkippyStorage  Key = "data.skippy.io/storage-node"
+	SkippyLocality Key = "locality.skippy.io/type"
 )
+
+// Feature is the key by which an admin gives a node's workers a Slurm feature of any name.
+func Feature(name string) Key { return Prefix + "feature." + Key(name) }
 
 // GPUModelCount is the key whose value counts the cards of one model.
 func GPUModelCount(model string) Key { return GPUModel + "." + Key(model) }

@@ -22,6 +22,14 @@ func NoError(t testing.TB, err error) {
 	}
 }
 
+// Equal checks a value, which what describes.
+func Equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
+	}
+}
+
 // Contains checks that text holds each of wants.
 func Contains(t testing.TB, text string, wants ...string) {
 	t.Helper()

@@ -1,0 +1,118 @@
+package nodefacts
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/slurmgate/slurmgate/internal/labels"
+)
+
+// Facts describe a worker to Slurm. None is ever empty: Slurm takes the word
+// after an empty "Key=" for its value.
+type Facts struct {
+	Features, Gres string
+	// NodeConf is for slurmd's --conf.
+	NodeConf string
+}
+
+const (
+	noFeatures = "unlabelled"
+	noGPUs     = "gpu:0"
+)
+
+// Of returns the facts of a container with these limits on that Node.
+func Of(node *corev1.Node, limits corev1.ResourceList) Facts {
+	features := cmp.Or(strings.Join(Features(node.Labels), ","), noFeatures)
+	pairs := []string{"Feature=" + features}
+	gres := gresOf(limits, nodeLabels(node.Labels).gpuType())
+	if gres != "" {
+		pairs = append(pairs, "Gres="+gres)
+	}
+	if cpu, ok := usable(node, limits, corev1.ResourceCPU); ok {
+		pairs = append(pairs, fmt.Sprint("CPUs=", max(1, cpu.MilliValue()/1000)))
+	}
+	if memory, ok := usable(node, limits, corev1.ResourceMemory); ok {
+		pairs = append(pairs, fmt.Sprint("RealMemory=", max(1, memory.Value()>>20)))
+	}
+	return Facts{Features: features, Gres: cmp.Or(gres, noGPUs), NodeConf: strings.Join(pairs, " ")}
+}
+
+// usable returns a limit, if there is one. A limit may exceed the Node, and
+// Slurm drains a worker that has less than it declared.
+func usable(node *corev1.Node, limits corev1.ResourceList, name corev1.ResourceName) (resource.Quantity, bool) {
+	limit := limits[name]
+	if most := node.Status.Allocatable[name]; most.Sign() > 0 && limit.Cmp(most) > 0 {
+		limit = most
+	}
+	return limit, limit.Sign() > 0
+}
+
+// gpuResources count devices. The plugins' other resources count memory or shares of time.
+var gpuResources = []corev1.ResourceName{
+	"nvidia.com/gpu", "nvidia.com/gpu.shared", "amd.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe", "habana.ai/gaudi",
+}
+
+const migPrefix = "nvidia.com/mig-"
+
+// HasGPUs reports whether the limits allot a GPU that Slurm can be told of.
+func HasGPUs(limits corev1.ResourceList) bool { return gresOf(limits, "") != "" }
+
+func gresOf(limits corev1.ResourceList, model string) string {
+	counts := map[string]int64{}
+	for name, limit := range limits {
+		switch profile, isMIG := strings.CutPrefix(string(name), migPrefix); {
+		case limit.Sign() <= 0:
+		case isMIG && word.MatchString(profile):
+			counts["gpu:"+strings.TrimSuffix(profile, ".shared")] += limit.Value()
+		case slices.Contains(gpuResources, name):
+			counts[strings.TrimSuffix("gpu:"+model, ":")] += limit.Value()
+		}
+	}
+	var items []string
+	for _, kind := range slices.Sorted(maps.Keys(counts)) {
+		items = append(items, fmt.Sprint(kind, ":", counts[kind]))
+	}
+	return strings.Join(items, ",")
+}
+
+// Variable is how one fact travels: the relay sets the Pod's annotation, and
+// the kubelet reads it into the container's environment.
+type Variable struct {
+	Name       string
+	Annotation string
+	Value      func(Facts) string
+}
+
+// VariablePrefix begins the name of every Variable.
+const VariablePrefix = "SLURMGATE_"
+
+// Variables lists them.
+var Variables = []Variable{
+	{VariablePrefix + "FEATURES", labels.Prefix + "features", func(f Facts) string { return f.Features }},
+	{VariablePrefix + "GRES", labels.Prefix + "gres", func(f Facts) string { return f.Gres }},
+	{VariablePrefix + "NODE_CONF", labels.Prefix + "node-conf", func(f Facts) string { return f.NodeConf }},
+}
+
+// UIDAnnotation holds the UID of the Pod that the facts were worked out for.
+const UIDAnnotation = labels.Prefix + "facts-for"
+
+// AnnotationField returns the downward API's reference to an annotation.
+func AnnotationField(key string) *corev1.ObjectFieldSelector {
+	return &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + key + "']"}
+}
+
+// Receives reports whether an entry of a container's environment takes a fact.
+func Receives(entry corev1.EnvVar) bool {
+	if entry.ValueFrom == nil || entry.ValueFrom.FieldRef == nil {
+		return false
+	}
+	return slices.ContainsFunc(Variables, func(v Variable) bool {
+		return entry.ValueFrom.FieldRef.FieldPath == AnnotationField(v.Annotation).FieldPath
+	})
+}
