@@ -10,7 +10,9 @@ import (
 	"io"
 	"log"
 	"os"
+	"path/filepath"
 
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 	"github.com/slurmgate/slurmgate/internal/version"
 )
 
@@ -26,10 +28,12 @@ const (
 
 const usage = `Usage:
   slurmgate-gate wait --role ROLE [flags]   wait until Slurm can take this Pod
+  slurmgate-gate clear-node [flags]         delete a dynamic node's old record
+  slurmgate-gate keep-node [flags]          put back its drain, and mark it down on SIGTERM
   slurmgate-gate copy FROM TO               copy a folder's contents
   slurmgate-gate --version
 
-Run "slurmgate-gate wait --help" for the flags.
+Run "slurmgate-gate COMMAND --help" for the flags.
 `
 
 // Run runs the command line args until it is done or ctx ends, and returns the exit code.
@@ -39,17 +43,31 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if len(args) > 0 {
 		command, args = args[0], args[1:]
 	}
-	switch {
-	case command == "wait":
-		options, err := parseOptions(args, stdout)
+	refuse := func(err error) int {
 		if errors.Is(err, flag.ErrHelp) {
 			return exitOpen
 		}
+		fmt.Fprintf(stderr, "slurmgate-gate %s: %v\n", command, err)
+		return exitUsage
+	}
+	switch {
+	case command == "wait":
+		options, err := parseOptions(args, stdout)
 		if err != nil {
-			fmt.Fprintln(stderr, "slurmgate-gate wait:", err)
-			return exitUsage
+			return refuse(err)
 		}
 		return finish(ctx, logger, options.TerminationLog, func() error { return wait(ctx, options, logger) })
+	case command == "clear-node" || command == "keep-node":
+		options, err := parseNodeOptions(command, args, stdout)
+		if err != nil {
+			return refuse(err)
+		}
+		m := &manager{&progress{logger: logger}, scontrol.Node{Name: options.Name, Run: scontrol.Exec}, holdFile(filepath.Join(options.StateDir, "hold"))}
+		if command == "keep-node" {
+			// Its work begins when it is told to stop.
+			return finish(context.WithoutCancel(ctx), logger, defaultTerminationLog, func() error { return m.keep(ctx) })
+		}
+		return finish(ctx, logger, defaultTerminationLog, func() error { return m.within(ctx, options.Timeout, m.clear) })
 	case command == "copy" && len(args) == 2:
 		return finish(ctx, logger, defaultTerminationLog, func() error { return copyTree(args[0], args[1]) })
 	case command == "--version":

@@ -1,94 +1,76 @@
 package gate
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 )
 
-// reading is slurm.conf and its ready file at one moment.
-type reading struct {
-	config *conf.Config
-	// problem is why the configuration is not ready; empty if it is.
-	problem string
-	// files has every path that was tried, and what was there: nil for nothing.
-	files map[string]fs.FileInfo
-}
-
-// readConfig reads the slurm.conf at path. With no path there is nothing to wait for.
-func readConfig(path string, mounts view) reading {
-	r := reading{files: map[string]fs.FileInfo{}}
-	if path == "" {
-		return r
-	}
-	main := mounts.there(path)
+// readConfig reads slurm.conf and the ready file beside it.
+func (r *reading) readConfig(o options) (problem string) {
+	main := o.Mounts.there(o.Config)
 	r.config = conf.Parse(main, func(wanted string) (io.ReadCloser, error) {
 		if wanted == main {
-			return r.open(path)
+			return r.open(o.Config)
 		}
-		if here, ok := mounts.here(wanted); ok {
+		if here, ok := o.Mounts.here(wanted); ok {
 			return r.open(here)
 		}
 		return nil, conf.ErrOutOfSight
 	})
-	r.problem = r.checkReadyFile(filepath.Join(filepath.Dir(path), "ready"))
-	if mounted, ok := mounts.here(filepath.Join(filepath.Dir(main), "ready")); ok && r.problem == "" {
-		r.problem = r.checkReadyFile(mounted)
+	for _, warning := range r.config.Warnings {
+		r.warnings = append(r.warnings, warning.String())
 	}
-	if errs := r.config.Errors; r.problem == "" && len(errs) > 0 {
-		r.problem = errs[0].String()
-		if len(errs) > 1 {
-			r.problem += fmt.Sprintf(" (and %d more)", len(errs)-1)
-		}
+	problem = r.checkReadyFile(filepath.Join(filepath.Dir(o.Config), "ready"))
+	if mounted, ok := o.Mounts.here(filepath.Join(filepath.Dir(main), "ready")); ok && problem == "" {
+		problem = r.checkReadyFile(mounted)
 	}
-	return r
+	switch errs := r.config.Errors; {
+	case problem != "":
+		return problem
+	case len(errs) > 1:
+		return fmt.Sprintf("%s (and %d more)", errs[0], len(errs)-1)
+	case len(errs) == 1:
+		return errs[0].String()
+	case o.WaitFor.Accounting && len(r.config.Accounting) == 0:
+		return "it does not set AccountingStorageType=accounting_storage/slurmdbd, so there is no accounting to wait for"
+	case o.GPUs:
+		r.checkGres(main, o.Mounts)
+	}
+	return ""
 }
 
-// open notes the file's state before it is read, so that no later change is missed.
-func (r reading) open(path string) (io.ReadCloser, error) {
-	if _, noted := r.files[path]; !noted {
-		r.files[path], _ = os.Stat(path)
-	}
-	return conf.OpenFile(path)
-}
-
-func (r reading) checkReadyFile(path string) (problem string) {
-	file, err := r.open(path)
+func (r *reading) checkReadyFile(path string) (problem string) {
+	content, err := r.head(path, 64)
 	if errors.Is(err, fs.ErrNotExist) {
 		return ""
 	}
 	if err != nil {
 		return err.Error()
 	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, 64))
-	if err != nil {
-		return err.Error()
-	}
-	if value := strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff")); !strings.EqualFold(value, "true") {
-		return fmt.Sprintf("%s reads %q, not true", path, value)
+	if !conf.IsReady(content) {
+		return fmt.Sprintf("%s reads %q, not true", path, bytes.TrimSpace(content))
 	}
 	return ""
 }
 
-// stale reports whether any of the files has changed. It costs a stat each,
-// and unlike inotify it works on network file systems.
-func (r reading) stale() bool {
-	for path, then := range r.files {
-		now, _ := os.Stat(path)
-		if now == nil && then == nil {
-			continue
-		}
-		if now == nil || then == nil || !os.SameFile(now, then) ||
-			now.Size() != then.Size() || now.Mode() != then.Mode() || !now.ModTime().Equal(then.ModTime()) {
-			return true
+// checkGres warns of what keeps Slurm from using the Pod's GPUs. main is Slurm's path of slurm.conf.
+func (r *reading) checkGres(main string, mounts view) {
+	if !slices.Contains(r.config.GresTypes, "gpu") {
+		r.warnings = append(r.warnings, "this Pod has GPUs, but "+main+" lacks GresTypes=gpu, so no job can ask for them")
+	}
+	gresConf := filepath.Join(filepath.Dir(main), "gres.conf")
+	// Where the gate cannot look, the file may well be in the image.
+	if here, inSight := mounts.here(gresConf); inSight {
+		if _, err := os.Stat(here); errors.Is(err, fs.ErrNotExist) {
+			r.warnings = append(r.warnings, "this Pod has GPUs, but there is no "+gresConf+", so Slurm will drain a worker that declares them")
 		}
 	}
-	return false
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/slurmgate/slurmgate/internal/handoff"
 )
 
 // Every copy here may run again over its own leftovers: the kubelet repeats
@@ -17,7 +19,7 @@ import (
 func install(dir string) error {
 	self, err := os.Executable()
 	if err == nil {
-		err = copyFile(self, filepath.Join(dir, "slurmgate-gate"), 0o755)
+		err = copyFile(self, filepath.Join(dir, handoff.Program), 0o755)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot install the gate: %w", err)
@@ -73,12 +75,23 @@ func copyEntry(from, to string, mode fs.FileMode) error {
 	return fmt.Errorf("%s is a device, a pipe or a socket", from)
 }
 
-// copyConfig copies the keys of a ConfigMap volume as plain files.
-func copyConfig(from, to string) error {
-	entries, err := os.ReadDir(from)
+// volumeKeys returns the keys of a ConfigMap's or a Secret's volume.
+func volumeKeys(dir string) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		// The kubelet keeps its own bookkeeping under names that start with two dots.
-		if name := entry.Name(); err == nil && !entry.IsDir() && !strings.HasPrefix(name, "..") {
+		if !entry.IsDir() && !strings.HasPrefix(entry.Name(), "..") {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+// copyConfig copies the keys of a ConfigMap volume as plain files.
+func copyConfig(from, to string) error {
+	names, err := volumeKeys(from)
+	for _, name := range names {
+		if err == nil {
 			err = copyFile(filepath.Join(from, name), filepath.Join(to, name), 0o644)
 		}
 	}
@@ -94,6 +107,10 @@ func copyFile(from, to string, perm fs.FileMode) error {
 		return err
 	}
 	defer source.Close()
+	return writeFile(to, source, perm)
+}
+
+func writeFile(to string, source io.Reader, perm fs.FileMode) error {
 	if err := removeLeftover(to); err != nil {
 		return err
 	}

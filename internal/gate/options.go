@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -22,6 +23,10 @@ type options struct {
 	Controllers    []slurm.Endpoint
 	WaitFor        slurm.Dependencies
 	Timeout        time.Duration
+	GPUs           bool
+	NodeFacts      string
+	MungeSecret    string
+	StageMungeKey  string
 	CopyConfig     string
 	Install        string
 	TerminationLog string
@@ -31,28 +36,25 @@ type options struct {
 func parseOptions(args []string, help io.Writer) (options, error) {
 	var o options
 	flags := flag.NewFlagSet("wait", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
 	flags.Func("role", "the Pod's `role`: controller, worker, login, accounting or rest", into(&o.Role, slurm.ParseRole))
 	flags.StringVar(&o.Config, "config", "", "wait until this slurm.conf `file` is ready")
 	flags.Func("controller", "the controllers, a `list` of host[:port], primary first (default: those in slurm.conf)", into(&o.Controllers, slurm.ParseEndpoints))
 	flags.Func("wait-for", "more to wait for, a `list` of accounting or host:port", into(&o.WaitFor, slurm.ParseDependencies))
 	flags.Func("timeout", "give up after this `duration` (default: never)", into(&o.Timeout, slurm.ParseTimeout))
 	flags.Func("mount", "Slurm's `path[=path here]`; repeatable; includes outside every mount are not checked", o.Mounts.add)
+	flags.BoolVar(&o.GPUs, "gpus", false, "the Pod has GPUs: warn if the configuration has no place for them")
+	flags.StringVar(&o.NodeFacts, "node-facts", "", "wait until the files uid and facts-for in this `folder` agree")
+	flags.StringVar(&o.MungeSecret, "munge-secret", "", "wait until this `folder` holds a munge key")
+	flags.StringVar(&o.StageMungeKey, "stage-munge-key", "", "once open, copy that key into this `folder`, for munged")
 	flags.StringVar(&o.CopyConfig, "copy-config", "", "once open, copy the files beside slurm.conf into this `folder`")
 	flags.StringVar(&o.Install, "install", "", "copy this program into this `folder`, for a later container to run")
 	flags.StringVar(&o.TerminationLog, "termination-log", defaultTerminationLog, "the `file` that takes the reason for giving up")
 
-	err := flags.Parse(args)
-	switch {
-	case errors.Is(err, flag.ErrHelp):
-		fmt.Fprintln(help, "Usage: slurmgate-gate wait --role ROLE [flags]")
-		flags.SetOutput(help)
-		flags.PrintDefaults()
-		return o, err
+	switch err := parseFlags(flags, args, "--role ROLE [flags]", help); {
 	case err != nil:
 		return o, err
-	case flags.NArg() > 0:
-		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case o.StageMungeKey != "" && o.MungeSecret == "":
+		return o, errors.New("--stage-munge-key needs --munge-secret")
 	case o.Role == "":
 		return o, errors.New("--role is required")
 	case o.Config != "":
@@ -63,6 +65,47 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 		return o, errors.New("--wait-for accounting and --copy-config need --config")
 	}
 	return o, nil
+}
+
+// nodeOptions are the flags of clear-node and keep-node.
+type nodeOptions struct {
+	Name, StateDir string
+	Timeout        time.Duration
+}
+
+func parseNodeOptions(command string, args []string, help io.Writer) (nodeOptions, error) {
+	var o nodeOptions
+	hostname, _ := os.Hostname() // Without one, --name is needed.
+	flags := flag.NewFlagSet(command, flag.ContinueOnError)
+	flags.StringVar(&o.Name, "name", hostname, "the node's `name` in Slurm")
+	flags.StringVar(&o.StateDir, "state-dir", "", "a `folder` that clear-node and keep-node share")
+	if command == "clear-node" {
+		flags.Func("timeout", "give up after this `duration` (default: never)", into(&o.Timeout, slurm.ParseTimeout))
+	}
+	switch err := parseFlags(flags, args, "--state-dir FOLDER [flags]", help); {
+	case err != nil:
+		return o, err
+	case o.StateDir == "":
+		return o, errors.New("--state-dir is required")
+	case !slurm.IsHost(o.Name) || strings.EqualFold(o.Name, "ALL"):
+		return o, fmt.Errorf("%.80q is not the name of one node", o.Name)
+	}
+	return o, nil
+}
+
+// parseFlags reads args, which must all be flags.
+func parseFlags(flags *flag.FlagSet, args []string, synopsis string, help io.Writer) error {
+	flags.SetOutput(io.Discard)
+	err := flags.Parse(args)
+	if errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(help, "Usage: slurmgate-gate", flags.Name(), synopsis)
+		flags.SetOutput(help)
+		flags.PrintDefaults()
+	}
+	if err == nil && flags.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
+	return err
 }
 
 // into makes a flag's handler from a parser. An empty value leaves the flag unset.

@@ -2,12 +2,10 @@ package gate
 
 import (
 	"context"
-	"fmt"
 	"log"
 	"net"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -24,11 +22,8 @@ const (
 // waiter is one run of the wait command.
 type waiter struct {
 	options
-	logger *log.Logger
-
-	mu     sync.Mutex
-	reason string
-	warned []conf.Finding
+	*progress
+	warned []string
 }
 
 // wait returns nil once the gate is open, or the reason that it is not at the time limit.
@@ -38,62 +33,46 @@ func wait(ctx context.Context, o options, logger *log.Logger) error {
 			return err
 		}
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var limit <-chan time.Time
-	if o.Timeout > 0 {
-		limit = time.After(o.Timeout)
-	}
-
-	w, start := &waiter{options: o, logger: logger}, time.Now()
-	opened := make(chan error, 1)
-	go func() { opened <- w.untilOpen(ctx) }()
-	select {
-	case <-limit:
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if w.reason == "" {
-			w.reason = "waiting for a first answer"
-		}
-		return fmt.Errorf("gave up after %v %s", o.Timeout, w.reason)
-	case err := <-opened:
-		if err == nil && o.CopyConfig != "" {
-			err = copyConfig(filepath.Dir(o.Config), o.CopyConfig)
-		}
-		if err == nil {
-			logger.Printf("open after %v", time.Since(start).Round(time.Millisecond))
-		}
+	w, start := &waiter{options: o, progress: &progress{logger: logger}}, time.Now()
+	if err := w.within(ctx, o.Timeout, w.untilOpen); err != nil {
 		return err
 	}
+	logger.Printf("open after %v", time.Since(start).Round(time.Millisecond))
+	return nil
 }
 
-// untilOpen starts over whenever the configuration changes, so that the gate
-// opens only for what the Pod is about to read.
+// untilOpen starts over whenever a file changes, so that the gate opens only
+// for what the Pod is about to read.
 func (w *waiter) untilOpen(ctx context.Context) error {
 	for ctx.Err() == nil {
-		current := readConfig(w.Config, w.Mounts)
-		w.warn(current.config)
-		if current.problem == "" && w.WaitFor.Accounting && len(current.config.Accounting) == 0 {
-			current.problem = "it does not set AccountingStorageType=accounting_storage/slurmdbd, so there is no accounting to wait for"
-		}
+		current := read(w.options)
+		w.warn(current.warnings)
 		fresh, cancel := whileFresh(ctx, current)
 		if current.problem != "" {
-			w.because("slurm.conf")(current.problem)
-			select {
-			case <-fresh.Done():
-			case <-time.After(retryInterval):
-			}
+			w.because(current.subject)(current.problem)
+			pause(fresh, retryInterval)
 		} else if err := w.forDaemons(fresh, current.config); err == nil && !current.stale() {
 			cancel()
-			return nil
+			return w.handOver(current)
 		}
 		cancel()
 	}
 	return ctx.Err()
 }
 
+// handOver leaves the files that later containers need.
+func (w *waiter) handOver(r *reading) (err error) {
+	if w.CopyConfig != "" {
+		err = copyConfig(filepath.Dir(w.Config), w.CopyConfig)
+	}
+	if err == nil && w.StageMungeKey != "" {
+		err = stageMungeKey(r.mungeKey, w.StageMungeKey)
+	}
+	return err
+}
+
 // whileFresh returns a context that ends when one of the files changes.
-func whileFresh(ctx context.Context, r reading) (context.Context, context.CancelFunc) {
+func whileFresh(ctx context.Context, r *reading) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()
@@ -164,27 +143,12 @@ func (w *waiter) prober(subject string, config *conf.Config) probe.Prober {
 	return probe.Prober{Resolver: net.DefaultResolver, Family: family, Report: w.because(subject)}
 }
 
-// because returns a function that logs why the gate waits for subject, once per reason.
-func (w *waiter) because(subject string) func(detail string) {
-	return func(detail string) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if reason := "waiting for " + subject + ": " + detail; reason != w.reason {
-			w.reason = reason
-			w.logger.Print(reason)
-		}
-	}
-}
-
 // warn logs the warnings that the last reading did not have.
-func (w *waiter) warn(config *conf.Config) {
-	if config == nil {
-		return
-	}
-	for _, warning := range config.Warnings {
+func (w *waiter) warn(warnings []string) {
+	for _, warning := range warnings {
 		if !slices.Contains(w.warned, warning) {
 			w.logger.Print("warning: ", warning)
 		}
 	}
-	w.warned = config.Warnings
+	w.warned = warnings
 }

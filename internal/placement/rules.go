@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -153,16 +152,6 @@ func parseWords[W ~string](value string, known []W) ([]string, error) {
 }
 
 func parsePartition(value string, _ *hardware.Catalog) ([]expression, error) {
-	parts := strings.Split(value, "/")
-	for i, part := range parts {
-		parts[i] = strings.TrimSpace(part)
-		if i > 1 || parts[i] == "" || strings.Contains(part, ",") || strings.ContainsFunc(parts[i], unicode.IsSpace) {
-			return nil, fmt.Errorf("%.80q is not one partition; write it like gpu or cluster/gpu", value)
-		}
-	}
-	cluster, name := "", parts[len(parts)-1]
-	if len(parts) == 2 {
-		cluster = parts[0]
-	}
-	return oneOf(labels.Partition(cluster, name), labels.True), nil
+	cluster, name, err := slurm.ParsePartition(value)
+	return oneOf(labels.Partition(cluster, name), labels.True), err
 }

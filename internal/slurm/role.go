@@ -1,5 +1,5 @@
 // Package slurm holds the words that every part of slurmgate shares with
-// Slurm: roles, addresses and time limits. Neither it nor its subpackages know
+// Slurm: roles, addresses, time limits and partitions. Neither it nor its subpackages know
 // anything of Kubernetes.
 package slurm
 

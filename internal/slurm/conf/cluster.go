@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
 )
 
 // DefaultControllerTimeout is Slurm's default for SlurmctldTimeout.
@@ -25,6 +26,8 @@ const (
 	communication    = "CommunicationParameters"
 	controlAddr      = "ControlAddr"
 	controlMachine   = "ControlMachine"
+	gresTypes        = "GresTypes"
+	maxNodeCount     = "MaxNodeCount"
 	slurmctldAddr    = "SlurmctldAddr"
 	slurmctldPort    = "SlurmctldPort"
 	slurmctldTimeout = "SlurmctldTimeout"
@@ -32,7 +35,7 @@ const (
 
 var keptSettings = []string{
 	accountingBackup, accountingHost, accountingPort, accountingType, backupAddr, backupController, clusterName,
-	communication, controlAddr, controlMachine, slurmctldAddr, slurmctldPort, slurmctldTimeout,
+	communication, controlAddr, controlMachine, gresTypes, maxNodeCount, slurmctldAddr, slurmctldPort, slurmctldTimeout,
 }
 
 // settingFamilies begin the keys that stand alone on their line. A key outside
@@ -81,6 +84,11 @@ func (p *parser) resolveCluster(whole position) {
 
 	parameters := strings.ToLower(p.settings[communication].value)
 	c.IPv4, c.IPv6 = !strings.Contains(parameters, "disableipv4"), strings.Contains(parameters, "enableipv6")
+
+	c.GresTypes = slurm.SplitList(p.settings[gresTypes].value)
+	if count, ok := parseNumber(p.settings[maxNodeCount].value); ok {
+		c.MaxNodes = int(min(count, hostlist.MaxHosts)) //nolint:gosec // Bounded by min.
+	}
 
 	c.ControllerTimeout = DefaultControllerTimeout
 	if seconds, ok := p.number(slurmctldTimeout); ok {

@@ -37,6 +37,10 @@ type Config struct {
 	Accounting []slurm.Endpoint
 	// IPv4 and IPv6 are the address families that Slurm resolves names in.
 	IPv4, IPv6 bool
+	// GresTypes are the generic resources that the cluster knows.
+	GresTypes []string
+	// MaxNodes is MaxNodeCount; zero if it is not set.
+	MaxNodes int
 
 	Errors, Warnings []Finding
 
@@ -76,9 +80,19 @@ func OpenFile(path string) (io.ReadCloser, error) {
 }
 
 // Parse reads the slurm.conf at path, and the files that it includes.
-func Parse(path string, open OpenFunc) *Config {
+func Parse(path string, open OpenFunc) *Config { return parse(path, open, newTopology()) }
+
+// ParseWithAddresses is Parse for a caller of Layout. Keeping every node's
+// addresses doubles the memory, which the gate does not have.
+func ParseWithAddresses(path string, open OpenFunc) *Config {
+	t := newTopology()
+	t.addresses = map[string]slurm.Node{}
+	return parse(path, open, t)
+}
+
+func parse(path string, open OpenFunc, t topology) *Config {
 	p := &parser{
-		config:   &Config{topology: newTopology()},
+		config:   &Config{topology: t},
 		open:     open,
 		dir:      filepath.Dir(path),
 		settings: map[string]setting{},

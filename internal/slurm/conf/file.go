@@ -129,3 +129,9 @@ func (m *metered) Read(buffer []byte) (int, error) {
 	}
 	return n, err
 }
+
+// IsReady reports whether the content of a file "ready", by which whoever
+// writes slurm.conf can hold its readers back, says true.
+func IsReady(content []byte) bool {
+	return bytes.EqualFold(bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\ufeff"))), []byte("true"))
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unique"
 
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
 )
 
@@ -40,6 +41,7 @@ func (p *parser) readNodes(at position, ps pairs) {
 		return
 	}
 	p.checkAddresses(at, ps, list.Len())
+	t.keepAddresses(list, ps)
 	features := unique.Make(p.featuresOf(ps))
 	for name := range list.All() {
 		if _, defined := t.nodes[name]; defined {
@@ -65,6 +67,34 @@ func (p *parser) checkAddresses(at position, ps pairs, nodes int) {
 			}
 			report(at, fmt.Sprintf("%s lists %d hosts for %d nodes", key, n, nodes))
 		}
+	}
+}
+
+// keepAddresses notes those of a NodeName line. A single address is that of all its nodes.
+func (t *topology) keepAddresses(names hostlist.List, ps pairs) {
+	if t.addresses == nil {
+		return
+	}
+	nth := func(key string) func(i int) string {
+		text, _ := ps.get(key)
+		list, _ := hostlist.Parse(text) // checkAddresses reports the error.
+		var hosts []string
+		for host := range list.All() {
+			if hosts = append(hosts, host); len(hosts) == names.Len() {
+				break
+			}
+		}
+		if len(hosts) == 0 {
+			hosts = []string{""}
+		}
+		return func(i int) string { return hosts[min(i, len(hosts)-1)] }
+	}
+	hostname, address, i := nth("NodeHostname"), nth("NodeAddr"), 0
+	for name := range names.All() {
+		if node := (slurm.Node{Hostname: hostname(i), Address: address(i)}); node != (slurm.Node{}) {
+			t.addresses[name] = node
+		}
+		i++
 	}
 }
 

@@ -2,7 +2,6 @@ package conf
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,6 +18,8 @@ type topology struct {
 	// nodes maps a name to the node's comma-separated features.
 	nodes            map[string]unique.Handle[string]
 	sets, partitions map[string]*group
+	// addresses has the nodes that have any; nil if they are not kept.
+	addresses map[string]slurm.Node
 }
 
 // group is a partition or a NodeSet.
@@ -97,68 +98,4 @@ func (p *parser) checkTopology() {
 				partition.name, unknown[0], others))
 		})
 	}
-}
-
-// maxMemberships bounds Partitions. A small file can put every node into each
-// of many partitions, and so ask for a list of their product.
-const maxMemberships = 10_000_000
-
-// ErrTooManyMembers is the error of Partitions.
-var ErrTooManyMembers = errors.New("the partitions have over 10,000,000 members in all, too many to list")
-
-// Partitions maps each partition to its nodes' names, sorted. Dynamic nodes
-// join at run time, so they are not among them.
-func (c *Config) Partitions() (map[string][]string, error) {
-	t := &c.topology
-	withFeature := t.featureIndex()
-	partitions, work := make(map[string][]string, len(t.partitions)), 0
-	for _, partition := range t.partitions {
-		members, features, all := []string{}, map[string]bool{}, false
-		t.walk(partition, map[*group]bool{}, func(g *group, names []string) {
-			work += g.names.Len()
-			all, features[g.feature] = all || g.all, true
-			for _, name := range names {
-				if _, defined := t.nodes[name]; defined {
-					members = append(members, name)
-				} else if feature, ok := featureFunction(name); ok {
-					features[feature] = true
-				}
-			}
-		})
-		if all {
-			members, features = slices.AppendSeq(members[:0], maps.Keys(t.nodes)), nil
-			work += len(members)
-		}
-		for feature := range features {
-			for _, nodes := range withFeature[feature] {
-				if work += len(nodes); work <= maxMemberships {
-					members = append(members, nodes...)
-				}
-			}
-		}
-		if work > maxMemberships {
-			return map[string][]string{}, ErrTooManyMembers
-		}
-		partitions[partition.name] = members
-	}
-	for name, members := range partitions {
-		slices.Sort(members)
-		partitions[name] = slices.Compact(members)
-	}
-	return partitions, nil
-}
-
-// featureIndex maps a feature to its nodes, in one batch for each feature list that has it.
-func (t *topology) featureIndex() map[string][][]string {
-	batches := map[unique.Handle[string]][]string{}
-	for name, features := range t.nodes {
-		batches[features] = append(batches[features], name)
-	}
-	index := map[string][][]string{}
-	for features, nodes := range batches {
-		for _, feature := range slurm.SplitList(features.Value()) {
-			index[feature] = append(index[feature], nodes)
-		}
-	}
-	return index
 }

@@ -1,0 +1,58 @@
+package gate
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
+)
+
+// ownReason begins the reasons that the gate gives.
+const ownReason = "slurmgate: "
+
+// hold is an admin's wish that a node take no jobs. It must outlive the node's record. The zero one is none.
+type hold struct {
+	state  scontrol.State
+	reason string
+}
+
+// holdOf leaves out what Slurm or the gate said of the old worker, and is not true of a new one.
+func holdOf(r scontrol.Record) hold {
+	startsWith := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(r.Reason, prefix) })
+	}
+	switch {
+	case startsWith(ownReason), r.Is(scontrol.InvalidReg) && startsWith("Low ", "gres/"):
+		return hold{}
+	case r.Is(scontrol.Drain):
+		return hold{scontrol.Drain, cmp.Or(r.Reason, "drained")}
+	case r.Is(scontrol.Fail):
+		return hold{scontrol.Fail, cmp.Or(r.Reason, "failing")}
+	case r.Is(scontrol.Down) && r.Reason != "" && !startsWith("Not responding", "Node unexpectedly rebooted"):
+		return hold{scontrol.Down, r.Reason}
+	}
+	return hold{}
+}
+
+// holdFile carries a hold from the container that clears the record to the one that sees the next.
+type holdFile string
+
+func (f holdFile) save(h hold) error {
+	if h == (hold{}) {
+		return removeLeftover(string(f))
+	}
+	return writeFile(string(f), strings.NewReader(string(h.state)+" "+h.reason), 0o644)
+}
+
+func (f holdFile) load() (hold, error) {
+	content, err := os.ReadFile(string(f))
+	if errors.Is(err, fs.ErrNotExist) {
+		return hold{}, nil
+	}
+	state, reason, _ := strings.Cut(string(content), " ")
+	return hold{scontrol.State(state), reason}, err
+}

@@ -1,0 +1,143 @@
+// Package scontrol reads and changes a node's record with Slurm's own commands,
+// which speak the right protocol version and hold the Pod's credentials.
+package scontrol
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+)
+
+// Runner runs a command and returns its standard output, also with an error.
+type Runner func(ctx context.Context, program string, args ...string) (string, error)
+
+// Exec is the Runner of the programs on the PATH.
+func Exec(ctx context.Context, program string, args ...string) (string, error) {
+	command := exec.CommandContext(ctx, program, args...) //nolint:gosec // The programs are named in this package.
+	// These would filter the output, or change its format.
+	command.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return strings.HasPrefix(entry, "SQUEUE_") || strings.HasPrefix(entry, "SCONTROL_")
+	})
+	var stdout, stderr strings.Builder
+	command.Stdout, command.Stderr = &stdout, &stderr
+	err := command.Run()
+	if said := strings.Fields(stderr.String() + " " + stdout.String()); err != nil && len(said) > 0 {
+		err = fmt.Errorf("%s says: %.300s", program, strings.Join(said, " "))
+	}
+	return stdout.String(), err
+}
+
+// State is a node's base state, or one of its flags.
+type State string
+
+// The states that matter here.
+const (
+	Down       State = "DOWN"
+	Drain      State = "DRAIN"
+	Fail       State = "FAIL"
+	Dynamic    State = "DYNAMIC_NORM"
+	InvalidReg State = "INVALID_REG"
+	Reserved   State = "RESERVED"
+)
+
+// Record is what the controller holds of a node.
+type Record struct {
+	States  []State
+	Address string
+	// Reason is its first line, without the user and the time.
+	Reason string
+}
+
+// Is reports whether the node has a state or flag.
+func (r Record) Is(state State) bool { return slices.Contains(r.States, state) }
+
+// Node is one node of the cluster that the environment points to.
+type Node struct {
+	// Name must be no hostlist or keyword, which would stand for other nodes too.
+	Name string
+	Run  Runner
+}
+
+// ErrNoRecord is the error of Show for a node that the controller does not know.
+var ErrNoRecord = errors.New("the controller has no such node")
+
+// Show returns the node's record.
+func (n Node) Show(ctx context.Context) (Record, error) {
+	output, err := n.Run(ctx, "scontrol", "--all", "show", "node", n.Name)
+	if strings.Contains(output, "Node "+n.Name+" not found") {
+		return Record{}, ErrNoRecord
+	}
+	if err != nil {
+		return Record{}, err
+	}
+	var r Record
+	for state := range strings.SplitSeq(firstWord(field(output, "State")), "+") {
+		r.States = append(r.States, State(strings.TrimSuffix(state, "*")))
+	}
+	if r.States[0] == "" {
+		return Record{}, fmt.Errorf("scontrol shows no state: %.200q", output)
+	}
+	r.Address, r.Reason = firstWord(field(output, "NodeAddr")), field(output, "Reason")
+	if i := strings.LastIndex(r.Reason, " ["); i >= 0 && strings.Contains(r.Reason[i:], "@") {
+		r.Reason = r.Reason[:i]
+	}
+	return r, nil
+}
+
+// field returns the rest of the first line that begins with a key. Only there
+// can it not be part of somebody's reason or comment.
+func field(output, key string) string {
+	for line := range strings.Lines(output) {
+		if rest, ok := strings.CutPrefix(strings.TrimSpace(line), key+"="); ok {
+			return rest
+		}
+	}
+	return ""
+}
+
+func firstWord(text string) string {
+	word, _, _ := strings.Cut(text, " ")
+	return word
+}
+
+// Set gives the node a state or flag. The reason replaces any that it has.
+func (n Node) Set(ctx context.Context, state State, reason string) error {
+	// scontrol takes off one pair of quotes.
+	_, err := n.Run(ctx, "scontrol", "update", "NodeName="+n.Name, "State="+string(state), `Reason="`+reason+`"`)
+	return err
+}
+
+// Delete removes the node. Slurm 22.05 would remove a static one too.
+func (n Node) Delete(ctx context.Context) error {
+	_, err := n.Run(ctx, "scontrol", "delete", "NodeName="+n.Name)
+	return err
+}
+
+// Create adds a dynamic node that takes no jobs, and is hidden until it is Set down.
+func (n Node) Create(ctx context.Context) error {
+	_, err := n.Run(ctx, "scontrol", "create", "NodeName="+n.Name, "State=FUTURE")
+	return err
+}
+
+// Jobs returns the ids of the jobs that hold the node.
+func (n Node) Jobs(ctx context.Context) ([]string, error) {
+	output, err := n.Run(ctx, "squeue", "--all", "--noheader", "--nodelist="+n.Name, "--format=%A")
+	return strings.Fields(output), err
+}
+
+// Completing returns those of the jobs that are still completing. It adds any
+// that is completing on no node, which is how a job looks whose nodes are down.
+func (n Node) Completing(ctx context.Context, jobs []string) ([]string, error) {
+	output, err := n.Run(ctx, "squeue", "--all", "--noheader", "--states=COMPLETING", "--format=%A %N")
+	var left []string
+	for line := range strings.Lines(output) {
+		if words := strings.Fields(line); len(words) == 1 || len(words) > 1 && slices.Contains(jobs, words[0]) {
+			left = append(left, words[0])
+		}
+	}
+	return left, err
+}
