@@ -14,11 +14,15 @@ const fallbackUser = 65532
 // blendIn fills in what a template left open, in such a way that the container
 // changes neither the Pod's QoS class and quota nor its Pod Security level.
 func (in *injection) blendIn(c *corev1.Container, config configSource) {
-	if isUnset(c.Resources) {
+	switch {
+	case !isUnset(c.Resources):
+	case isSidecar(*c):
+		c.Resources = in.sidecarResources()
+	default:
 		c.Resources = in.resources()
 	}
 	if c.SecurityContext == nil {
-		c.SecurityContext = in.securityContext(c.Image == in.config.image, config)
+		c.SecurityContext = in.securityContext(c.Image, config)
 	}
 }
 
@@ -51,6 +55,29 @@ func (in *injection) resources() corev1.ResourceRequirements {
 	return taken
 }
 
+// sidecarShare is enough for munged, and for a gate that runs scontrol now and then.
+var sidecarShare = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
+
+// sidecarResources returns a small share of whatever the Slurm container
+// requests or limits. A sidecar runs beside it, so this adds to the Pod's total.
+func (in *injection) sidecarResources() corev1.ResourceRequirements {
+	if in.pod.Spec.Resources != nil {
+		return corev1.ResourceRequirements{}
+	}
+	if !isUnset(in.config.sidecarResources) {
+		return in.config.sidecarResources
+	}
+	taken := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
+	for name, share := range sidecarShare {
+		if _, limited := in.main.Resources.Limits[name]; limited {
+			taken.Requests[name], taken.Limits[name] = share, share
+		} else if _, requested := in.main.Resources.Requests[name]; requested {
+			taken.Requests[name] = share
+		}
+	}
+	return taken
+}
+
 // requestOf applies the API server's default, which a workload's template has not had yet.
 func requestOf(c corev1.Container, name corev1.ResourceName) resource.Quantity {
 	if request, ok := c.Resources.Requests[name]; ok {
@@ -64,7 +91,7 @@ func compare(a, b resource.Quantity) int { return a.Cmp(b) }
 // securityContext meets Pod Security "restricted" wherever the Pod does. It
 // takes the Slurm container's user, who is the one sure to be allowed in the
 // namespace and to be able to read slurm.conf.
-func (in *injection) securityContext(gateImage bool, config configSource) *corev1.SecurityContext {
+func (in *injection) securityContext(image string, config configSource) *corev1.SecurityContext {
 	pod := cmp.Or(in.pod.Spec.SecurityContext, &corev1.PodSecurityContext{})
 	main := cmp.Or(in.main.SecurityContext, &corev1.SecurityContext{})
 	context := &corev1.SecurityContext{
@@ -86,7 +113,8 @@ func (in *injection) securityContext(gateImage bool, config configSource) *corev
 		context.RunAsNonRoot = new(*user != 0)
 	case !rootForbidden && pod.FSGroup == nil && in.onlyRootReads(config):
 		context.RunAsUser, context.RunAsNonRoot = new(int64(0)), new(false)
-	case gateImage:
+	case image == in.config.image, image == in.main.Image && rootForbidden:
+		// The image's own user is known not to be root.
 		context.RunAsNonRoot = new(true)
 	case rootForbidden || pod.RunAsNonRoot != nil && *pod.RunAsNonRoot:
 		context.RunAsUser, context.RunAsNonRoot = new(int64(fallbackUser)), new(true)

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"fmt"
-	"path"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -18,19 +17,18 @@ func (in *injection) commandsContainer(g *gate) ([]corev1.Container, error) {
 	if dir == "" {
 		return nil, nil
 	}
-	program, target := in.addScratch("bin"), in.addScratch("commands")
-	g.chores = append(g.chores, chore{"install", program, annotations.CommandsImage})
+	program, programMount := in.gateProgram(g, annotations.CommandsImage)
+	target := in.addScratch("commands")
 	for _, c := range in.followers(g) {
 		if mountAt(c, dir) != nil {
 			return nil, fmt.Errorf("%s: the container %s has a mount of its own at %s; use another folder", annotations.CommandsDir, c.Name, dir)
 		}
 		in.addMount(c, corev1.VolumeMount{Name: target.Name, MountPath: dir})
 	}
-	program.ReadOnly = true
 	return []corev1.Container{{
 		Name:         initcontainer.CommandsName,
 		Image:        in.request.CommandsImage,
-		Command:      []string{path.Join(program.MountPath, "slurmgate-gate"), "copy", dir, target.MountPath},
-		VolumeMounts: []corev1.VolumeMount{program, target},
+		Command:      []string{program, "copy", dir, target.MountPath},
+		VolumeMounts: []corev1.VolumeMount{programMount, target},
 	}}, nil
 }

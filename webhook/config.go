@@ -35,6 +35,7 @@ type configFile struct {
 	ImagePullPolicy  corev1.PullPolicy             `json:"imagePullPolicy"`
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets"`
 	Resources        corev1.ResourceRequirements   `json:"resources"`
+	SidecarResources corev1.ResourceRequirements   `json:"sidecarResources"`
 	Timeout          *intstr.IntOrString           `json:"timeout"`
 	MasterAddr       string                        `json:"masterAddr"`
 	MaxTries         int                           `json:"maxTries"`
@@ -54,16 +55,17 @@ type templateFile struct {
 
 // Config is a checked configuration. It never changes, so goroutines can share it.
 type Config struct {
-	image       string
-	pullPolicy  corev1.PullPolicy
-	pullSecrets []corev1.LocalObjectReference
-	resources   corev1.ResourceRequirements
-	timeout     *time.Duration
-	masterAddr  string
-	maxTries    int
-	roles       map[slurm.Role]roleConfig
-	templates   map[string]namedTemplate
-	catalog     *hardware.Catalog
+	image            string
+	pullPolicy       corev1.PullPolicy
+	pullSecrets      []corev1.LocalObjectReference
+	resources        corev1.ResourceRequirements
+	sidecarResources corev1.ResourceRequirements
+	timeout          *time.Duration
+	masterAddr       string
+	maxTries         int
+	roles            map[slurm.Role]roleConfig
+	templates        map[string]namedTemplate
+	catalog          *hardware.Catalog
 }
 
 type namedTemplate struct {
@@ -85,18 +87,20 @@ func ParseConfig(content []byte) (*Config, error) {
 		return nil, err
 	}
 	c := &Config{
-		image:       cmp.Or(strings.TrimSpace(file.Image), defaultImage),
-		pullSecrets: file.ImagePullSecrets,
-		resources:   file.Resources,
-		masterAddr:  strings.TrimSpace(file.MasterAddr),
-		maxTries:    cmp.Or(file.MaxTries, defaultMaxTries),
-		catalog:     hardware.Builtin(),
+		image:            cmp.Or(strings.TrimSpace(file.Image), defaultImage),
+		pullSecrets:      file.ImagePullSecrets,
+		resources:        file.Resources,
+		sidecarResources: file.SidecarResources,
+		masterAddr:       strings.TrimSpace(file.MasterAddr),
+		maxTries:         cmp.Or(file.MaxTries, defaultMaxTries),
+		catalog:          hardware.Builtin(),
 	}
 	err = errors.Join(
 		at("image", annotations.CheckImage(c.image)),
 		at("imagePullPolicy", parseOptionalWord(&c.pullPolicy, file.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)),
 		at("imagePullSecrets", checkPullSecrets(c.pullSecrets)),
 		at("resources", checkResources(c.resources)),
+		at("sidecarResources", checkResources(c.sidecarResources)),
 		at("timeout", c.setTimeout(file.Timeout)),
 		c.checkTemplateValues(),
 		c.setRoles(file.Roles),

@@ -2,15 +2,19 @@ package webhook
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/annotations"
+	"github.com/slurmgate/slurmgate/internal/handoff"
 	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/nodefacts"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/webhook/internal/initcontainer"
 	"github.com/slurmgate/slurmgate/webhook/internal/patch"
@@ -29,7 +33,7 @@ type gate struct {
 	chores []chore
 }
 
-// chore is a folder that the gate fills for a later container.
+// chore is a folder that the gate waits for, or fills for a later container.
 type chore struct {
 	flag  string
 	mount corev1.VolumeMount
@@ -43,15 +47,44 @@ func (in *injection) addGate() error {
 	if err := in.findConfig(g); err != nil {
 		return err
 	}
-	commands, err := in.commandsContainer(g)
+	factsErr := in.addFacts(g)
+	commands, commandsErr := in.commandsContainer(g)
+	munged, mungeErr := in.mungeContainer(g)
+	if err := errors.Join(factsErr, commandsErr, mungeErr); err != nil {
+		return err
+	}
+	// These follow the Pod's own init containers, among which may be its munged.
+	last := in.nodeContainers(g)
+	first, err := in.render(g)
 	if err != nil {
 		return err
 	}
-	containers, err := in.render(g)
-	if err != nil {
+	first = slices.Concat(first, commands, munged)
+	if err := errors.Join(in.fitIn(first, g), in.fitIn(last, g)); err != nil {
 		return err
 	}
-	containers = append(containers, commands...)
+	if len(munged) > 0 {
+		in.shareUser(&first[slices.IndexFunc(first, named(initcontainer.GateName))], &first[len(first)-1])
+	}
+	in.warnOfMesh()
+
+	// The mounts go by the positions that the containers have before the insertion.
+	podSpec := &in.pod.Spec
+	in.patchMounts(spec.Key("initContainers"), podSpec.InitContainers)
+	in.patchMounts(spec.Key("containers"), podSpec.Containers)
+	// In front, so that the container's own variables can refer to them.
+	main := spec.Key("containers").Index(slices.IndexFunc(podSpec.Containers, named(in.main.Name)))
+	patch.Insert(&in.patch, main.Key("env"), in.main.Env, 0, in.facts...)
+	patch.Insert(&in.patch, spec.Key("initContainers"), podSpec.InitContainers, g.position, first...)
+	patch.Append(&in.patch, spec.Key("initContainers"), slices.Concat(podSpec.InitContainers, first), last...)
+	patch.Append(&in.patch, spec.Key("volumes"), podSpec.Volumes, in.volumes...)
+	patch.Append(&in.patch, spec.Key("imagePullSecrets"), podSpec.ImagePullSecrets,
+		missingFrom(podSpec.ImagePullSecrets, in.config.pullSecrets)...)
+	return nil
+}
+
+// fitIn completes injected containers, whose names must be free.
+func (in *injection) fitIn(containers []corev1.Container, g *gate) error {
 	own := in.ownContainers(0)
 	for i := range containers {
 		c := &containers[i]
@@ -60,17 +93,19 @@ func (in *injection) addGate() error {
 		}
 		in.blendIn(c, g.config)
 	}
-	in.warnOfMesh()
-
-	// The mounts go by the positions that the containers have before the insertion.
-	podSpec := &in.pod.Spec
-	in.patchMounts(spec.Key("initContainers"), podSpec.InitContainers)
-	in.patchMounts(spec.Key("containers"), podSpec.Containers)
-	patch.Insert(&in.patch, spec.Key("initContainers"), podSpec.InitContainers, g.position, containers...)
-	patch.Append(&in.patch, spec.Key("volumes"), podSpec.Volumes, in.volumes...)
-	patch.Append(&in.patch, spec.Key("imagePullSecrets"), podSpec.ImagePullSecrets,
-		missingFrom(podSpec.ImagePullSecrets, in.config.pullSecrets)...)
 	return nil
+}
+
+// gateProgram has the gate leave a copy of itself, and returns its path and mount for a container of another image.
+func (in *injection) gateProgram(g *gate, neededBy string) (string, corev1.VolumeMount) {
+	const flag = "install"
+	i := slices.IndexFunc(g.chores, func(c chore) bool { return c.flag == flag })
+	if i < 0 {
+		i, g.chores = len(g.chores), append(g.chores, chore{flag, in.addScratch("bin"), neededBy})
+	}
+	mount := g.chores[i].mount
+	mount.ReadOnly = true
+	return path.Join(mount.MountPath, handoff.Program), mount
 }
 
 // render returns the template's containers, with their mounts.
@@ -130,6 +165,9 @@ func (in *injection) gateArgs(g *gate) []string {
 	add("wait-for", in.request.WaitFor.String())
 	if timeout := in.timeout(); timeout > 0 {
 		add("timeout", timeout.String())
+	}
+	if g.config.file != "" && in.request.Role == slurm.Worker && nodefacts.HasGPUs(in.main.Resources.Limits) {
+		args = append(args, "--gpus")
 	}
 	for _, chore := range g.chores {
 		add(chore.flag, chore.mount.MountPath)

@@ -95,14 +95,16 @@ func (p injected) initNames() string {
 	return strings.Join(names, " ")
 }
 
-func (p injected) gate() corev1.Container {
+func (p injected) init(name string) corev1.Container {
 	for _, c := range p.Spec.InitContainers {
-		if c.Name == "init-slurm" {
+		if c.Name == name {
 			return c
 		}
 	}
 	return corev1.Container{}
 }
+
+func (p injected) gate() corev1.Container { return p.init("init-slurm") }
 
 func (p injected) gateArgs() string { return strings.Join(p.gate().Args, " ") }
 

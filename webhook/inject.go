@@ -13,6 +13,7 @@ import (
 
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slurmgate/slurmgate/internal/annotations"
 	"github.com/slurmgate/slurmgate/internal/labels"
@@ -30,12 +31,20 @@ type Result struct {
 
 // Inject works out the change to a Pod or a Pod template, given as JSON. An
 // error is the reason to refuse the Pod; there may be warnings with it, but never a patch.
-func Inject(pod []byte, config *Config) (Result, error) {
+func Inject(pod []byte, config *Config) (Result, error) { return inject(pod, config, scope{}) }
+
+// scope is what only a server knows about a Pod. The zero one restricts nothing.
+type scope struct {
+	// unrelayed is set where the relay does not look.
+	unrelayed bool
+}
+
+func inject(pod []byte, config *Config, scope scope) (Result, error) {
 	decoded, err := yamldoc.Decode[corev1.PodTemplateSpec](pod)
 	if err != nil {
 		return Result{}, fmt.Errorf("the Pod cannot be read: %w", err)
 	}
-	in := &injection{pod: &decoded, config: config}
+	in := &injection{pod: &decoded, config: config, scope: scope}
 	if in.skip() {
 		return Result{Warnings: in.warnings}, nil
 	}
@@ -51,6 +60,7 @@ const spec patch.Path = "/spec"
 type injection struct {
 	pod     *corev1.PodTemplateSpec
 	config  *Config
+	scope   scope
 	request annotations.Request
 	// main is the container that runs Slurm.
 	main *corev1.Container
@@ -58,6 +68,8 @@ type injection struct {
 	// volumes and mounts are what the Pod and its own containers gain.
 	volumes []corev1.Volume
 	mounts  map[*corev1.Container][]corev1.VolumeMount
+	// facts are the variables that the Slurm container gains.
+	facts []corev1.EnvVar
 
 	patch    patch.Patch
 	warnings []string
@@ -126,6 +138,10 @@ func (in *injection) label() error {
 	}
 	patch.Merge(&in.patch, "/metadata/labels", in.pod.Labels, map[string]string{key: role})
 	return nil
+}
+
+func (in *injection) ownedBy(kind string) bool {
+	return slices.ContainsFunc(in.pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == kind })
 }
 
 func named(name string) func(corev1.Container) bool {

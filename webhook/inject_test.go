@@ -18,7 +18,7 @@ initContainers:
 - name: init-slurm
   image: localhost/slurmgate-gate:dev
   command: [/slurmgate-gate]
-  args: [wait, --role=worker, --config=/etc/slurm/slurm.conf, --mount=/etc/slurm, "--wait-for=accounting,db:3306", --timeout=1m30s]
+  args: [wait, --role=worker, --config=/etc/slurm/slurm.conf, --mount=/etc/slurm, "--wait-for=accounting,db:3306", --timeout=1m30s, --gpus]
   resources: {requests: {cpu: 2}, limits: {cpu: 2}}
   volumeMounts: [{name: slurmgate-config, mountPath: /etc/slurm, readOnly: true}]
   securityContext:
@@ -101,7 +101,7 @@ func TestKeysWithoutEffectGetAWarning(t *testing.T) {
 	for annotations, want := range map[string]string{
 		"role=login; config=c; gpus=h100":           `"slurm.gpus" is not a slurmgate annotation (did you mean "slurm.gpu"?), and is ignored`,
 		"role=login; config=c; GPU=h100":            `"slurm.GPU" is not a slurmgate annotation (did you mean "slurm.gpu"?), and is ignored`,
-		"role=login; config=c; munge-secret=k":      "slurm.munge-secret is not supported by this release, and is ignored",
+		"role=login; config=c; manage-node=true":    "slurm.manage-node is ignored: the role login is no Slurm node",
 		"role=login; config=c; prefer=cuda":         "slurm.prefer names cuda, but slurm.cuda asks for nothing",
 		"role=controller; config=c; controller=x":   "slurm.controller: the role controller does not wait for a controller",
 		"role=accounting; config=c":                 "slurm.config is ignored: the role accounting reads no slurm.conf",

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slurmgate/slurmgate/internal/placement"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -38,7 +37,7 @@ func (in *injection) place() error {
 		}
 		return nil
 	}
-	if len(hard) > 0 && slices.ContainsFunc(in.pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "DaemonSet" }) {
+	if len(hard) > 0 && in.ownedBy("DaemonSet") {
 		in.warn("a DaemonSet picks its nodes before injection, so its Pods stay Pending on those that lack %s; put that in its own template", slurm.JoinList(hard))
 	}
 

@@ -78,7 +78,7 @@ func TestInjectingIsIdempotentAndOnlyAdds(t *testing.T) {
 		}
 		container := func(names ...string) string {
 			return "{" + field("volumeMounts", "[]", "[{name: a, mountPath: /etc/slurm}]", "[{name: b, mountPath: /etc/slurm/k, subPath: k}]") +
-				field("resources", "{limits: {cpu: 1}}") + field("novelty", "[1, {a: 2}]") + "name: " + rapid.SampledFrom(names).Draw(r, "name") + "}"
+				field("env", "[]", "[{name: SLURMGATE_GRES, novelty: 1}]") + field("resources", "{limits: {cpu: 1}}") + field("novelty", "[1, {a: 2}]") + "name: " + rapid.SampledFrom(names).Draw(r, "name") + "}"
 		}
 		nodeAffinity := field("requiredDuringSchedulingIgnoredDuringExecution",
 			"{nodeSelectorTerms: [{}, {matchFields: [{key: a}], matchExpressions: []}, {matchExpressions: [{key: z, operator: Exists}]}]}") +
@@ -86,6 +86,7 @@ func TestInjectingIsIdempotentAndOnlyAdds(t *testing.T) {
 		text := "{metadata: {" + field("labels", "{}", "{a: b}") + "annotations: {" +
 			field("slurm.config", "c", "none") + field("slurm.controller", "ctl") + field("slurm.gpu", "h100", "'t4,l4'") +
 			field("slurm.cuda", "'12'") + field("slurm.prefer", "gpu", "cuda") +
+			field("slurm.munge-secret", "k") + field("slurm.node-facts", "'true'") + field("slurm.manage-node", "'true'") +
 			rapid.SampledFrom([]string{"", "slurm.commands-image: a, slurm.commands-dir: /opt/a, "}).Draw(r, "commands") +
 			"slurm.role: " + rapid.SampledFrom([]string{"worker", "controller", "accounting"}).Draw(r, "role") + "}}, spec: {" +
 			field("initContainers", "[]", "["+container("istio-init", "x")+", "+container("y")+"]") +

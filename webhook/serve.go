@@ -11,11 +11,13 @@ import (
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/slurmgate/slurmgate/certs"
+	"github.com/slurmgate/slurmgate/webhook/internal/relay"
 )
 
 // mutatePath is the path in the MutatingWebhookConfiguration.
@@ -33,10 +35,14 @@ type ServeOptions struct {
 	HealthAddress string
 	// DrainTime is how long the server goes on after it was told to stop.
 	DrainTime time.Duration
-	Log       logr.Logger
+	// Cluster is the API server, for the relay. Without one, none runs.
+	Cluster *rest.Config
+	// RelayNamespaces limits the relay to those; with none it serves all.
+	RelayNamespaces []string
+	Log             logr.Logger
 }
 
-// Serve runs the webhook until ctx ends. It needs no access to the API server.
+// Serve runs the webhook and the relay until ctx ends. Admission itself never calls the API server.
 func Serve(ctx context.Context, options ServeOptions) error {
 	config := &liveConfig{path: options.ConfigPath}
 	if err := config.apply(readSnapshot(config.path)); err != nil {
@@ -59,7 +65,7 @@ func Serve(ctx context.Context, options ServeOptions) error {
 			c.GetCertificate, c.NextProtos = pair.GetCertificate, []string{"http/1.1"}
 		}},
 	})
-	server.Register(mutatePath, closeWhenDraining(ctx, &admission.Webhook{Handler: handler{config.current.Load}}))
+	server.Register(mutatePath, closeWhenDraining(ctx, &admission.Webhook{Handler: handler{config.current.Load, options.RelayNamespaces}}))
 
 	// The API server keeps calling until it hears that this Pod is going, so
 	// the servers' context ends some time after the caller's.
@@ -73,6 +79,9 @@ func Serve(ctx context.Context, options ServeOptions) error {
 	group, running := errgroup.WithContext(running)
 	group.Go(func() error { return server.Start(running) })
 	group.Go(func() error { return pair.Follow(running) })
+	if options.Cluster != nil {
+		group.Go(func() error { return relay.Run(running, options.Cluster, options.RelayNamespaces, options.Log) })
+	}
 	group.Go(func() error {
 		return serveHealth(running, options.HealthAddress, func(request *http.Request) error {
 			if ctx.Err() != nil {

@@ -30,15 +30,15 @@ const (
 	CommandsImage = Prefix + "commands-image"
 	CommandsDir   = Prefix + "commands-dir"
 	Container     = Prefix + "container"
+	MungeSecret   = Prefix + "munge-secret"
+	NodeFacts     = Prefix + "node-facts"
+	ManageNode    = Prefix + "manage-node"
 	Prefer        = Prefix + "prefer"
 )
 
-// reserved keys have a meaning set aside for them, and no effect.
-var reserved = []string{Prefix + "munge-secret", Prefix + "node-facts", Prefix + "manage-node"}
-
 // Keys returns every key that has an effect.
 func Keys() []string {
-	keys := []string{Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, Prefer}
+	keys := []string{Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, MungeSecret, NodeFacts, ManageNode, Prefer}
 	for _, rule := range placement.Rules {
 		keys = append(keys, Prefix+rule.Name)
 	}
@@ -59,6 +59,8 @@ type Request struct {
 	Template                   string
 	CommandsImage, CommandsDir string
 	Container                  string
+	MungeSecret                string
+	NodeFacts, ManageNode      *bool
 	Placement                  []placement.Requirement
 
 	Warnings []string
@@ -110,6 +112,9 @@ func Parse(annotations map[string]string, catalog *hardware.Catalog) (Request, e
 		CommandsImage: read(r, CommandsImage, parseImage),
 		CommandsDir:   read(r, CommandsDir, parseCommandsDir),
 		Container:     read(r, Container, parseName),
+		MungeSecret:   read(r, MungeSecret, parseSecret),
+		NodeFacts:     read(r, NodeFacts, parseSwitch),
+		ManageNode:    read(r, ManageNode, parseSwitch),
 		Warnings:      checkKeys(annotations),
 	}
 	request.readPlacement(r, catalog)
@@ -158,6 +163,10 @@ func (request *Request) checkCombinations() error {
 	if request.Role == slurm.Accounting && request.Config != "" && request.Config != NoConfig {
 		request.warn("%s is ignored: the role accounting reads no slurm.conf", Config)
 	}
+	if request.ManageNode != nil && *request.ManageNode && request.Role != slurm.Worker {
+		request.warn("%s is ignored: the role %s is no Slurm node", ManageNode, request.Role)
+		request.ManageNode = nil
+	}
 	switch {
 	case request.CommandsImage != "" && request.CommandsDir == "":
 		return fmt.Errorf("%s needs %s, the folder to copy from %s", CommandsImage, CommandsDir, request.CommandsImage)
@@ -177,11 +186,7 @@ func (request *Request) warn(format string, args ...any) {
 func checkKeys(annotations map[string]string) (warnings []string) {
 	known := Keys()
 	for _, key := range Ours(annotations) {
-		switch {
-		case slices.Contains(known, key):
-		case slices.Contains(reserved, key):
-			warnings = append(warnings, key+" is not supported by this release, and is ignored")
-		default:
+		if !slices.Contains(known, key) {
 			warnings = append(warnings, fmt.Sprintf("%.80q is not a slurmgate annotation%s, and is ignored", key, suggest.Hint(key, known)))
 		}
 	}

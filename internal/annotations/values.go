@@ -12,6 +12,7 @@ import (
 	"github.com/distribution/reference"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/slurmgate/slurmgate/internal/labels"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -23,6 +24,18 @@ func parseConfig(value string) (string, error) {
 		return "", fmt.Errorf("%.80q cannot be a ConfigMap's name; use lower-case letters, digits, dashes and dots, or none", value)
 	}
 	return value, nil
+}
+
+func parseSecret(value string) (string, error) {
+	if len(validation.IsDNS1123Subdomain(value)) > 0 {
+		return "", fmt.Errorf("%.40q cannot be a Secret's name; use lower-case letters, digits, dashes and dots", value)
+	}
+	return value, nil
+}
+
+func parseSwitch(value string) (*bool, error) {
+	word, err := labels.ParseWord(value, []string{"true", "false"})
+	return new(word == "true"), err
 }
 
 func parseTimeout(value string) (*time.Duration, error) {

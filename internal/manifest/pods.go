@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 
+	applypatch "github.com/evanphx/json-patch/v5"
+
 	"github.com/slurmgate/slurmgate/internal/annotations"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 )
@@ -91,9 +93,26 @@ func (d *Document) findPods(object []byte, path string) error {
 	if template, _ := yamldoc.Decode[header](pod.JSON); h.hasRole() && !template.hasRole() {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("%s: %s is on the workload, where it has no effect; move it to the Pod template", owner, annotations.Role))
 	}
+	if podPath != "" {
+		pod.JSON = withOwner(pod.JSON, h.Kind)
+	}
 	d.Pods = append(d.Pods, pod)
 	return nil
 }
+
+// withOwner gives a template the owner that its Pods will have, on which some
+// warnings depend. A template without metadata has no annotations, and stays as it is.
+func withOwner(template []byte, kind string) []byte {
+	owned, err := applypatch.Patch{{
+		"op": rawJSON(`"add"`), "path": rawJSON(`"/metadata/ownerReferences"`), "value": rawJSON(fmt.Sprintf(`[{"kind":%q}]`, kind)),
+	}}.Apply(template)
+	if err != nil {
+		return template
+	}
+	return owned
+}
+
+func rawJSON(text string) *json.RawMessage { return new(json.RawMessage(text)) }
 
 // roleKey finds the annotation at any depth of an object in JSON.
 var roleKey = regexp.MustCompile(regexp.QuoteMeta(`"`+annotations.Role+`"`) + `\s*:`)

@@ -17,10 +17,13 @@ import (
 )
 
 // The names of the injected containers. Every template has the first, which
-// marks a Pod as injected; the second is slurmgate's own.
+// marks a Pod as injected; the others are slurmgate's own.
 const (
-	GateName     = "init-slurm"
-	CommandsName = "slurm-commands"
+	GateName      = "init-slurm"
+	CommandsName  = "slurm-commands"
+	MungeName     = "munged"
+	ClearNodeName = "slurm-clear-node"
+	KeepNodeName  = "slurm-keep-node"
 )
 
 // Default is the text of the built-in template.
@@ -97,7 +100,7 @@ func check(containers []corev1.Container) error {
 		switch {
 		case len(validation.IsDNS1123Label(c.Name)) > 0:
 			return fmt.Errorf("%q cannot be a container's name", c.Name)
-		case c.Name == CommandsName || slices.Contains(names, c.Name):
+		case slices.Contains([]string{CommandsName, MungeName, ClearNodeName, KeepNodeName}, c.Name) || slices.Contains(names, c.Name):
 			return fmt.Errorf("the container name %s is taken", c.Name)
 		case c.Image == "":
 			return fmt.Errorf("the container %s has no image", c.Name)

@@ -1,0 +1,57 @@
+package webhook
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/annotations"
+	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/nodefacts"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+// addFacts gives the Slurm container its node's facts, if it wants them. No
+// node is known yet, so they come from annotations that the relay sets while the gate waits.
+func (in *injection) addFacts(g *gate) error {
+	if wanted := in.request.NodeFacts; wanted != nil && !*wanted || wanted == nil && !mentionsFacts(in.main) {
+		return nil
+	}
+	for _, variable := range nodefacts.Variables {
+		if slices.ContainsFunc(in.main.Env, func(own corev1.EnvVar) bool { return own.Name == variable.Name }) {
+			in.warn("the container %s sets %s itself, so that is not the node's", in.main.Name, variable.Name)
+			continue
+		}
+		in.facts = append(in.facts, corev1.EnvVar{
+			Name: variable.Name, ValueFrom: &corev1.EnvVarSource{FieldRef: nodefacts.AnnotationField(variable.Annotation)},
+		})
+	}
+	if len(in.facts) == 0 {
+		return nil
+	}
+	if in.scope.unrelayed {
+		return fmt.Errorf("the container %s takes its node's facts, but the relay does not serve this namespace; add it to --relay-namespaces, or set %s: \"false\"", in.main.Name, annotations.NodeFacts)
+	}
+	volume := in.addVolume("facts", corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
+		{Path: handoff.PodUID, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}},
+		{Path: handoff.FactsUID, FieldRef: nodefacts.AnnotationField(nodefacts.UIDAnnotation)},
+	}}})
+	mount := corev1.VolumeMount{Name: volume, MountPath: path.Join(scratchDir, "facts"), ReadOnly: true}
+	g.chores = append(g.chores, chore{"node-facts", mount, annotations.NodeFacts})
+
+	if in.request.Role == slurm.Worker && in.request.ManageNode == nil && in.ownedBy("StatefulSet") {
+		in.warn("a StatefulSet's worker comes back under its old name, for which Slurm keeps the old features, GPUs, CPUs and memory; set %s: \"true\"", annotations.ManageNode)
+	}
+	return nil
+}
+
+func mentionsFacts(c *corev1.Container) bool {
+	texts := slices.Concat(c.Command, c.Args)
+	for _, variable := range c.Env {
+		texts = append(texts, variable.Name, variable.Value)
+	}
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, nodefacts.VariablePrefix) })
+}

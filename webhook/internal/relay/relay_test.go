@@ -1,0 +1,78 @@
+package relay
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/slurmgate/slurmgate/test/expect"
+)
+
+func TestANudgeIsRepeatedOnceAndThenRests(t *testing.T) {
+	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	const first = "a 2026-01-01T00:00:00Z"
+	for _, c := range []struct {
+		current string
+		after   time.Duration
+		want    string
+	}{
+		{"", 0, first + " 2s"},
+		{"other", 0, first + " 2s"},
+		{first, 500 * time.Millisecond, first + " 1.5s"},
+		{first, 2 * time.Second, "a 0s"},
+		{first, -time.Hour, "a 0s"},
+		{"a", time.Hour, "a 0s"},
+	} {
+		value, again := nextNudge(c.current, "a", start.Add(c.after))
+		expect.Equal(t, fmt.Sprint(c.current, " after ", c.after), fmt.Sprint(value, " ", again), c.want)
+	}
+}
+
+const waitingPod = `
+metadata: {name: p, annotations: {slurmgate.io/gres: "gpu:0", secret: x}}
+spec:
+  nodeName: n1
+  resources: {limits: {cpu: 8, memory: 1Gi}}
+  containers:
+    - {name: proxy, resources: {limits: {cpu: 1}}}
+    - name: main
+      resources: {limits: {cpu: 2}}
+      env: [{name: A, value: x}, {name: G, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['slurmgate.io/gres']"}}}]
+  volumes:
+    - {configMap: {name: b}}
+    - {projected: {sources: [{configMap: {name: a}}, {configMap: {name: b}}, {configMap: {name: kube-root-ca.crt}}, {secret: {name: s}}]}}
+status: {initContainerStatuses: [{name: init-slurm, state: {terminated: {exitCode: 1}}}]}`
+
+func parse(t *testing.T) *corev1.Pod {
+	t.Helper()
+	pod := &corev1.Pod{}
+	expect.NoError(t, yaml.UnmarshalStrict([]byte(waitingPod), pod))
+	return pod
+}
+
+func TestTrimmingKeepsWhatIsReadAndNoEnvironment(t *testing.T) {
+	pod := parse(t)
+	for range 3 {
+		limits, wanted := factsLimits(pod)
+		expect.Equal(t, "what is read", fmt.Sprint(isWaiting(pod), configMapsOf(pod), wanted, limits.Cpu(), limits.Memory()), "true [a b] true 2 1Gi")
+		trimPod(pod)
+	}
+	expect.Equal(t, "annotations", fmt.Sprint(pod.Annotations), "map[slurmgate.io/gres:gpu:0]")
+	expect.Equal(t, "variables", len(pod.Spec.Containers[0].Env), 1)
+}
+
+func TestAPodThatIsNotWaitingIsLeftAlone(t *testing.T) {
+	for name, change := range map[string]func(*corev1.Pod){
+		"unbound": func(pod *corev1.Pod) { pod.Spec.NodeName = "" },
+		"open":    func(pod *corev1.Pod) { pod.Status.InitContainerStatuses[0].State.Terminated.ExitCode = 0 },
+		"deleted": func(pod *corev1.Pod) { pod.DeletionTimestamp = &pod.CreationTimestamp },
+	} {
+		pod := parse(t)
+		change(pod)
+		trimPod(pod)
+		expect.Equal(t, name, isWaiting(pod), false)
+	}
+}
