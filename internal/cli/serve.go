@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"os"
@@ -10,8 +11,11 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/webhook"
 )
 
@@ -20,10 +24,22 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run one of the servers",
 		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return errors.New("name a server: webhook") },
+		RunE:  func(*cobra.Command, []string) error { return errors.New("name a server: webhook or cluster-source") },
 	}
-	command.AddCommand(webhookCommand())
+	command.AddCommand(webhookCommand(), clusterSourceCommand())
 	return command
+}
+
+// server makes the RunE of a command that logs JSON and runs until SIGTERM.
+func server(run func(ctx context.Context, log logr.Logger) error) func(*cobra.Command, []string) error {
+	return action(func(command *cobra.Command, _ []string) error {
+		log := logr.FromSlogHandler(slog.NewJSONHandler(command.ErrOrStderr(), nil))
+		ctrllog.SetLogger(log)
+		klog.SetLogger(log)
+		ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
+		defer stop()
+		return run(ctx, log)
+	})
 }
 
 func webhookCommand() *cobra.Command {
@@ -32,19 +48,27 @@ func webhookCommand() *cobra.Command {
 		Use:   "webhook",
 		Short: "Inject the gate and node selectors into Pods as they are created",
 		Args:  cobra.NoArgs,
-		RunE: action(func(command *cobra.Command, _ []string) error {
-			options.Log = logr.FromSlogHandler(slog.NewJSONHandler(command.ErrOrStderr(), nil))
-			ctrllog.SetLogger(options.Log)
-			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
-			defer stop()
-			return webhook.Serve(ctx, options)
-		}),
 	}
+	cluster := addClusterFlags(command)
+	command.PreRunE = func(*cobra.Command, []string) (err error) {
+		options.RelayNamespaces, err = kube.ParseNamespaces(options.RelayNamespaces)
+		return err
+	}
+	command.RunE = server(func(ctx context.Context, log logr.Logger) (err error) {
+		options.Log = log
+		if options.Cluster, _, err = cluster.load(); clientcmd.IsEmptyConfig(err) {
+			log.Info("there is no kubeconfig and no service account token, so the relay does not run")
+		} else if err != nil {
+			return err
+		}
+		return webhook.Serve(ctx, options)
+	})
 	flags := command.Flags()
 	flags.StringVar(&options.ConfigPath, "config", "", "the configuration file, reloaded when it changes")
 	flags.StringVar(&options.CertDir, "cert-dir", "/etc/slurmgate/tls", "the folder with tls.crt and tls.key")
 	flags.StringVar(&options.Address, "bind-address", ":9443", "where to serve the API server")
 	flags.StringVar(&options.HealthAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz")
+	flags.StringSliceVar(&options.RelayNamespaces, "relay-namespaces", nil, "the only namespaces in which the relay reads and annotates (default: all)")
 	flags.DurationVar(&options.DrainTime, "drain-time", 10*time.Second, "how long to go on serving after SIGTERM")
 	return command
 }

@@ -92,6 +92,7 @@ var pitfalls = []struct {
 }{
 	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab; use spaces"},
 	{regexp.MustCompile("\u00a0"), "has a no-break space; use a plain one"},
+	{regexp.MustCompile(`(?m)^[*!\[].*:(\s|$)`), "has a key that begins with *, ! or [; put it in quotes"},
 	{regexp.MustCompile("(?m)^```"), "is a Markdown fence; remove it"},
 }
 

@@ -1,9 +1,8 @@
-# The webhook calls no API, so its account has no role and no token.
+# Its roles are the relay's, in relay.yaml. Admission calls no API.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: slurmgate-webhook
-automountServiceAccountToken: false
 ---
 apiVersion: v1
 kind: Service

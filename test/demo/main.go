@@ -78,16 +78,21 @@ type demo struct {
 const login = "-n slurm exec login-0 -c slurm -- "
 
 func (d *demo) tour(ctx context.Context) error {
+	example, err := d.PrepareExample(ctx, sandbox.Slurm2411)
+	if err != nil {
+		return err
+	}
 	for _, step := range []func(context.Context) error{
 		d.show("NFD has labelled the nodes from slurmgate's source. The hardware is simulated.",
 			"get nodes -L slurmgate.io/gpu.model,slurmgate.io/gpu.count,slurmgate.io/cuda.version,slurmgate.io/storage.nvme,slurmgate.io/locality"),
-		d.PrepareExample,
-		d.show("Applying a Slurm cluster: four plain StatefulSets, annotated with slurm.role.", "apply -k "+sandbox.ExampleDir),
+		d.show("Applying "+sandbox.ExampleDir+", with a stand-in gres.conf: four plain StatefulSets.", "apply -k "+example),
 		func(ctx context.Context) error { return d.Until(ctx, func() error { return d.tellStory(ctx) }) },
-		d.show("gpu-worker asked for slurm.gpu: h100.", "-n slurm get pods -o custom-columns=POD:.metadata.name,NODE:.spec.nodeName,RESTARTS:.status.containerStatuses[0].restartCount"),
+		d.show("slurm.conf has NodeSet=gpus Feature=h100 and PartitionName=gpu Nodes=gpus. That is now a label.",
+			"get nodes -L partition.slurmgate.io/all,partition.slurmgate.io/gpu"),
+		d.show("gpu-worker asked only for a GPU and slurm.partition: gpu.", "-n slurm get pods -o custom-columns=POD:.metadata.name,NODE:.spec.nodeName,RESTARTS:.status.containerStatuses[0].restartCount"),
 		func(ctx context.Context) error { return d.Until(ctx, func() error { return d.checkWorkers(ctx) }) },
-		d.show("Both workers have joined.", login+"sinfo"),
-		d.show("A job on both.", login+"srun --nodes=2 --label hostname"),
+		d.show("Slurm knows each worker's hardware, which nobody typed.", login+"sinfo --Node --Format=nodelist:14,partition:11,statecompact:7,gres:12,features:70"),
+		d.show("A job that needs it.", login+"srun -p gpu -C h100 --gres=gpu:1 hostname"),
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -108,7 +113,7 @@ func (d *demo) show(caption, args string) func(context.Context) error {
 
 // tellStory prints what is new in each gate's log. It returns nil once all four Pods run.
 func (d *demo) tellStory(ctx context.Context) error {
-	client := d.Client.CoreV1().Pods(sandbox.ExampleNamespace)
+	client := d.Client.CoreV1().Pods(sandbox.Slurm2411.Namespace())
 	pods, err := client.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err

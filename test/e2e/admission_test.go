@@ -33,10 +33,10 @@ func TestTheAPIServerTrustsCertManagersCA(t *testing.T) {
 	}
 	ca := decode(system(t).kubectl(`get secret slurmgate-ca --output=jsonpath={.data.tls\.crt}`))
 	expect.Contains(t, ca, "BEGIN CERTIFICATE")
-	equal(t, "the CA bundle", decode(caBundle(t)), ca)
+	expect.Equal(t, "the CA bundle", decode(caBundle(t)), ca)
 	pod, err := n.dryRun(podYAML("p", worker, "", ""))
 	expect.NoError(t, err)
-	equal(t, "init containers", len(pod.Spec.InitContainers), 1)
+	expect.Equal(t, "init containers", len(pod.Spec.InitContainers), 1)
 }
 
 func TestTheInjectedCAIsNoDrift(t *testing.T) {
@@ -59,7 +59,7 @@ func TestKubectlShowsDenialsAndWarnings(t *testing.T) {
 	expect.ErrorContains(t, err, `denied the request: slurm.cuda: "twelve" is not a version; write it like 12 or 12.4`)
 	_, err = n.try(podYAML("p", worker+", slurm.gpus: h100", "", ""), "create --dry-run=server --warnings-as-errors --filename=-")
 	expect.ErrorContains(t, err, `Warning: "slurm.gpus" is not a slurmgate annotation (did you mean "slurm.gpu"?)`)
-	equal(t, "Pods", n.kubectl("get pods --output=name"), "")
+	expect.Equal(t, "Pods", n.kubectl("get pods --output=name"), "")
 }
 
 func TestInjectGivesWhatTheWebhookGives(t *testing.T) {
@@ -68,14 +68,14 @@ func TestInjectGivesWhatTheWebhookGives(t *testing.T) {
 	manifest := podYAML("p", "slurm.role: worker, slurm.config: c, slurm.gpu: 'h100,a100', slurm.storage: nvme"+commands,
 		"resources: {limits: {cpu: 2, memory: 1Gi}}", "restartPolicy: Never\nautomountServiceAccountToken: false\ninitContainers: [{name: own, image: a}]")
 	var offline, messages strings.Builder
-	equal(t, "exit code", cli.Run(t.Context(), strings.Fields("slurmgate inject -f -"), strings.NewReader(manifest), &offline, &messages), 0)
+	expect.Equal(t, "exit code", cli.Run(t.Context(), strings.Fields("slurmgate inject -f -"), strings.NewReader(manifest), &offline, &messages), 0)
 	expect.Contains(t, offline.String(), "init-slurm")
 
 	want, err := n.dryRun(manifest)
 	expect.NoError(t, err)
 	got, err := n.dryRun(offline.String())
 	expect.NoError(t, err)
-	equal(t, "the difference", cmp.Diff(want.Spec, got.Spec)+cmp.Diff(want.Labels, got.Labels), "")
+	expect.Equal(t, "the difference", cmp.Diff(want.Spec, got.Spec)+cmp.Diff(want.Labels, got.Labels), "")
 }
 
 func TestARestrictedPodStaysRestricted(t *testing.T) {
@@ -138,7 +138,7 @@ func TestTheGateKeepsTheQoSClass(t *testing.T) {
 	} {
 		pod, err := n.dryRun(podYAML("p", worker+commands, "image: a, "+c.container, c.spec))
 		expect.NoError(t, err)
-		equal(t, c.container+c.spec, pod.Status.QOSClass, c.want)
+		expect.Equal(t, c.container+c.spec, pod.Status.QOSClass, c.want)
 	}
 }
 

@@ -114,5 +114,5 @@ func TestARenewalAndARolloutDropNoRequest(t *testing.T) {
 		n.kubectl("rollout restart deployment slurmgate-webhook")
 		settle(t, 2)
 	})
-	equal(t, "the CA bundle", caBundle(t), bundle)
+	expect.Equal(t, "the CA bundle", caBundle(t), bundle)
 }

@@ -133,10 +133,3 @@ func (n namespace) nudge(pods string) {
 	n.t.Helper()
 	n.kubectl(fmt.Sprintf("annotate pod %s --overwrite nudge=%d", pods, namespaces.Add(1)))
 }
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}

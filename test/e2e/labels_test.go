@@ -48,7 +48,7 @@ func waitForFixtureLabels(t *testing.T) {
 
 func TestNFDLabelsTheNodesFromOurSource(t *testing.T) {
 	waitForFixtureLabels(t)
-	equal(t, "the H100 nodes", system(t).kubectl("get nodes -l slurmgate.io/gpu.model=h100 -o name"), "node/"+sandbox.H100Node)
+	expect.Equal(t, "the H100 nodes", system(t).kubectl("get nodes -l slurmgate.io/gpu.model=h100 -o name"), "node/"+sandbox.H100Node)
 }
 
 func TestLabelsFollowADriverUpgrade(t *testing.T) {
@@ -105,6 +105,6 @@ func TestAnnotationsSteerRealPods(t *testing.T) {
 	for i, c := range cases {
 		// The first condition that a Pod gets is the scheduler's verdict.
 		pod := n.podWhere(fmt.Sprint("p", i), func(pod *corev1.Pod) bool { return len(pod.Status.Conditions) > 0 })
-		equal(t, c.annotations, pod.Spec.NodeName, c.node)
+		expect.Equal(t, c.annotations, pod.Spec.NodeName, c.node)
 	}
 }

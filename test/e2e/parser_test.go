@@ -92,6 +92,6 @@ func TestHostlistsExpandAsInScontrol(t *testing.T) {
 	answers := strings.Split(n.shell("ctl", script), "\n")
 	for i, text := range lists {
 		list, _ := hostlist.Parse(text) // An error leaves the list empty, as it does scontrol's output.
-		equal(t, text, ":"+strings.Join(slices.Collect(list.All()), " "), answers[i])
+		expect.Equal(t, text, ":"+strings.Join(slices.Collect(list.All()), " "), answers[i])
 	}
 }

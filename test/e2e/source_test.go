@@ -75,7 +75,7 @@ func TestTheSourceFromInstallToUninstall(t *testing.T) {
 		metrics, err := n.try("", proxy+":8080/proxy/metrics")
 		return fmt.Sprint(metrics, err, n.log(pod, "source"))
 	})
-	equal(t, "health", n.kubectl(proxy+":8081/proxy/healthz"), "ok")
+	expect.Equal(t, "health", n.kubectl(proxy+":8081/proxy/healthz"), "ok")
 
 	// This NFD runs no hooks, so the test runs the installed one, on a fixture of an old worker.
 	install(t, sandbox.Installation{Component: "hook"})
@@ -84,14 +84,14 @@ func TestTheSourceFromInstallToUninstall(t *testing.T) {
 	expect.NoError(t, err)
 	got, err := exec.CommandContext(t.Context(), nfd+"/source.d/slurmgate", "--root", worker).Output()
 	expect.NoError(t, err)
-	equal(t, "the hook's output", string(got), want)
+	expect.Equal(t, "the hook's output", string(got), want)
 
 	install(t, sandbox.Installation{Component: "uninstall"})
 	for _, node := range sandbox.Nodes {
 		waitForLabels(t, node, "")
 		left, err := fs.Glob(os.DirFS(box.NFDDir(node)), "*/*")
 		expect.NoError(t, err)
-		equal(t, "files on "+node, strings.Join(left, " "), "")
+		expect.Equal(t, "files on "+node, strings.Join(left, " "), "")
 	}
 
 	install(t, sandbox.Installation{})

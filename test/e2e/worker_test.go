@@ -30,20 +30,20 @@ func TestAWorkerCreatedFirstRunsAJob(t *testing.T) {
 	n.gateSays(pod, "waiting for slurm.conf: /etc/slurm/slurm.conf: the file does not exist")
 	apply("slurm-conf")
 	n.gateSays(pod, "waiting for the controller: controller:6817 does not resolve")
-	equal(t, "the node", n.podIn(corev1.PodPending, pod).Spec.NodeName, sandbox.H100Node)
+	expect.Equal(t, "the node", n.podIn(corev1.PodPending, pod).Spec.NodeName, sandbox.H100Node)
 
 	n.kubectl("apply --kustomize=" + sandbox.ExampleDir)
 	n.gateSays(pod, "the controller controller:6817 is serving")
 	n.podIn(corev1.PodRunning, "login-0")
 	const login = "exec login-0 --container=slurm -- "
 	expect.Eventually(t, "idle=2", func() string { return n.kubectl(login + "sinfo --noheader --partition=all --format=%t=%D") })
-	equal(t, "the job's output", n.kubectl(login+"srun --partition=gpu hostname"), pod)
+	expect.Equal(t, "the job's output", n.kubectl(login+"srun --partition=gpu hostname"), pod)
 	// A job that outlasts its start-up needs the controller to find the login Pod.
 	expect.Contains(t, n.kubectl(login+"srun --nodes=2 sh -c", "sleep 0.5; echo on $(hostname)"), "on worker-0", "on "+pod)
 
 	status := n.podIn(corev1.PodRunning, pod).Status
 	for _, container := range append(status.InitContainerStatuses, status.ContainerStatuses...) {
-		equal(t, "restarts of "+container.Name, container.RestartCount, 0)
+		expect.Equal(t, "restarts of "+container.Name, container.RestartCount, 0)
 	}
 
 	// A new controller knows the dynamic nodes only from its volume.
@@ -119,6 +119,6 @@ func TestAtItsTimeLimitThePodFailsWithTheReason(t *testing.T) {
 	n := newNamespace(t)
 	n.apply(podYAML("p", "slurm.role: login, slurm.config: absent, slurm.timeout: 3s", "", "restartPolicy: Never"))
 	ended := n.podIn(corev1.PodFailed, "p").Status.InitContainerStatuses[0].State.Terminated
-	equal(t, "the exit code", ended.ExitCode, 1)
-	equal(t, "the message", ended.Message, "gave up after 3s waiting for slurm.conf: /etc/slurm/slurm.conf: the file does not exist")
+	expect.Equal(t, "the exit code", ended.ExitCode, 1)
+	expect.Equal(t, "the message", ended.Message, "gave up after 3s waiting for slurm.conf: /etc/slurm/slurm.conf: the file does not exist")
 }

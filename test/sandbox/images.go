@@ -127,7 +127,7 @@ func (b *builder) productImages(ctx context.Context) ([]string, error) {
 			flags = append(flags, "--volume="+dir+":"+dir+":ro")
 		}
 		w.buildBusybox(ctx)
-		w.buildText(ctx, goImage, "FROM "+BusyboxImage+"\nENV PATH="+goroot+"/bin:/bin GOMODCACHE=/modules GOCACHE=/cache GOPROXY=off GOTOOLCHAIN=local\n", w.scratch("busybox"))
+		w.buildText(ctx, goImage, "FROM "+BusyboxImage+"\nRUN mkdir -p /etc/ssl/certs && touch /etc/ssl/certs/ca-certificates.crt\nENV PATH="+goroot+"/bin:/bin GOMODCACHE=/modules GOCACHE=/cache GOPROXY=off GOTOOLCHAIN=local\n", w.scratch("busybox"))
 		for _, product := range []struct{ image, dockerfile, target string }{
 			{"localhost/slurmgate:dev", "Dockerfile.webhook", "webhook"},
 			{"localhost/slurmgate-gate:dev", "Dockerfile.webhook", "gate"},

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -13,12 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slurmgate/slurmgate/internal/labels"
-)
-
-// ExampleDir is the example Slurm cluster, and ExampleNamespace where it goes.
-const (
-	ExampleDir       = "manifests/examples/slurm-cluster"
-	ExampleNamespace = "slurm"
 )
 
 // hostPaths are those that the node source mounts, each by a volume of a like name.
@@ -34,14 +27,9 @@ const fixturePatch = `patches:
     spec: {template: {spec: {volumes: [%s]}}}
 `
 
-// volume stands in for a storage class. Every node sees its folder, as it would network storage.
-const volume = `apiVersion: v1
-kind: PersistentVolume
-metadata: {name: shared}
-spec:
-  accessModes: [ReadWriteOnce]
-  capacity: {storage: 1Gi}
-  hostPath: {path: %s, type: DirectoryOrCreate}
+// clustersPatch has the cluster source read the example's slurm.conf, as the walk-through does.
+const clustersPatch = `configMapGenerator:
+- {name: slurmgate-clusters, namespace: slurmgate-system, behavior: replace, literals: [%q]}
 `
 
 func (s *Sandbox) install(ctx context.Context, p parts) error {
@@ -56,13 +44,10 @@ func (s *Sandbox) install(ctx context.Context, p parts) error {
 	}
 
 	s.Say("installing Node Feature Discovery " + nfdVersion + " and slurmgate")
-	if err := s.Install(ctx, Installation{}); err != nil {
-		return err
-	}
 	if _, err := s.Kubectl(ctx, "apply", "--server-side", "--kustomize="+p.nfdManifests); err != nil {
 		return err
 	}
-	if _, err := s.KubectlInput(ctx, fmt.Sprintf(volume, s.dir.File("volume")), "create", "--filename=-"); err != nil {
+	if err := s.Install(ctx, Installation{}); err != nil {
 		return err
 	}
 
@@ -83,14 +68,13 @@ type Installation struct {
 
 // Install applies the project's manifests, without waiting for the Pods.
 func (s *Sandbox) Install(ctx context.Context, installation Installation) error {
-	dir := s.dir.File("overlay")
-	manifests, err := filepath.Rel(dir, filepath.Join(s.root, "manifests"))
-	if err != nil {
-		return err
+	var clusters strings.Builder
+	for _, suite := range s.suites {
+		fmt.Fprintf(&clusters, "- slurmConf: %s/slurm-conf\n", suite.Namespace())
 	}
-	kustomization := fmt.Sprintf("resources: [%q]\n", manifests+"/base")
+	kustomization := "resources: [../checkout/manifests/base]\n" + fmt.Sprintf(clustersPatch, "clusters.yaml="+clusters.String())
 	if installation.Component != "" {
-		kustomization += fmt.Sprintf("components: [%q]\n", manifests+"/components/"+installation.Component)
+		kustomization += "components: [../checkout/manifests/components/" + installation.Component + "]\n"
 	}
 	if !installation.RealHost {
 		var volumes []string
@@ -99,11 +83,22 @@ func (s *Sandbox) Install(ctx context.Context, installation Installation) error 
 		}
 		kustomization += fmt.Sprintf(fixturePatch, strings.Join(volumes, ", "))
 	}
-	if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(dir+"/kustomization.yaml", []byte(kustomization), 0o644)); err != nil {
-		return err
+	dir, err := s.overlay("slurmgate", kustomization)
+	if err == nil {
+		_, err = s.Kubectl(ctx, "apply", "--kustomize="+dir)
 	}
-	_, err = s.Kubectl(ctx, "apply", "--kustomize="+dir)
 	return err
+}
+
+// overlay writes a kustomization, in which ../checkout stands for the project's folder, and returns its own.
+func (s *Sandbox) overlay(name, kustomization string) (string, error) {
+	dir := s.dir.File("overlays", name)
+	checkout, err := filepath.Rel(dir, s.root)
+	if err != nil {
+		return "", err
+	}
+	kustomization = strings.ReplaceAll(kustomization, "../checkout", checkout)
+	return dir, errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(dir+"/kustomization.yaml", []byte(kustomization), 0o644))
 }
 
 func (s *Sandbox) checkLabels(ctx context.Context) error {
@@ -127,14 +122,4 @@ func (s *Sandbox) WaitForWebhook(ctx context.Context) error {
 		}
 		return err
 	})
-}
-
-// PrepareExample makes the namespace and the munge key that the example needs.
-func (s *Sandbox) PrepareExample(ctx context.Context) error {
-	if _, err := s.Kubectl(ctx, "create", "namespace", ExampleNamespace); err != nil {
-		return err
-	}
-	_, err := s.KubectlInput(ctx, rand.Text()+rand.Text(),
-		"--namespace="+ExampleNamespace, "create", "secret", "generic", "munge", "--from-file=munge.key=/dev/stdin")
-	return err
 }

@@ -64,6 +64,7 @@ type Sandbox struct {
 
 	root     string
 	dir      cluster.Dir
+	suites   []Suite
 	keeper   *keeper
 	progress io.Writer
 	started  time.Time
@@ -83,7 +84,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		return nil, ErrNeedsRoot
 	}
 	syscall.Umask(0o022) // The sandbox reads its programs and images as an unprivileged user.
-	s := &Sandbox{progress: options.Progress, started: time.Now()}
+	s := &Sandbox{suites: options.Suites, progress: options.Progress, started: time.Now()}
 	b, release, err := newBuilder(ctx, s.Say)
 	if err != nil {
 		return nil, err
@@ -161,4 +162,9 @@ func (s *Sandbox) NFDDir(node string) string {
 // MachineRoot returns the folder that a node's source takes for the host. Tests may change its files.
 func (s *Sandbox) MachineRoot(node string) string {
 	return filepath.Join(s.dir.NodeVarLib(node), "machine")
+}
+
+// RestartKubelet has a node stop its kubelet and start another. It does not wait for that.
+func (s *Sandbox) RestartKubelet(node string) error {
+	return os.WriteFile(filepath.Join(s.dir.NodeEtc(node), cluster.RestartKubeletFile), nil, 0o644)
 }

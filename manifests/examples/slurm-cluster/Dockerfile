@@ -3,5 +3,6 @@ ARG BASE=docker.io/library/debian:trixie-slim
 FROM ${BASE}
 # The munge package makes a key, which must not end up in an image.
 RUN apt-get update \
-    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends munge slurm-client slurmctld slurmd \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        munge slurm-client slurm-wlm-jwt-plugin slurmctld slurmd slurmrestd \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /etc/munge/munge.key

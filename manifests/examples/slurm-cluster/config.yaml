@@ -21,8 +21,11 @@ data:
     SelectType=select/cons_tres
     MaxNodeCount=64
     ReturnToService=2
-    NodeSet=h100s Feature=h100
+    GresTypes=gpu
+    NodeSet=gpus Feature=h100
     PartitionName=all Nodes=ALL Default=YES
-    PartitionName=gpu Nodes=h100s
+    PartitionName=gpu Nodes=gpus
   cgroup.conf: |
     CgroupPlugin=disabled
+  gres.conf: |
+    AutoDetect=nvidia

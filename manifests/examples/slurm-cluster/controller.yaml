@@ -29,7 +29,10 @@ spec:
       annotations:
         slurm.role: controller
         slurm.config: slurm-conf
+        slurm.munge-secret: munge
     spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
       # The controller calls srun back by the login Pod's bare hostname. If that
       # does not resolve, jobs stall for ten seconds now and then.
       dnsConfig:

@@ -1,5 +1,5 @@
 # A small Slurm cluster. It needs a Secret "munge" with a munge.key, and a
-# default StorageClass; docs/install.md has the commands.
+# default StorageClass; docs/walkthrough.md has the commands.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 # controller.yaml names this namespace too.
@@ -9,7 +9,4 @@ resources:
   - controller.yaml
   - workers.yaml
   - login.yaml
-patches:
-  - path: munge.yaml
-    target:
-      kind: StatefulSet
+  - partitions.yaml

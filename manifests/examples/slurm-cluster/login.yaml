@@ -27,7 +27,10 @@ spec:
       annotations:
         slurm.role: login
         slurm.config: slurm-conf
+        slurm.munge-secret: munge
     spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
       # As process 1, sleep ignores SIGTERM.
       terminationGracePeriodSeconds: 1
       containers:

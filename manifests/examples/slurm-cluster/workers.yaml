@@ -16,13 +16,18 @@ spec:
       annotations:
         slurm.role: worker
         slurm.config: slurm-conf
+        slurm.munge-secret: munge
+        slurm.manage-node: "true"
+        slurm.gpu: "false"
     spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
       containers:
         - name: slurm
           image: localhost/slurm:trixie
-          command: [slurmd, -D, -Z]
+          command: [slurmd, -D, -Z, --conf, $(SLURMGATE_NODE_CONF)]
 ---
-# To use the GPUs, add a limit such as nvidia.com/gpu, a Gres= below and a gres.conf.
+# No hardware is named here. The partition chooses the node, and slurmd is told what it found.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -41,9 +46,16 @@ spec:
       annotations:
         slurm.role: worker
         slurm.config: slurm-conf
-        slurm.gpu: h100
+        slurm.munge-secret: munge
+        slurm.manage-node: "true"
+        slurm.partition: gpu
     spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
       containers:
         - name: slurm
           image: localhost/slurm:trixie
-          command: [slurmd, -D, -Z, --conf, Feature=h100]
+          command: [slurmd, -D, -Z, --conf, $(SLURMGATE_NODE_CONF)]
+          resources:
+            requests: {cpu: 100m}
+            limits: {cpu: 1, memory: 1Gi, nvidia.com/gpu: 1}

@@ -1,0 +1,75 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+)
+
+// ExampleDir is the example Slurm cluster.
+const ExampleDir = "manifests/examples/slurm-cluster"
+
+// Namespace returns where the example runs on this suite.
+func (s Suite) Namespace() string {
+	if s == Slurm2411 {
+		return "slurm"
+	}
+	return "slurm-" + string(s)
+}
+
+// standIns are what a real cluster has of its own: a storage class, as a folder
+// that every node sees, and a device plugin, as an entry in the node config.
+const standIns = `apiVersion: v1
+kind: Namespace
+metadata: {name: %[1]s}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: munge, namespace: %[1]s}
+stringData: {munge.key: %[2]s}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: %[1]s}
+spec:
+  accessModes: [ReadWriteOnce]
+  capacity: {storage: 1Gi}
+  claimRef: {namespace: %[1]s, name: state-controller-0}
+  hostPath: {path: %[3]s, type: DirectoryOrCreate}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: slurmgate-nodes, namespace: slurmgate-system}
+data:
+  config: "` + H100Node + `: {resources: {nvidia.com/gpu: 8}}"
+`
+
+// exampleOverlay gives the GPU workers /dev/null for a GPU.
+const exampleOverlay = `resources: [../checkout/` + ExampleDir + `]
+namespace: %[1]s
+images: [{name: localhost/slurm, newTag: %[2]s}]
+patches:
+- target: {kind: ConfigMap}
+  patch: '- {op: replace, path: /data/gres.conf, value: "NodeName=gpu-worker-[0-7] Name=gpu Type=h100 File=/dev/null\n"}'
+- target: {kind: StatefulSet, name: controller}
+  patch: '- {op: replace, path: /spec/template/spec/dnsConfig/searches/0, value: login.%[1]s.svc.cluster.local}'
+`
+
+// withoutCgroupConf is for Slurm 22.05, which does not know CgroupPlugin=disabled and does not need it.
+const withoutCgroupConf = `- target: {kind: ConfigMap}
+  patch: '- {op: remove, path: /data/cgroup.conf}'
+`
+
+// PrepareExample makes what the example needs, and returns a folder for kubectl apply -k.
+func (s *Sandbox) PrepareExample(ctx context.Context, suite Suite) (string, error) {
+	namespace := suite.Namespace()
+	manifest := fmt.Sprintf(standIns, namespace, rand.Text()+rand.Text(), s.dir.File("volumes", namespace))
+	if _, err := s.KubectlInput(ctx, manifest, "apply", "--server-side", "--filename=-"); err != nil {
+		return "", err
+	}
+	kustomization := fmt.Sprintf(exampleOverlay, namespace, suite)
+	if suite == Slurm2205 {
+		kustomization += withoutCgroupConf
+	}
+	return s.overlay(namespace, kustomization)
+}
