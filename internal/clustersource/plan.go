@@ -64,13 +64,13 @@ type changes struct {
 // plan compares what the sources say with what is published. A source with a
 // nil reading has yet to read its input. No argument is changed.
 func plan(readings map[sourceID]describer, nodes []*corev1.Node, published publications) (c changes) {
-	resources, allRead := map[string]bool{}, true
+	resources, unread := map[string]bool{}, map[string]bool{}
 	for id, describe := range readings {
 		described := byNode{}
 		if describe != nil {
 			described = describe(nodes, published)
 		} else {
-			allRead = false
+			unread[id.kind()] = true
 			for name, object := range published[id] {
 				described[name] = propertiesOf(object)
 			}
@@ -89,7 +89,7 @@ func plan(readings map[sourceID]describer, nodes []*corev1.Node, published publi
 	}
 	for id, objects := range published {
 		// A source that is gone may only have a new name, under which nothing is published yet.
-		if _, current := readings[id]; !current && allRead {
+		if _, current := readings[id]; !current && !unread[id.kind()] {
 			c.remove = slices.AppendSeq(c.remove, maps.Values(objects))
 		}
 	}

@@ -69,11 +69,12 @@ func TestOnlyWhatChangedIsWritten(t *testing.T) {
 
 func TestASourceThatHasReadNothingRemovesNothing(t *testing.T) {
 	s, a, b, all := store{}, newNode("a"), newNode("b"), configOf(t, "'*':")
-	s.refresh(map[sourceID]describer{"old": all}, a, b)
-	expect.Equal(t, "after a restart", s.refresh(map[sourceID]describer{"old": nil}, a, b), "")
-	expect.Equal(t, "renamed, and not read yet", s.refresh(map[sourceID]describer{"new": nil}, a, b), "")
-	expect.Equal(t, "without a Node", s.refresh(map[sourceID]describer{"old": nil}, a), "-old.b")
-	expect.Equal(t, "renamed and read", s.refresh(map[sourceID]describer{"new": all}, a), "+new.a -old.a")
+	s.refresh(map[sourceID]describer{"p-old": all}, a, b)
+	expect.Equal(t, "after a restart", s.refresh(map[sourceID]describer{"p-old": nil}, a, b), "")
+	expect.Equal(t, "renamed, and not read yet", s.refresh(map[sourceID]describer{"p-new": nil}, a, b), "")
+	expect.Equal(t, "without a Node", s.refresh(map[sourceID]describer{"p-old": nil}, a), "-p-old.b")
+	expect.Equal(t, "renamed and read", s.refresh(map[sourceID]describer{"p-new": all}, a), "+p-new.a -p-old.a")
+	expect.Equal(t, "dropped", s.refresh(map[sourceID]describer{"other": nil}, a), "-p-new.a")
 }
 
 func TestZeroedResourcesAreWrittenAgainOnceEvenWithNoConfig(t *testing.T) {

@@ -2,6 +2,7 @@ package clustersource
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,6 +14,12 @@ import (
 
 // sourceID names a source in objects, logs and metrics. It is a valid label value.
 type sourceID string
+
+// kind returns the first word, which sources of one sort share.
+func (id sourceID) kind() string {
+	kind, _, _ := strings.Cut(string(id), "-")
+	return kind
+}
 
 // byNode maps the names of Nodes to what one source gives each.
 type byNode map[string]nodeconfig.Properties

@@ -16,6 +16,7 @@ import (
 const (
 	worker   = "slurm.role: worker, slurm.controller: ctl"
 	commands = ", slurm.commands-image: " + sandbox.BusyboxImage + ", slurm.commands-dir: /opt/tools"
+	sidecars = ", slurm.munge-secret: k, slurm.manage-node: 'true', slurm.node-facts: 'true'"
 )
 
 func caBundle(t *testing.T) string {
@@ -65,7 +66,7 @@ func TestKubectlShowsDenialsAndWarnings(t *testing.T) {
 func TestInjectGivesWhatTheWebhookGives(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)
-	manifest := podYAML("p", "slurm.role: worker, slurm.config: c, slurm.gpu: 'h100,a100', slurm.storage: nvme"+commands,
+	manifest := podYAML("p", "slurm.role: worker, slurm.config: c, slurm.gpu: 'h100,a100', slurm.storage: nvme"+commands+sidecars,
 		"resources: {limits: {cpu: 2, memory: 1Gi}}", "restartPolicy: Never\nautomountServiceAccountToken: false\ninitContainers: [{name: own, image: a}]")
 	var offline, messages strings.Builder
 	expect.Equal(t, "exit code", cli.Run(t.Context(), strings.Fields("slurmgate inject -f -"), strings.NewReader(manifest), &offline, &messages), 0)
@@ -86,8 +87,8 @@ func TestARestrictedPodStaysRestricted(t *testing.T) {
 	_, err := n.dryRun(podYAML("p", worker, "", ""))
 	expect.ErrorContains(t, err, "violates PodSecurity")
 	for _, manifest := range []string{
-		podYAML("p", worker+commands, "securityContext: {"+hardened+", "+nonRoot+"}", ""),
-		podYAML("p", worker+commands, "securityContext: {"+hardened+"}", "securityContext: {"+nonRoot+"}"),
+		podYAML("p", worker+commands+sidecars, "securityContext: {"+hardened+", "+nonRoot+"}", ""),
+		podYAML("p", worker+commands+sidecars, "securityContext: {"+hardened+"}", "securityContext: {"+nonRoot+"}"),
 	} {
 		_, err := n.dryRun(manifest)
 		expect.NoError(t, err)
@@ -136,7 +137,7 @@ func TestTheGateKeepsTheQoSClass(t *testing.T) {
 		{"resources: {limits: {cpu: 1, memory: 1Gi}}", "", corev1.PodQOSGuaranteed},
 		{"", "resources: {limits: {cpu: 100m, memory: 32Mi}}", corev1.PodQOSGuaranteed},
 	} {
-		pod, err := n.dryRun(podYAML("p", worker+commands, "image: a, "+c.container, c.spec))
+		pod, err := n.dryRun(podYAML("p", worker+commands+sidecars, "image: a, "+c.container, c.spec))
 		expect.NoError(t, err)
 		expect.Equal(t, c.container+c.spec, pod.Status.QOSClass, c.want)
 	}

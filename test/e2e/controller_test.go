@@ -70,34 +70,31 @@ func TestAControllerWaitingForSlurmdbdDoesNotOpenTheGate(t *testing.T) {
 
 func TestAStandbyOpensTheGateOnlyOnceItHasTakenOver(t *testing.T) {
 	t.Parallel()
-	for _, suite := range suites {
-		t.Run(string(suite), func(t *testing.T) {
-			t.Parallel()
-			n := newNamespace(t)
-			config := controllerConfig("SlurmctldHost=primary\nSlurmctldHost=backup\nSlurmctldTimeout=20\nMessageTimeout=2\nSlurmctldLogFile=/tmp/dated\n")
-			n.kubectl("create configmap conf --from-literal", "slurm.conf="+config)
-			n.slurmHost("primary", suite)
-			n.slurmHost("backup", suite)
-			n.startController("primary", config)
-			expect.Eventually(t, "Running as primary controller", n.controllerLog("primary"))
-			n.startController("backup", config)
-			expect.Eventually(t, "running in background mode", n.controllerLog("backup"))
-			// A backup takes over only from a primary that has left a heartbeat.
-			expect.Eventually(t, "heartbeat", func() string { return n.shell("backup", "ls /state") })
+	forSuites(t, func(t *testing.T, suite sandbox.Suite) {
+		n := newNamespace(t)
+		config := controllerConfig("SlurmctldHost=primary\nSlurmctldHost=backup\nSlurmctldTimeout=20\nMessageTimeout=2\nSlurmctldLogFile=/tmp/dated\n")
+		n.kubectl("create configmap conf --from-literal", "slurm.conf="+config)
+		n.slurmHost("primary", suite)
+		n.slurmHost("backup", suite)
+		n.startController("primary", config)
+		expect.Eventually(t, "Running as primary controller", n.controllerLog("primary"))
+		n.startController("backup", config)
+		expect.Eventually(t, "running in background mode", n.controllerLog("backup"))
+		// A backup takes over only from a primary that has left a heartbeat.
+		expect.Eventually(t, "heartbeat", func() string { return n.shell("backup", "ls /state") })
 
-			n.killController("primary")
-			n.apply(podYAML("p", "slurm.role: worker, slurm.config: conf", "command: ['true']", "restartPolicy: Never"))
-			n.gateSays("p", "backup:6817 is a backup that may not have taken over yet")
-			n.podIn(corev1.PodSucceeded, "p")
+		n.killController("primary")
+		n.apply(podYAML("p", "slurm.role: worker, slurm.config: conf", "command: ['true']", "restartPolicy: Never"))
+		n.gateSays("p", "backup:6817 is a backup that may not have taken over yet")
+		n.podIn(corev1.PodSucceeded, "p")
 
-			opened := timeOf(t, n.log("p", "init-slurm"), `(\S+ \S+) the controller backup:6817 is serving`, "2006/01/02 15:04:05")
-			tookOver := timeOf(t, n.shell("backup", "cat /tmp/dated"), `\[(\S+)\].*taking over`, "2006-01-02T15:04:05")
-			t.Logf("the gate opened %v after the takeover", opened.Sub(tookOver))
-			if opened.Before(tookOver) {
-				t.Errorf("the gate opened at %v, and the backup took over at %v", opened, tookOver)
-			}
-		})
-	}
+		opened := timeOf(t, n.log("p", "init-slurm"), `(\S+ \S+) the controller backup:6817 is serving`, "2006/01/02 15:04:05")
+		tookOver := timeOf(t, n.shell("backup", "cat /tmp/dated"), `\[(\S+)\].*taking over`, "2006-01-02T15:04:05")
+		t.Logf("the gate opened %v after the takeover", opened.Sub(tookOver))
+		if opened.Before(tookOver) {
+			t.Errorf("the gate opened at %v, and the backup took over at %v", opened, tookOver)
+		}
+	})
 }
 
 // timeOf returns the time on the line of a log that matches pattern.

@@ -33,11 +33,27 @@ func newNamespace(t *testing.T, labels ...string) namespace {
 	for _, label := range labels {
 		n.kubectl("label namespace " + n.name + " " + label)
 	}
+	n.awaitAccount()
+	return n
+}
+
+// awaitAccount waits until a new namespace can take Pods.
+func (n namespace) awaitAccount() {
+	n.t.Helper()
 	n.until(func() error {
-		_, err := box.Client.CoreV1().ServiceAccounts(n.name).Get(t.Context(), "default", metav1.GetOptions{})
+		_, err := box.Client.CoreV1().ServiceAccounts(n.name).Get(n.t.Context(), "default", metav1.GetOptions{})
 		return err
 	})
-	return n
+}
+
+// forSuites runs a test on each release of Slurm, in parallel.
+func forSuites(t *testing.T, test func(*testing.T, sandbox.Suite)) {
+	for _, suite := range suites {
+		t.Run(string(suite), func(t *testing.T) {
+			t.Parallel()
+			test(t, suite)
+		})
+	}
 }
 
 func (n namespace) until(check func() error) {

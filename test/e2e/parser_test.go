@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
+	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 	"github.com/slurmgate/slurmgate/test/slurmconfs"
 )

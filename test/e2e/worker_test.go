@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -10,50 +9,6 @@ import (
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
-
-// TestAWorkerCreatedFirstRunsAJob applies the example in the worst order.
-func TestAWorkerCreatedFirstRunsAJob(t *testing.T) {
-	t.Parallel()
-	expect.NoError(t, box.PrepareExample(t.Context()))
-	n := namespace{t, sandbox.ExampleNamespace}
-	example := strings.Split(n.kubectl("kustomize "+sandbox.ExampleDir), "\n---\n")
-	apply := func(name string) {
-		for _, document := range example {
-			if strings.Contains(document, "\nmetadata:\n  name: "+name+"\n") {
-				n.apply(document)
-			}
-		}
-	}
-	const pod = "gpu-worker-0"
-
-	apply("gpu-worker")
-	n.gateSays(pod, "waiting for slurm.conf: /etc/slurm/slurm.conf: the file does not exist")
-	apply("slurm-conf")
-	n.gateSays(pod, "waiting for the controller: controller:6817 does not resolve")
-	expect.Equal(t, "the node", n.podIn(corev1.PodPending, pod).Spec.NodeName, sandbox.H100Node)
-
-	n.kubectl("apply --kustomize=" + sandbox.ExampleDir)
-	n.gateSays(pod, "the controller controller:6817 is serving")
-	n.podIn(corev1.PodRunning, "login-0")
-	const login = "exec login-0 --container=slurm -- "
-	expect.Eventually(t, "idle=2", func() string { return n.kubectl(login + "sinfo --noheader --partition=all --format=%t=%D") })
-	expect.Equal(t, "the job's output", n.kubectl(login+"srun --partition=gpu hostname"), pod)
-	// A job that outlasts its start-up needs the controller to find the login Pod.
-	expect.Contains(t, n.kubectl(login+"srun --nodes=2 sh -c", "sleep 0.5; echo on $(hostname)"), "on worker-0", "on "+pod)
-
-	status := n.podIn(corev1.PodRunning, pod).Status
-	for _, container := range append(status.InitContainerStatuses, status.ContainerStatuses...) {
-		expect.Equal(t, "restarts of "+container.Name, container.RestartCount, 0)
-	}
-
-	// A new controller knows the dynamic nodes only from its volume.
-	n.kubectl("delete pod controller-0")
-	n.podIn(corev1.PodRunning, "controller-0")
-	expect.Eventually(t, pod, func() string {
-		output, err := n.try("", login+"sinfo --noheader --partition=gpu --format=%N")
-		return fmt.Sprint(output, err)
-	})
-}
 
 const (
 	// A controller waits only for its configuration, which is all that these Pods need.
@@ -73,11 +28,8 @@ func TestFilesMountedBySubPathAreAwaitedAndArriveWhole(t *testing.T) {
 		{"ready: 'true'", `slurm.conf:3: the included file "/etc/slurm/nodes.conf" does not exist`},
 		{"nodes: NodeName=n1", "open after"},
 	} {
-		n.apply("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: late}\ndata: {" + step[0] + `, main: "` + minimal + `Include nodes.conf\n"}`)
-		expect.Eventually(t, step[1], func() string {
-			n.nudge("p")
-			return n.log("p", "init-slurm")
-		})
+		n.setConfig("late", step[0]+`, main: "`+minimal+`Include nodes.conf\n"`)
+		n.gateSays("p", step[1])
 	}
 	n.podIn(corev1.PodSucceeded, "p")
 	expect.Contains(t, n.log("p", "main"), "Include nodes.conf\nNodeName=n1")
@@ -121,4 +73,21 @@ func TestAtItsTimeLimitThePodFailsWithTheReason(t *testing.T) {
 	ended := n.podIn(corev1.PodFailed, "p").Status.InitContainerStatuses[0].State.Terminated
 	expect.Equal(t, "the exit code", ended.ExitCode, 1)
 	expect.Equal(t, "the message", ended.Message, "gave up after 3s waiting for slurm.conf: /etc/slurm/slurm.conf: the file does not exist")
+}
+
+func TestAMungeSecretIsAwaitedInARestrictedNamespace(t *testing.T) {
+	t.Parallel()
+	n := newNamespace(t, "pod-security.kubernetes.io/enforce=restricted")
+	n.apply(podYAML("p", "slurm.role: accounting, slurm.munge-secret: late",
+		"image: "+sandbox.Slurm2411.Image()+", command: [sh, -c, 'munge -s hello | unmunge'], securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}",
+		"restartPolicy: Never\nsecurityContext: {runAsNonRoot: true, runAsUser: 54321, seccompProfile: {type: RuntimeDefault}}"))
+	n.gateSays("p", "waiting for the munge key: its Secret does not exist")
+	n.kubectl("create secret generic late --from-literal=any-name=" + strings.Repeat("k", 32))
+	// The relay may not watch Secrets.
+	expect.Eventually(t, "open after", func() string {
+		n.nudge("p")
+		return n.log("p", "init-slurm")
+	})
+	n.podIn(corev1.PodSucceeded, "p")
+	expect.Contains(t, n.log("p", "main"), "Success", "hello")
 }

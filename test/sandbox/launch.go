@@ -83,11 +83,16 @@ func (s *Sandbox) writeCredentials(outsideAddress string) error {
 	if err != nil {
 		return err
 	}
+	s.Client, err = s.ClientAs("")
+	return err
+}
+
+// ClientAs returns a client that acts as a user; with none, as the admin.
+func (s *Sandbox) ClientAs(user string) (kubernetes.Interface, error) {
 	config, err := clientcmd.BuildConfigFromFlags("", s.Kubeconfig)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	config.QPS = -1
-	s.Client, err = kubernetes.NewForConfig(config)
-	return err
+	config.QPS, config.Impersonate.UserName = -1, user
+	return kubernetes.NewForConfig(config)
 }

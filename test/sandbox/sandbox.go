@@ -163,8 +163,3 @@ func (s *Sandbox) NFDDir(node string) string {
 func (s *Sandbox) MachineRoot(node string) string {
 	return filepath.Join(s.dir.NodeVarLib(node), "machine")
 }
-
-// RestartKubelet has a node stop its kubelet and start another. It does not wait for that.
-func (s *Sandbox) RestartKubelet(node string) error {
-	return os.WriteFile(filepath.Join(s.dir.NodeEtc(node), cluster.RestartKubeletFile), nil, 0o644)
-}

@@ -45,7 +45,7 @@ type Options struct {
 type Client struct {
 	options Options
 	base    *url.URL
-	// version is the last one that was served; zero if none is known.
+	// version is the last one that was not refused; zero if none is known.
 	version int
 }
 
@@ -166,8 +166,9 @@ func (s *session) get(ctx context.Context, version int, resource string, into re
 
 // hints explain the codes. Which one a bad token gets depends on the release.
 var hints = map[int]string{
-	http.StatusUnauthorized:                  "; check the user name and the token, or on a socket the user id",
+	http.StatusUnauthorized:                  "; the token is missing or wrong, and without one a socket takes only its own user and process namespace",
 	http.StatusNetworkAuthenticationRequired: "; the token is wrong or has expired",
+	http.StatusBadGateway:                    "; slurmctld is down",
 	http.StatusInternalServerError:           "; slurmctld is down, or the user name or the token is wrong",
 }
 
@@ -184,9 +185,7 @@ func (c *Client) getPartitions(ctx context.Context, s *session) (*partitionsRepl
 	for _, version := range versions {
 		partitions := &partitionsReply{}
 		if err := s.get(ctx, version, "partitions", partitions); !errors.Is(err, errNotServed) {
-			if err == nil {
-				c.version = version
-			}
+			c.version = version
 			return partitions, err
 		}
 	}

@@ -56,8 +56,6 @@ const (
 	KeyFile        = "apiserver.key"
 	TokenFile      = "tokens.csv"
 	LogDir         = "log"
-	// RestartKubeletFile is in a node's /etc, until the node has acted on it.
-	RestartKubeletFile = "restart-kubelet"
 )
 
 // NodeVarLib returns the folder that a node sees as /var/lib.

@@ -83,7 +83,7 @@ func runNode(plan Plan, name string) error {
 	kubeconfig := "--kubeconfig=" + dir.File(KubeconfigFile)
 	s.until("kubectl", "get", "--raw=/readyz")
 	s.write("/etc/kubelet.yaml", kubeletConfig)
-	s.restartable("/etc/"+RestartKubeletFile, "kubelet", kubeconfig, "--config=/etc/kubelet.yaml", "--node-ip="+nodeIP(i))
+	s.daemon("kubelet", kubeconfig, "--config=/etc/kubelet.yaml", "--node-ip="+nodeIP(i))
 	// Started before its Node exists, kube-proxy backs off for seconds.
 	s.until("kubectl", "get", "node", name)
 	// The zeros keep it from the machine's conntrack settings.

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -70,48 +69,27 @@ func (s *script) mount(source, target, kind string, flags uintptr) {
 func (s *script) forward() { s.write("/proc/sys/net/ipv4/ip_forward", "1") }
 
 // daemon starts a program, with its output in the log folder.
-func (s *script) daemon(args ...string) { s.restartable("", args...) }
-
-// restartable is daemon for a program that is started anew whenever a file appears.
-func (s *script) restartable(trigger string, args ...string) {
+func (s *script) daemon(args ...string) {
 	s.do(func() error {
 		name := s.logPrefix + args[0]
 		log, err := os.Create(s.dir.File(LogDir, name))
 		if err != nil {
 			return err
 		}
-		return supervise(name, trigger, func() *exec.Cmd {
-			command := exec.Command(args[0], args[1:]...)
-			command.Stdout, command.Stderr = log, log
-			return command
-		})
+		defer log.Close()
+		command := exec.Command(args[0], args[1:]...)
+		command.Stdout, command.Stderr = log, log
+		return supervise(name, command)
 	})
 }
 
-// supervise starts a command without which the sandbox is of no use, and ends
-// this process when it ends. The file trigger, if there is one, restarts it.
-func supervise(name, trigger string, newCommand func() *exec.Cmd) error {
-	command := newCommand()
+// supervise starts a command without which the sandbox is of no use, and ends this process when it ends.
+func supervise(name string, command *exec.Cmd) error {
 	if err := command.Start(); err != nil {
 		return err
 	}
-	var restarting atomic.Bool
-	if trigger != "" {
-		go func() {
-			for os.Remove(trigger) != nil {
-				time.Sleep(200 * time.Millisecond)
-			}
-			restarting.Store(true)
-			_ = command.Process.Signal(syscall.SIGTERM) // If it has ended, so does this process.
-		}()
-	}
 	go func() {
 		err := command.Wait()
-		if restarting.Load() {
-			if err = supervise(name, trigger, newCommand); err == nil {
-				return
-			}
-		}
 		fmt.Fprintf(os.Stderr, "%s exited: %v\n", name, err)
 		os.Exit(1)
 	}()

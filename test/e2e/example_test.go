@@ -1,0 +1,170 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/sandbox"
+)
+
+// example is the example Slurm cluster on one release.
+type example struct {
+	namespace
+	suite sandbox.Suite
+}
+
+func TestTheExample(t *testing.T) {
+	t.Parallel()
+	forSuites(t, func(t *testing.T, suite sandbox.Suite) {
+		for _, step := range []struct {
+			name string
+			run  func(example)
+		}{
+			{"applied in the worst order", example.applyBackwards},
+			{"a GPU job runs where its partition is", example.runGPUJob},
+			{"a Job with munged ends", example.runKubernetesJob},
+			{"a worker that died at work comes back on other hardware", example.replaceDeadWorker},
+			{"a drain outlives its Pod", example.keepDrain},
+			{"a new controller knows the workers", example.restartController},
+		} {
+			if !t.Run(step.name, func(t *testing.T) { step.run(example{namespace{t, suite.Namespace()}, suite}) }) {
+				return
+			}
+		}
+	})
+}
+
+const inLogin = "exec login-0 --container=slurm -- "
+
+// eventually waits until a command in the login Pod prints want.
+func (e example) eventually(want, command string) {
+	e.t.Helper()
+	expect.Eventually(e.t, "{"+want+"}", func() string {
+		output, err := e.try("", inLogin+command)
+		return fmt.Sprint("{", output, "} ", err)
+	})
+}
+
+// startWorker starts a bare Pod, whose Slurm container is named main.
+func (e example) startWorker(name, annotations, command string) {
+	e.t.Helper()
+	manifest := podYAML(name, "slurm.role: worker, slurm.config: slurm-conf, slurm.munge-secret: munge, "+annotations, "image: "+e.suite.Image()+", command: "+command, "")
+	e.apply(strings.Replace(manifest, "terminationGracePeriodSeconds: 0", "terminationGracePeriodSeconds: 30", 1))
+}
+
+const (
+	slurmd  = "[slurmd, -D, -Z, --conf, $(SLURMGATE_NODE_CONF)]"
+	managed = "slurm.manage-node: 'true', "
+)
+
+func (e example) applyBackwards() {
+	dir, err := box.PrepareExample(e.t.Context(), e.suite)
+	expect.NoError(e.t, err)
+	e.awaitAccount()
+	// Without GPUs its Gres is still one that Slurm takes.
+	e.startWorker("early", "slurm.gpu: h100", "[slurmd, -D, -Z, --conf, 'Gres=$(SLURMGATE_GRES) Feature=$(SLURMGATE_FEATURES)']")
+	e.gateSays("early", "waiting for slurm.conf: /etc/slurm/slurm.conf: the file does not exist")
+	for document := range strings.SplitSeq(e.kubectl("kustomize "+dir), "\n---\n") {
+		if strings.Contains(document, "\nkind: ConfigMap\n") {
+			e.apply(document)
+		}
+	}
+	e.gateSays("early", "waiting for the controller: controller:6817 does not resolve")
+	expect.Equal(e.t, "the node", e.podIn(corev1.PodPending, "early").Spec.NodeName, sandbox.H100Node)
+
+	e.kubectl("apply --kustomize=" + dir)
+	e.gateSays("early", "the controller controller:6817 is serving")
+	e.eventually("idle=3", "sinfo --noheader --partition=all --format=%t=%D")
+	// A job that outlasts its start-up needs the controller to find the login Pod.
+	expect.Contains(e.t, e.kubectl(inLogin+"srun --nodes=3 sh -c", "sleep 0.5; echo on $(hostname)"), "on early", "on worker-0", "on gpu-worker-0")
+	for _, pod := range []string{"early", "gpu-worker-0"} {
+		status := e.podIn(corev1.PodRunning, pod).Status
+		for _, container := range append(status.InitContainerStatuses, status.ContainerStatuses...) {
+			expect.Equal(e.t, "restarts of "+container.Name, container.RestartCount, 0)
+		}
+	}
+}
+
+const h100Features = "nvidia,h100,cuda-12,cuda-11,nvme,ssd,lustre,infiniband,on-prem"
+
+func (e example) runGPUJob() {
+	expect.Equal(e.t, "the job's output", e.kubectl(inLogin+"srun -p gpu -C h100 --gres=gpu:1 hostname"), "gpu-worker-0")
+	pod := e.podIn(corev1.PodRunning, "gpu-worker-0")
+	expect.Equal(e.t, "its node", pod.Spec.NodeName, sandbox.H100Node)
+	expect.Equal(e.t, "its selector", fmt.Sprint(pod.Spec.NodeSelector), "map[partition.slurmgate.io/gpu:true slurmgate.io/detected:true]")
+	e.eventually(h100Features+"/gpu:h100:1/1/1024", "sinfo --noheader --partition=gpu --nodes=gpu-worker-0 --format=%f/%G/%c/%m")
+	expect.Equal(e.t, "the gate has warnings", strings.Contains(e.log("gpu-worker-0", "init-slurm"), "warning"), false)
+	expect.Equal(e.t, "the partition's nodes", e.kubectl("get nodes --selector=demo.partition.slurmgate.io/gpu --output=name"), "node/"+sandbox.H100Node)
+}
+
+func (e example) runKubernetesJob() {
+	e.apply(`apiVersion: batch/v1
+kind: Job
+metadata: {name: ping}
+spec:
+  backoffLimit: 0
+  template:
+    metadata: {annotations: {slurm.role: login, slurm.config: slurm-conf, slurm.munge-secret: munge}}
+    spec:
+      restartPolicy: Never
+      securityContext: {runAsUser: 65534, fsGroup: 4321}
+      containers: [{name: main, image: "` + e.suite.Image() + `", command: [sinfo]}]`)
+	e.kubectl("wait --for=condition=Complete --timeout=3m job/ping")
+	expect.Contains(e.t, e.kubectl("logs job/ping --container=main"), "gpu-worker-0")
+}
+
+// replaceDeadWorker uses the Pod "early", which nothing marks down as it goes.
+func (e example) replaceDeadWorker() {
+	const jobs = "squeue --noheader --sort=j --format=%j:%T:%N"
+	e.kubectl(inLogin+"sbatch --job-name=batch --nodelist=early --mem=1 --chdir=/tmp --wrap", "sleep 1000")
+	e.kubectl(inLogin+"sh -c", "srun --job-name=wide --nodelist=early,worker-0 --mem=1 sleep 1000 >/dev/null 2>&1 &")
+	e.eventually("batch:RUNNING:early\nwide:RUNNING:early,worker-0", jobs)
+	e.kubectl("delete pod early --grace-period=1")
+	expect.Contains(e.t, e.kubectl(inLogin+jobs), "batch:RUNNING:early")
+
+	e.startWorker("early", managed+"slurm.locality: edge", slurmd)
+	e.eventually("idle/nvidia,jetson-orin,cuda-11,edge", "sinfo --noheader --partition=all --nodes=early --format=%t/%f")
+	e.eventually("gpu-worker-0", "sinfo --noheader --partition=gpu --format=%N")
+	e.eventually("batch:PENDING:", jobs)
+	e.kubectl(inLogin + "scancel --name=batch")
+	expect.Equal(e.t, "a job there", e.kubectl(inLogin+"srun -C jetson-orin hostname"), "early")
+	expect.Equal(e.t, "the controller's restarts", e.podIn(corev1.PodRunning, "controller-0").Status.ContainerStatuses[0].RestartCount, 0)
+}
+
+func (e example) keepDrain() {
+	const state, reason = "sinfo --noheader --partition=all --nodes=early --format=%t/%E", `"fan" 2; State=IDLE`
+	e.kubectl("delete pod early")
+	e.eventually("down/slurmgate: its Pod has stopped", state)
+	e.kubectl(inLogin+"scontrol update NodeName=early State=DRAIN", `Reason="`+reason+`"`)
+
+	// Between the two workers comes one whose slurmd never starts.
+	e.startWorker("early", managed+"slurm.gpu: 'false'", "[sh, -c, 'trap exit TERM; sleep 1000 & wait']")
+	expect.Eventually(e.t, "waiting for slurmd to register", func() string { return e.log("early", "slurm-keep-node") })
+	e.podIn(corev1.PodRunning, "early")
+	e.kubectl("delete pod early")
+
+	e.startWorker("early", managed+"slurm.gpu: 'false'", slurmd)
+	e.eventually("drain/"+reason+"/ssd,hdd,nfs,roce,on-prem", state+"/%f")
+	e.kubectl(inLogin + "scontrol update NodeName=early State=RESUME")
+	expect.Equal(e.t, "a job there", e.kubectl(inLogin+"srun --nodelist=early hostname"), "early")
+
+	// Slurm deletes no node that is reserved, so the next one says why it waits.
+	e.kubectl(inLogin + "scontrol create ReservationName=r Nodes=early Users=root StartTime=now Duration=60")
+	e.eventually("resv/none", state)
+	e.kubectl("delete pod early")
+	e.startWorker("early", managed+"slurm.locality: edge", slurmd)
+	expect.Eventually(e.t, "it is in a reservation", func() string { return e.log("early", "slurm-clear-node") })
+	e.kubectl(inLogin + "scontrol delete ReservationName=r")
+	e.eventually("idle/none/nvidia,jetson-orin,cuda-11,edge", state+"/%f")
+}
+
+// restartController leaves a controller that knows the dynamic nodes only from its volume.
+func (e example) restartController() {
+	e.kubectl("delete pod controller-0")
+	e.podIn(corev1.PodRunning, "controller-0")
+	e.eventually("gpu-worker-0", "sinfo --noheader --partition=gpu --format=%N")
+}

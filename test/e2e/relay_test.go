@@ -1,0 +1,142 @@
+package e2e
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/sandbox"
+)
+
+const (
+	printFacts = "command: [sh, -c, 'echo $SLURMGATE_FEATURES / $SLURMGATE_GRES / $SLURMGATE_NODE_CONF']"
+	seen       = "slurmgate.io/config-seen"
+)
+
+func (n namespace) setConfig(name, data string) {
+	n.t.Helper()
+	n.apply("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + "}\ndata: {" + data + "}")
+}
+
+// nudged waits until the relay is done with a change after the one that left before, and returns what it left.
+func (n namespace) nudged(pod, before string) string {
+	n.t.Helper()
+	return n.podWhere(pod, func(pod *corev1.Pod) bool {
+		return pod.Annotations[seen] != before && !strings.Contains(pod.Annotations[seen], " ")
+	}).Annotations[seen]
+}
+
+// TestAWaitingPodSeesEachChangeAndARunningOneIsLeftAlone runs alone, so that the times which it logs mean something.
+func TestAWaitingPodSeesEachChangeAndARunningOneIsLeftAlone(t *testing.T) {
+	n := newNamespace(t)
+	n.setConfig("conf", `slurm.conf: "`+minimal+`"`)
+	n.apply(podYAML("running", configured+", slurm.config: conf", "command: [sleep, inf]", ""))
+	version := n.podIn(corev1.PodRunning, "running").Annotations[seen]
+	n.kubectl("delete configmap conf")
+
+	n.apply(podYAML("waiting", configured+", slurm.config: conf", "command: ['true']", "restartPolicy: Never"))
+	n.gateSays("waiting", "the file does not exist")
+	last := n.nudged("waiting", "")
+	for _, value := range []string{"one", "two", "three"} {
+		n.setConfig("conf", "ready: "+value)
+		changed := time.Now()
+		n.gateSays("waiting", `reads "`+value+`"`)
+		logged := timeOf(t, n.log("waiting", "init-slurm"), `(\S+ \S+) .* reads "`+value+`"`, "2006/01/02 15:04:05")
+		t.Logf("the gate saw it %v after kubectl returned", logged.Sub(changed).Round(time.Millisecond))
+		last = n.nudged("waiting", last)
+	}
+	expect.Equal(t, "the running Pod's annotation", n.podIn(corev1.PodRunning, "running").Annotations[seen], version)
+}
+
+func TestACloneGetsItsOwnFacts(t *testing.T) {
+	t.Parallel()
+	n := newNamespace(t)
+	n.apply(podYAML("p", "slurm.role: accounting", printFacts+", resources: {requests: {cpu: 1m}, limits: {cpu: 1500m, memory: 100Mi}}",
+		"restartPolicy: Never\nnodeName: "+sandbox.JetsonNode))
+	original := n.podIn(corev1.PodSucceeded, "p")
+	const jetson = "nvidia,jetson-orin,cuda-11,edge"
+	expect.Equal(t, "the facts", n.log("p", "main"), jetson+" / gpu:0 / Feature="+jetson+" CPUs=1 RealMemory=100\n")
+
+	clone := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "clone", Labels: original.Labels, Annotations: original.Annotations}, Spec: original.Spec}
+	clone.Spec.NodeName = sandbox.H100Node
+	_, err := n.pods().Create(t.Context(), clone, metav1.CreateOptions{})
+	expect.NoError(t, err)
+	n.podIn(corev1.PodSucceeded, "clone")
+	expect.Contains(t, n.log("clone", "main"), "Feature="+h100Features+" ")
+}
+
+func TestThePolicyConfinesTheRelaysAccount(t *testing.T) {
+	t.Parallel()
+	n := newNamespace(t)
+	const nowhere = "nodeSelector: {nowhere: x}"
+	n.apply(podYAML("slurm", worker+", own: x", "", nowhere) + "---\n" + podYAML("other", "", "", nowhere) + "---\n" +
+		podYAML("running", "slurm.role: accounting", "command: [sleep, inf]", ""))
+	n.podIn(corev1.PodRunning, "running")
+	const account, ours = "system:serviceaccount:slurmgate-system:slurmgate-webhook", `{"metadata":{"annotations":{"slurmgate.io/gres":"x"}}}`
+	// kubectl patch would first get the Pod, which the relay may not.
+	relay, err := box.ClientAs(account)
+	expect.NoError(t, err)
+	for _, c := range []struct{ pod, patch, want string }{
+		{"slurm", ours, "no error"},
+		{"other", ours, "only Slurm Pods that are pending"},
+		{"running", ours, "only Slurm Pods that are pending"},
+		{"slurm", `{"metadata":{"annotations":{"new":"x"}}}`, "only annotations under slurmgate.io/"},
+		{"slurm", `{"metadata":{"annotations":{"own":"y"}}}`, "only annotations under slurmgate.io/"},
+		{"slurm", `{"metadata":{"annotations":{"own":null}}}`, "only annotations under slurmgate.io/"},
+		{"slurm", `{"metadata":{"labels":{"app":"other"}}}`, "nothing but annotations"},
+		{"slurm", `{"metadata":{"finalizers":["a/b"]}}`, "nothing but annotations"},
+		{"slurm", `{"status":{"podIP":"10.244.0.9"}}`, "nothing but annotations"},
+	} {
+		_, err := relay.CoreV1().Pods(n.name).Patch(t.Context(), c.pod, types.MergePatchType, []byte(c.patch), metav1.PatchOptions{}, "status")
+		expect.Contains(t, errorText(err), c.want)
+	}
+	for _, request := range []string{"get secrets", "patch pods", "patch nodes", "update configmaps"} {
+		answer, _ := n.try("", "--as="+account+" auth can-i "+request)
+		expect.Equal(t, request, strings.TrimSpace(answer), "no")
+	}
+}
+
+func TestTheRelayCanBeLimitedToNamespaces(t *testing.T) {
+	inside, outside := newNamespace(t), newNamespace(t)
+	defer settle(t, 2)
+	defer install(t, sandbox.Installation{})
+	system(t).kubectl("delete clusterrolebinding slurmgate-relay")
+	addArgs(t, "slurmgate-webhook", "--relay-namespaces="+inside.name)
+	settle(t, 2)
+
+	// Until its role is bound the relay is down, and Pods are still admitted.
+	inside.apply(podYAML("p", configured+", slurm.config: conf", printFacts, "restartPolicy: Never"))
+	inside.gateSays("p", "the file does not exist")
+	inside.setConfig("conf", `slurm.conf: "`+minimal+`"`)
+	expect.Eventually(t, "waiting for the node's facts: the relay has not delivered them yet", func() string {
+		inside.nudge("p")
+		return inside.log("p", "init-slurm")
+	})
+	inside.kubectl("create rolebinding relay --clusterrole=slurmgate-relay --serviceaccount=slurmgate-system:slurmgate-webhook")
+	inside.podIn(corev1.PodSucceeded, "p")
+	expect.Contains(t, inside.log("p", "main"), "Feature=")
+
+	_, err := outside.dryRun(podYAML("p", worker, printFacts, ""))
+	expect.ErrorContains(t, err, "the relay does not serve this namespace")
+	_, err = outside.dryRun(podYAML("p", worker, "", ""))
+	expect.NoError(t, err)
+}
+
+// addArgs adds flags to one of slurmgate's Deployments.
+func addArgs(t *testing.T, deployment string, args ...string) {
+	t.Helper()
+	var patch []map[string]string
+	for _, arg := range args {
+		patch = append(patch, map[string]string{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": arg})
+	}
+	encoded, err := json.Marshal(patch)
+	expect.NoError(t, err)
+	system(t).kubectl("patch deployment "+deployment+" --type=json --patch", string(encoded))
+	system(t).kubectl("rollout status --timeout=5m deployment " + deployment)
+}
