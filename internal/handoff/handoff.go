@@ -6,9 +6,11 @@ const (
 	Program = "slurmgate-gate"
 	// MungeKey is the key in a Secret, and its copy in the folder of --stage-munge-key.
 	MungeKey = "munge.key"
+)
 
-	// PodUID and FactsUID are in the folder of --node-facts. They are equal once
-	// the relay has delivered this Pod's facts, and not those of one that it was cloned from.
+// These are in the folder of --node-facts. They are equal once the relay has
+// delivered this Pod's facts, and not those of one that it was cloned from.
+const (
 	PodUID   = "uid"
 	FactsUID = "facts-for"
 )

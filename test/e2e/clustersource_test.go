@@ -91,8 +91,8 @@ func TestTheNodeConfigFromFirstEditToUninstall(t *testing.T) {
 	defer install(t, sandbox.Installation{})
 	edit := func(text string) { n.setConfig("slurmgate-nodes", fmt.Sprintf("config: %q", text)) }
 	const (
-		good = "cpu-server:\n  resources:\n    site-seats: 24\n  labels:\n    site-cuda: 10.0\n  locality: cloud\n  partitions: [site-batch]\n" +
-			"slurmgate.io/gpu.model=h100: {labels: {site-fast: yes}}\n"
+		named     = "cpu-server:\n  resources:\n    site-seats: 24\n  labels:\n    site-cuda: 10.0\n  locality: cloud\n  partitions: [site-batch]\n"
+		good      = named + "slurmgate.io/gpu.model=h100: {labels: {site-fast: yes}}\n"
 		onCPU     = "cpu-server partition.slurmgate.io/site-batch=true, cpu-server slurmgate.io/site-cuda=10.0, cpu-server slurmgate.io/site-seats:24"
 		published = onCPU + ", dgx-h100 slurmgate.io/site-fast=yes"
 	)
@@ -122,7 +122,7 @@ func TestTheNodeConfigFromFirstEditToUninstall(t *testing.T) {
 	t.Log("the resource was back after", waitForMarks(t, "site-", published))
 	expect.Equal(t, "the objects", n.kubectl(objects), before)
 
-	edit(good[:strings.Index(good, "slurmgate.io/")])
+	edit(named)
 	t.Log("a removal took", waitForMarks(t, "site-", onCPU))
 	expect.Equal(t, "staleness", n.metric(pod, `stale_seconds{source="config"`), 0)
 

@@ -49,10 +49,10 @@ func (e example) eventually(want, command string) {
 	})
 }
 
-// startWorker starts a bare Pod, whose Slurm container is named main.
-func (e example) startWorker(name, annotations, command string) {
+// startWorker starts the bare Pod "early", whose Slurm container is named main.
+func (e example) startWorker(annotations, command string) {
 	e.t.Helper()
-	manifest := podYAML(name, "slurm.role: worker, slurm.config: slurm-conf, slurm.munge-secret: munge, "+annotations, "image: "+e.suite.Image()+", command: "+command, "")
+	manifest := podYAML("early", "slurm.role: worker, slurm.config: slurm-conf, slurm.munge-secret: munge, "+annotations, "image: "+e.suite.Image()+", command: "+command, "")
 	e.apply(strings.Replace(manifest, "terminationGracePeriodSeconds: 0", "terminationGracePeriodSeconds: 30", 1))
 }
 
@@ -66,7 +66,7 @@ func (e example) applyBackwards() {
 	expect.NoError(e.t, err)
 	e.awaitAccount()
 	// Without GPUs its Gres is still one that Slurm takes.
-	e.startWorker("early", "slurm.gpu: h100", "[slurmd, -D, -Z, --conf, 'Gres=$(SLURMGATE_GRES) Feature=$(SLURMGATE_FEATURES)']")
+	e.startWorker("slurm.gpu: h100", "[slurmd, -D, -Z, --conf, 'Gres=$(SLURMGATE_GRES) Feature=$(SLURMGATE_FEATURES)']")
 	e.gateSays("early", "waiting for slurm.conf: /etc/slurm/slurm.conf: the file does not exist")
 	for document := range strings.SplitSeq(e.kubectl("kustomize "+dir), "\n---\n") {
 		if strings.Contains(document, "\nkind: ConfigMap\n") {
@@ -126,7 +126,7 @@ func (e example) replaceDeadWorker() {
 	e.kubectl("delete pod early --grace-period=1")
 	expect.Contains(e.t, e.kubectl(inLogin+jobs), "batch:RUNNING:early")
 
-	e.startWorker("early", managed+"slurm.locality: edge", slurmd)
+	e.startWorker(managed+"slurm.locality: edge", slurmd)
 	e.eventually("idle/nvidia,jetson-orin,cuda-11,edge", "sinfo --noheader --partition=all --nodes=early --format=%t/%f")
 	e.eventually("gpu-worker-0", "sinfo --noheader --partition=gpu --format=%N")
 	e.eventually("batch:PENDING:", jobs)
@@ -142,12 +142,12 @@ func (e example) keepDrain() {
 	e.kubectl(inLogin+"scontrol update NodeName=early State=DRAIN", `Reason="`+reason+`"`)
 
 	// Between the two workers comes one whose slurmd never starts.
-	e.startWorker("early", managed+"slurm.gpu: 'false'", "[sh, -c, 'trap exit TERM; sleep 1000 & wait']")
+	e.startWorker(managed+"slurm.gpu: 'false'", "[sh, -c, 'trap exit TERM; sleep 1000 & wait']")
 	expect.Eventually(e.t, "waiting for slurmd to register", func() string { return e.log("early", "slurm-keep-node") })
 	e.podIn(corev1.PodRunning, "early")
 	e.kubectl("delete pod early")
 
-	e.startWorker("early", managed+"slurm.gpu: 'false'", slurmd)
+	e.startWorker(managed+"slurm.gpu: 'false'", slurmd)
 	e.eventually("drain/"+reason+"/ssd,hdd,nfs,roce,on-prem", state+"/%f")
 	e.kubectl(inLogin + "scontrol update NodeName=early State=RESUME")
 	expect.Equal(e.t, "a job there", e.kubectl(inLogin+"srun --nodelist=early hostname"), "early")
@@ -156,7 +156,7 @@ func (e example) keepDrain() {
 	e.kubectl(inLogin + "scontrol create ReservationName=r Nodes=early Users=root StartTime=now Duration=60")
 	e.eventually("resv/none", state)
 	e.kubectl("delete pod early")
-	e.startWorker("early", managed+"slurm.locality: edge", slurmd)
+	e.startWorker(managed+"slurm.locality: edge", slurmd)
 	expect.Eventually(e.t, "it is in a reservation", func() string { return e.log("early", "slurm-clear-node") })
 	e.kubectl(inLogin + "scontrol delete ReservationName=r")
 	e.eventually("idle/none/nvidia,jetson-orin,cuda-11,edge", state+"/%f")
