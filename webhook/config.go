@@ -31,6 +31,7 @@ const (
 // configFile is the format that docs/configuration.md describes.
 type configFile struct {
 	Version          int                           `json:"version"`
+	Namespaces       []string                      `json:"namespaces"`
 	Image            string                        `json:"image"`
 	ImagePullPolicy  corev1.PullPolicy             `json:"imagePullPolicy"`
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets"`
@@ -44,17 +45,20 @@ type configFile struct {
 }
 
 type roleConfig struct {
-	NodeSelector map[string]string   `json:"nodeSelector"`
-	Tolerations  []corev1.Toleration `json:"tolerations"`
+	NodeSelector         map[string]string   `json:"nodeSelector"`
+	Tolerations          []corev1.Toleration `json:"tolerations"`
+	TolerationNamespaces []string            `json:"tolerationNamespaces"`
 }
 
 type templateFile struct {
-	Image      string `json:"image"`
-	Containers string `json:"containers"`
+	Image      string   `json:"image"`
+	Containers string   `json:"containers"`
+	Namespaces []string `json:"namespaces"`
 }
 
 // Config is a checked configuration. It never changes, so goroutines can share it.
 type Config struct {
+	namespaces       namespaces
 	image            string
 	pullPolicy       corev1.PullPolicy
 	pullSecrets      []corev1.LocalObjectReference
@@ -70,7 +74,15 @@ type Config struct {
 
 type namedTemplate struct {
 	*initcontainer.Template
-	image string
+	image      string
+	namespaces namespaces
+}
+
+// namespaces limit a setting. None means all.
+type namespaces []string
+
+func (n namespaces) include(namespace string) bool {
+	return len(n) == 0 || slices.Contains(n, namespace)
 }
 
 // ParseConfig reads a configuration, refusing unknown keys. Empty content gives the defaults.
@@ -87,6 +99,7 @@ func ParseConfig(content []byte) (*Config, error) {
 		return nil, err
 	}
 	c := &Config{
+		namespaces:       file.Namespaces,
 		image:            cmp.Or(strings.TrimSpace(file.Image), defaultImage),
 		pullSecrets:      file.ImagePullSecrets,
 		resources:        file.Resources,
@@ -96,6 +109,7 @@ func ParseConfig(content []byte) (*Config, error) {
 		catalog:          hardware.Builtin(),
 	}
 	err = errors.Join(
+		at("namespaces", checkNamespaces(c.namespaces)),
 		at("image", annotations.CheckImage(c.image)),
 		at("imagePullPolicy", parseOptionalWord(&c.pullPolicy, file.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)),
 		at("imagePullSecrets", checkPullSecrets(c.pullSecrets)),
@@ -144,6 +158,7 @@ func (c *Config) setRoles(roles map[string]roleConfig) error {
 		c.roles[role] = roles[name]
 		if err := errors.Join(
 			at("roles."+name+".nodeSelector", checkSelector(roles[name].NodeSelector)),
+			at("roles."+name+".tolerationNamespaces", checkNamespaces(roles[name].TolerationNamespaces)),
 			at("roles."+name+".tolerations", normaliseTolerations(roles[name].Tolerations)),
 		); err != nil {
 			return err
@@ -178,8 +193,8 @@ func (c *Config) addTemplate(name string, file templateFile) error {
 		return at("image", err)
 	}
 	parsed, err := initcontainer.Parse(name, cmp.Or(file.Containers, initcontainer.Default))
-	c.templates[name] = namedTemplate{parsed, image}
-	return err
+	c.templates[name] = namedTemplate{parsed, image, file.Namespaces}
+	return errors.Join(err, at("namespaces", checkNamespaces(file.Namespaces)))
 }
 
 // at says where in the file err is, if there is one.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
@@ -29,6 +30,15 @@ func checkPullSecrets(secrets []corev1.LocalObjectReference) error {
 	for _, secret := range secrets {
 		if len(validation.IsDNS1123Subdomain(secret.Name)) > 0 {
 			return fmt.Errorf("%q cannot be a Secret's name", secret.Name)
+		}
+	}
+	return nil
+}
+
+func checkNamespaces(names []string) error {
+	for _, name := range names {
+		if err := kube.CheckNamespace(name); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -64,7 +64,7 @@ func (in *injection) addGate() error {
 		return err
 	}
 	if len(munged) > 0 {
-		in.shareUser(&first[slices.IndexFunc(first, named(initcontainer.GateName))], &first[len(first)-1])
+		in.shareUser(&first[slices.IndexFunc(first, named(handoff.GateName))], &first[len(first)-1])
 	}
 	in.warnOfMesh()
 
@@ -115,6 +115,9 @@ func (in *injection) render(g *gate) ([]corev1.Container, error) {
 		return nil, fmt.Errorf("%s: %w", annotations.Template, err)
 	}
 	template := in.config.templates[name]
+	if !template.namespaces.include(in.scope.namespace) {
+		return nil, fmt.Errorf("%s: the template %s is not for the namespace %s; use another", annotations.Template, name, in.scope.namespace)
+	}
 	values := initcontainer.Values{
 		Role:       in.request.Role,
 		Image:      template.image,

@@ -1,29 +1,53 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
+	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
+	k8slabels "k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 
-// handler answers the API server. It makes no call of its own, so it cannot be slow.
+// handler answers the API server.
 type handler struct {
 	config func() *Config
 	// relayed are the relay's namespaces; none for all.
 	relayed []string
+	// anyNode is nil without a cluster.
+	anyNode func(context.Context, k8slabels.Selector) (bool, error)
+	metrics *metrics
+	log     logr.Logger
 }
 
-func (h handler) Handle(_ context.Context, request admission.Request) admission.Response {
+func (h handler) scopeOf(request admission.Request) scope {
+	return scope{namespace: request.Namespace, unrelayed: len(h.relayed) > 0 && !slices.Contains(h.relayed, request.Namespace)}
+}
+
+// admitPod makes no call of its own, so it cannot be slow.
+func (h handler) admitPod(_ context.Context, request admission.Request) admission.Response {
 	// The manifest sends nothing else, but containers cannot be added to a Pod that exists.
 	if request.Operation != admissionv1.Create || request.Kind.Group != "" || request.Kind.Kind != "Pod" || request.SubResource != "" {
 		return admission.Allowed("")
 	}
-	result, err := inject(request.Object.Raw, h.config(), scope{unrelayed: len(h.relayed) > 0 && !slices.Contains(h.relayed, request.Namespace)})
-	if err != nil {
-		return admission.Denied(strings.ReplaceAll(err.Error(), "\n", ". ")).WithWarnings(result.Warnings...)
+	in, err := inject(request.Object.Raw, h.config(), h.scopeOf(request))
+	switch {
+	case err != nil:
+		h.metrics.admitted(in.request.Role, outcomeDenied)
+		// The reason may quote the Pod, so only its author gets that.
+		h.log.Info("denied a Pod", "namespace", request.Namespace, "name", cmp.Or(request.Name, in.pod.GenerateName), "user", request.UserInfo.Username)
+		return denied(err, in.warnings)
+	case len(in.patch) == 0:
+		h.metrics.admitted(in.request.Role, outcomeSkipped)
+	default:
+		h.metrics.admitted(in.request.Role, outcomeInjected)
 	}
-	return admission.Patched("", result.Patch...).WithWarnings(result.Warnings...)
+	return admission.Patched("", in.patch...).WithWarnings(in.warnings...)
+}
+
+func denied(err error, warnings []string) admission.Response {
+	return admission.Denied(strings.ReplaceAll(err.Error(), "\n", ". ")).WithWarnings(warnings...)
 }

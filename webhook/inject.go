@@ -6,6 +6,7 @@
 package webhook
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,9 +17,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slurmgate/slurmgate/internal/annotations"
+	"github.com/slurmgate/slurmgate/internal/handoff"
 	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/placement"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
-	"github.com/slurmgate/slurmgate/webhook/internal/initcontainer"
 	"github.com/slurmgate/slurmgate/webhook/internal/patch"
 )
 
@@ -31,27 +34,35 @@ type Result struct {
 
 // Inject works out the change to a Pod or a Pod template, given as JSON. An
 // error is the reason to refuse the Pod; there may be warnings with it, but never a patch.
-func Inject(pod []byte, config *Config) (Result, error) { return inject(pod, config, scope{}) }
+func Inject(pod []byte, config *Config) (Result, error) {
+	in, err := inject(pod, config, scope{})
+	return Result{Patch: in.patch, Warnings: in.warnings}, err
+}
 
-// scope is what only a server knows about a Pod. The zero one restricts nothing.
+// scope is what only a server knows about a Pod.
 type scope struct {
+	// namespace is the request's. Without one, the Pod's own holds.
+	namespace string
 	// unrelayed is set where the relay does not look.
 	unrelayed bool
 }
 
-func inject(pod []byte, config *Config, scope scope) (Result, error) {
+// inject returns its work also with an error.
+func inject(pod []byte, config *Config, scope scope) (*injection, error) {
 	decoded, err := yamldoc.Decode[corev1.PodTemplateSpec](pod)
-	if err != nil {
-		return Result{}, fmt.Errorf("the Pod cannot be read: %w", err)
-	}
+	scope.namespace = cmp.Or(scope.namespace, decoded.Namespace, metav1.NamespaceDefault)
 	in := &injection{pod: &decoded, config: config, scope: scope}
+	if err != nil {
+		return in, fmt.Errorf("the Pod cannot be read: %w", err)
+	}
 	if in.skip() {
-		return Result{Warnings: in.warnings}, nil
+		in.request.Role, _ = slurm.ParseRole(decoded.Annotations[annotations.Role]) // Only metrics ask for it.
+		return in, nil
 	}
-	if err := in.run(); err != nil {
-		return Result{Warnings: in.warnings}, err
+	if err = in.run(); err != nil {
+		in.patch = nil
 	}
-	return Result{Patch: in.patch, Warnings: in.warnings}, nil
+	return in, err
 }
 
 const spec patch.Path = "/spec"
@@ -71,6 +82,9 @@ type injection struct {
 	// facts are the variables that the Slurm container gains.
 	facts []corev1.EnvVar
 
+	// required is what the annotations and the role demand of a node.
+	required []placement.Requirement
+
 	patch    patch.Patch
 	warnings []string
 }
@@ -82,17 +96,16 @@ func (in *injection) warn(format string, args ...any) {
 // skip reports whether the Pod is to be left alone.
 func (in *injection) skip() bool {
 	pod := in.pod
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	switch {
+	switch unfit := annotations.Unfit(pod.Annotations, &pod.Spec); {
 	case !annotations.Enabled(pod.Annotations):
 		if keys := slices.DeleteFunc(annotations.Ours(pod.Annotations), func(key string) bool { return key == annotations.Role }); len(keys) > 0 {
 			in.warn("without %s nothing is injected, and these have no effect: %s", annotations.Role, strings.Join(keys, ", "))
 		}
-	case slices.ContainsFunc(pod.Spec.InitContainers, named(initcontainer.GateName)):
-	case mirror:
-		in.warn("%s is ignored: a mirror Pod only shows a static Pod, which runs as its file says", annotations.Role)
-	case pod.Spec.OS != nil && pod.Spec.OS.Name == corev1.Windows, pod.Spec.NodeSelector[corev1.LabelOSStable] == string(corev1.Windows):
-		in.warn("%s is ignored: Slurm and its gate do not run on Windows", annotations.Role)
+	case slices.ContainsFunc(pod.Spec.InitContainers, named(handoff.GateName)):
+	case !in.config.namespaces.include(in.scope.namespace):
+		in.warn("%s is ignored: slurmgate's configuration does not list the namespace %s", annotations.Role, in.scope.namespace)
+	case unfit != "":
+		in.warn("%s is ignored: %s", annotations.Role, unfit)
 	default:
 		return false
 	}

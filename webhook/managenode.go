@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/annotations"
-	"github.com/slurmgate/slurmgate/webhook/internal/initcontainer"
+	"github.com/slurmgate/slurmgate/internal/handoff"
 )
 
 // nodeContainers returns the two containers that keep a dynamic worker's record
@@ -46,7 +46,7 @@ func (in *injection) nodeContainers(g *gate) []corev1.Container {
 			Command: append([]string{program, command}, flags...), Env: env, EnvFrom: in.main.EnvFrom, VolumeMounts: mounts,
 		}
 	}
-	clearer, keeper := container(initcontainer.ClearNodeName, "clear-node"), container(initcontainer.KeepNodeName, "keep-node")
+	clearer, keeper := container(handoff.ClearNodeName, "clear-node"), container(handoff.KeepNodeName, "keep-node")
 	if timeout := in.timeout(); timeout > 0 {
 		clearer.Command = append(clearer.Command, "--timeout="+timeout.String())
 	}

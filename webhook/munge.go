@@ -8,7 +8,6 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/annotations"
 	"github.com/slurmgate/slurmgate/internal/handoff"
-	"github.com/slurmgate/slurmgate/webhook/internal/initcontainer"
 )
 
 // mungeSocketDir is where every distribution's libmunge looks; /var/run is a link to /run.
@@ -38,7 +37,7 @@ func (in *injection) mungeContainer(g *gate) ([]corev1.Container, error) {
 		in.addMount(c, socket)
 	}
 	return []corev1.Container{{
-		Name:            initcontainer.MungeName,
+		Name:            handoff.MungeName,
 		Image:           in.main.Image,
 		ImagePullPolicy: in.main.ImagePullPolicy,
 		RestartPolicy:   new(corev1.ContainerRestartPolicyAlways),

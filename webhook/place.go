@@ -22,7 +22,9 @@ func (in *injection) place() error {
 	tolerations := slices.DeleteFunc(slices.Clone(role.Tolerations), func(wanted corev1.Toleration) bool {
 		return slices.ContainsFunc(podSpec.Tolerations, func(own corev1.Toleration) bool { return own.MatchToleration(&wanted) })
 	})
-	patch.Append(&in.patch, spec.Key("tolerations"), podSpec.Tolerations, tolerations...)
+	if namespaces(role.TolerationNamespaces).include(in.scope.namespace) {
+		patch.Append(&in.patch, spec.Key("tolerations"), podSpec.Tolerations, tolerations...)
+	}
 
 	all := append(placement.FromSelector(role.NodeSelector, "the role "+string(in.request.Role)), in.request.Placement...)
 	hard := slices.DeleteFunc(slices.Clone(all), func(r placement.Requirement) bool { return r.Soft })
@@ -37,8 +39,9 @@ func (in *injection) place() error {
 		}
 		return nil
 	}
-	if len(hard) > 0 && in.ownedBy("DaemonSet") {
-		in.warn("a DaemonSet picks its nodes before injection, so its Pods stay Pending on those that lack %s; put that in its own template", slurm.JoinList(hard))
+	in.required = hard
+	if lacking := slices.DeleteFunc(slices.Clone(hard), in.hasAlready); len(lacking) > 0 && in.ownedBy("DaemonSet") {
+		in.warn("a DaemonSet picks its nodes before injection, so its Pods stay Pending on those that lack %s; put that in its own template", slurm.JoinList(lacking))
 	}
 
 	selector := map[string]string{}
@@ -57,6 +60,19 @@ func (in *injection) place() error {
 	patch.Merge(&in.patch, spec.Key("nodeSelector"), podSpec.NodeSelector, selector)
 	in.addAffinity(required, preferred)
 	return nil
+}
+
+// hasAlready reports whether the Pod's own selector or affinity demands as much as r.
+func (in *injection) hasAlready(r placement.Requirement) bool {
+	if _, selected := in.pod.Spec.NodeSelector[r.Key]; selected {
+		return r.Matches(in.pod.Spec.NodeSelector)
+	}
+	required := in.ownAffinity().RequiredDuringSchedulingIgnoredDuringExecution
+	return required != nil && !slices.ContainsFunc(required.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		return !slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool {
+			return e.Key == r.Key && e.Operator == r.Operator && slices.Equal(slices.Sorted(slices.Values(e.Values)), r.Values)
+		})
+	})
 }
 
 func termOf(expressions ...corev1.NodeSelectorRequirement) corev1.NodeSelectorTerm {

@@ -29,8 +29,8 @@ func (l *liveConfig) apply(s snapshot) error {
 	return err
 }
 
-// follow applies each change until ctx ends.
-func (l *liveConfig) follow(ctx context.Context, log logr.Logger) {
+// follow applies each change until ctx ends, and reports its result.
+func (l *liveConfig) follow(ctx context.Context, log logr.Logger, report func(error)) {
 	ticker := time.NewTicker(reloadInterval)
 	defer ticker.Stop()
 	for previous := l.applied; ; {
@@ -42,7 +42,8 @@ func (l *liveConfig) follow(ctx context.Context, log logr.Logger) {
 		// Half a file can be valid too, so a change must stand for two readings.
 		now := readSnapshot(l.path)
 		if now == previous && now != l.applied {
-			if err := l.apply(now); err != nil {
+			err := l.apply(now)
+			if report(err); err != nil {
 				log.Error(err, "keeping the last good configuration")
 			} else {
 				log.Info("reloaded the configuration", "path", l.path)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/slurmgate/slurmgate/internal/hardware"
 	"github.com/slurmgate/slurmgate/internal/labels"
 	"github.com/slurmgate/slurmgate/internal/placement"
@@ -70,6 +72,17 @@ type Request struct {
 // match condition in the webhook's manifest.
 func Enabled(annotations map[string]string) bool {
 	return strings.TrimSpace(annotations[Role]) != ""
+}
+
+// Unfit returns why a Pod is left alone whatever it asks for; empty if it is not.
+func Unfit(annotations map[string]string, spec *corev1.PodSpec) string {
+	switch _, mirror := annotations[corev1.MirrorPodAnnotationKey]; {
+	case mirror:
+		return "a mirror Pod only shows a static Pod, which runs as its file says"
+	case spec.OS != nil && spec.OS.Name == corev1.Windows, spec.NodeSelector[corev1.LabelOSStable] == string(corev1.Windows):
+		return "Slurm and its gate do not run on Windows"
+	}
+	return ""
 }
 
 // Ours returns the keys that are meant for slurmgate, sorted. One with a slash

@@ -147,7 +147,16 @@ func TestExitCodesTellUsageFromFindings(t *testing.T) {
 		{1, "inject -f -", "a: b\nc:\u00a0d\n", "line 2 has a no-break space"},
 		{1, "inject -f -", "ClusterName=lab", "not a Kubernetes object"},
 		{1, "inject -f -", strings.Replace(podText, "}}", ", slurm.cuda: 12.4}}", 1), "put the value in quotes"},
-		{1, "serve webhook --cert-dir /no/such", "", "no serving certificate"},
+		{1, "serve webhook --kubeconfig /no/such", "", "no such file"},
+		{2, "serve webhook --relay-namespaces a,B", "", `"B" cannot be a namespace's name`},
+		{2, "serve cluster-source --prefix kubernetes.io", "", "--prefix"},
+		{2, "serve cluster-source --storage-selector =", "", "--storage-selector"},
+		{2, "serve cluster-source --update-interval 0s", "", "less than 1s"},
+		{2, "serve cluster-source --token-file t", "", "an endpoint or a socket"},
+		{2, "serve cluster-source --slurm-conf a/b/c", "", "is not a ConfigMap"},
+		{1, "serve cluster-source --clusters /no/such", "", "no such file"},
+		{2, "nodes --cuda twelve", "", `"twelve" is not a version`},
+		{2, "explain service/a", "", "is not a Pod or a workload"},
 	} {
 		_, errs := run(t, c.code, c.args, c.stdin)
 		expect.Contains(t, errs, c.want)

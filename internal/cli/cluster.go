@@ -1,7 +1,12 @@
 package cli
 
 import (
+	"errors"
+	"time"
+
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -21,6 +26,16 @@ func addClusterFlags(command *cobra.Command) *clusterFlags {
 
 func (f *clusterFlags) addNamespace(command *cobra.Command, usage string) {
 	command.Flags().StringVarP(&f.overrides.Context.Namespace, "namespace", "n", "", usage)
+	cobra.CheckErr(command.RegisterFlagCompletionFunc("namespace", func(command *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+		if client, _, err := f.connect(); err == nil {
+			if all, err := client.CoreV1().Namespaces().List(command.Context(), metav1.ListOptions{}); err == nil {
+				for _, namespace := range all.Items {
+					names = append(names, namespace.Name)
+				}
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}))
 }
 
 // load returns the cluster and the namespace to work in.
@@ -34,4 +49,19 @@ func (f *clusterFlags) load() (*rest.Config, string, error) {
 	config.QPS = -1
 	namespace, _, err := loader.Namespace()
 	return config, namespace, err
+}
+
+// connect is for a command that somebody is waiting for.
+func (f *clusterFlags) connect() (kubernetes.Interface, string, error) {
+	config, namespace, err := f.load()
+	if clientcmd.IsEmptyConfig(err) {
+		err = errors.New("no cluster is configured; set KUBECONFIG or --kubeconfig")
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	// The warnings would be about our own trial Pods.
+	config.Timeout, config.WarningHandlerWithContext = 30*time.Second, rest.NoWarnings{}
+	client, err := kubernetes.NewForConfig(config)
+	return client, namespace, err
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slurmgate/slurmgate/internal/labels"
 	"github.com/slurmgate/slurmgate/internal/version"
 )
 
@@ -40,7 +39,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if filepath.Base(args[0]) == "kubectl-slurmgate" {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl slurmgate"}
 	}
-	root.AddCommand(injectCommand(), checkCommand(), serveCommand())
+	root.AddCommand(injectCommand(), checkCommand(), explainCommand(), nodesCommand(), doctorCommand(), uninstallSourceCommand(), serveCommand())
 	root.SetArgs(args[1:])
 	root.SetIn(stdin)
 	root.SetOut(stdout)
@@ -75,33 +74,4 @@ func report(w io.Writer, prefix, message string) {
 	for line := range strings.SplitSeq(message, "\n") {
 		fmt.Fprintln(w, prefix+line)
 	}
-}
-
-// format is a kind of output.
-type format string
-
-const (
-	formatJSON format = "json"
-	formatText format = "text"
-	formatYAML format = "yaml"
-)
-
-// outputFlag is -o. The first of its choices is the default.
-type outputFlag struct {
-	format  format
-	choices []format
-}
-
-func addOutputFlag(command *cobra.Command, choices ...format) *outputFlag {
-	flag := &outputFlag{choices[0], choices}
-	command.Flags().VarP(flag, "output", "o", fmt.Sprintf("%s or %s", choices[0], choices[1]))
-	return flag
-}
-
-func (f *outputFlag) String() string { return string(f.format) }
-func (f *outputFlag) Type() string   { return "format" }
-
-func (f *outputFlag) Set(text string) (err error) {
-	f.format, err = labels.ParseWord(text, f.choices)
-	return err
 }

@@ -68,6 +68,7 @@ func webhookCommand() *cobra.Command {
 	flags.StringVar(&options.CertDir, "cert-dir", "/etc/slurmgate/tls", "the folder with tls.crt and tls.key")
 	flags.StringVar(&options.Address, "bind-address", ":9443", "where to serve the API server")
 	flags.StringVar(&options.HealthAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz")
+	flags.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 for nowhere")
 	flags.StringSliceVar(&options.RelayNamespaces, "relay-namespaces", nil, "the only namespaces in which the relay reads and annotates (default: all)")
 	flags.DurationVar(&options.DrainTime, "drain-time", 10*time.Second, "how long to go on serving after SIGTERM")
 	return command

@@ -2,7 +2,6 @@ package clustersource
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +9,7 @@ import (
 	k8slabels "k8s.io/apimachinery/pkg/labels"
 
 	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
@@ -32,12 +32,9 @@ func storageSource(a api, namespace string, selector k8slabels.Selector, skippy 
 	}}
 }
 
-// servingNode returns the node of a Pod that is ready, and is not on its way out.
+// servingNode returns the node of a Pod that is ready.
 func servingNode(pod *corev1.Pod) string {
-	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-	if !ready || pod.DeletionTimestamp != nil {
+	if !kube.IsReady(pod) {
 		return ""
 	}
 	return pod.Spec.NodeName

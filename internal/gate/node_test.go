@@ -132,7 +132,7 @@ func TestKeeping(t *testing.T) {
 		expect.NoError(t, m.held.save(c.held))
 		ctx, stop := context.WithCancel(t.Context())
 		go func() { fmt.Fprintln(&s.log, "ended:", m.keep(ctx)) }()
-		expect.Eventually(t, "waiting for slurmd to register n", s.log.String)
+		expect.Eventually(t, "waiting for slurmd to register", s.log.String)
 		if s.show(c.registered); c.registered != "" {
 			expect.Eventually(t, "n is registered", s.log.String)
 		}

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/slurmgate/slurmgate/internal/handoff"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 )
 
@@ -15,7 +16,8 @@ type reading struct {
 	mungeKey []byte
 	warnings []string
 	// problem is why the files of subject are not ready; empty if all are.
-	subject, problem string
+	subject handoff.Subject
+	problem string
 	// files has every path that was tried, and what was there: nil for nothing.
 	files map[string]fs.FileInfo
 }
@@ -24,12 +26,13 @@ type reading struct {
 func read(o options) *reading {
 	r := &reading{files: map[string]fs.FileInfo{}}
 	for _, step := range []struct {
-		subject, path string
-		read          func(options) (problem string)
+		subject handoff.Subject
+		path    string
+		read    func(options) (problem string)
 	}{
-		{"slurm.conf", o.Config, r.readConfig},
-		{"the munge key", o.MungeSecret, r.readMungeKey},
-		{"the node's facts", o.NodeFacts, r.readFacts},
+		{handoff.Config, o.Config, r.readConfig},
+		{handoff.Munge, o.MungeSecret, r.readMungeKey},
+		{handoff.Facts, o.NodeFacts, r.readFacts},
 	} {
 		if step.path != "" && r.problem == "" {
 			r.subject, r.problem = step.subject, step.read(o)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/handoff"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 	"github.com/slurmgate/slurmgate/internal/slurm/probe"
@@ -96,12 +97,12 @@ func whileFresh(ctx context.Context, r *reading) (context.Context, context.Cance
 // so that its answer is the newest. config is nil if there is none.
 func (w *waiter) forDaemons(ctx context.Context, config *conf.Config) error {
 	for _, endpoint := range w.WaitFor.Endpoints {
-		if _, err := w.prober("a dependency", nil).WaitForPort(ctx, endpoint); err != nil {
+		if _, err := w.prober(handoff.Dependency, nil).WaitForPort(ctx, endpoint); err != nil {
 			return err
 		}
 	}
 	if w.WaitFor.Accounting {
-		if _, err := w.prober("slurmdbd", config).WaitForPort(ctx, config.Accounting...); err != nil {
+		if _, err := w.prober(handoff.Accounting, config).WaitForPort(ctx, config.Accounting...); err != nil {
 			return err
 		}
 	}
@@ -119,7 +120,7 @@ func (w *waiter) forDaemons(ctx context.Context, config *conf.Config) error {
 	for i := range controllers {
 		controllers[i] = controllers[i].WithDefaultPort(port)
 	}
-	prober := w.prober("the controller", config)
+	prober := w.prober(handoff.Controller, config)
 	if len(controllers) == 0 {
 		prober.Report("the files in sight do not name it; set the annotation slurm.controller")
 	}
@@ -131,7 +132,7 @@ func (w *waiter) forDaemons(ctx context.Context, config *conf.Config) error {
 }
 
 // prober resolves names as Slurm will under config.
-func (w *waiter) prober(subject string, config *conf.Config) probe.Prober {
+func (w *waiter) prober(subject handoff.Subject, config *conf.Config) probe.Prober {
 	family := probe.AnyFamily
 	switch {
 	case config == nil || config.IPv4 == config.IPv6:

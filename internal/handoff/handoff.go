@@ -1,4 +1,5 @@
-// Package handoff names the files that the webhook mounts and the gate reads or writes.
+// Package handoff has the names that the gate shares with the webhook, which
+// mounts its files, and with slurmgate explain, which reads its log.
 package handoff
 
 const (
@@ -13,4 +14,33 @@ const (
 const (
 	PodUID   = "uid"
 	FactsUID = "facts-for"
+)
+
+// The names of the injected containers. Every template has the first, which
+// marks a Pod as injected; the others are slurmgate's own.
+const (
+	GateName      = "init-slurm"
+	CommandsName  = "slurm-commands"
+	MungeName     = "munged"
+	ClearNodeName = "slurm-clear-node"
+	KeepNodeName  = "slurm-keep-node"
+)
+
+// WaitingFor begins a reason in the gate's log. A Subject follows, a colon, and the detail.
+const WaitingFor = "waiting for "
+
+// Subject is a thing that the gate waits for.
+type Subject string
+
+// The subjects.
+const (
+	Config       Subject = "slurm.conf"
+	Munge        Subject = "the munge key"
+	Facts        Subject = "the node's facts"
+	Dependency   Subject = "a dependency"
+	Accounting   Subject = "slurmdbd"
+	Controller   Subject = "the controller"
+	OldRecord    Subject = "the node's old record to go"
+	OldJobs      Subject = "the node's jobs"
+	Registration Subject = "slurmd to register"
 )

@@ -1,4 +1,4 @@
-// Package kube holds what slurmgate's controllers share.
+// Package kube holds what slurmgate's clients of Kubernetes share.
 package kube
 
 import (
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -52,10 +53,25 @@ func Identity(object metav1.Object) metav1.ObjectMeta {
 func ParseNamespaces(values []string) ([]string, error) {
 	names := slurm.SplitList(strings.Join(values, ","))
 	for _, name := range names {
-		if len(validation.IsDNS1123Label(name)) > 0 {
-			return nil, fmt.Errorf("%.80q cannot be a namespace's name", name)
+		if err := CheckNamespace(name); err != nil {
+			return nil, err
 		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil
+}
+
+// CheckNamespace returns an error unless a namespace could have the name.
+func CheckNamespace(name string) error {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return fmt.Errorf("%.80q cannot be a namespace's name; use lower-case letters, digits and dashes", name)
+	}
+	return nil
+}
+
+// IsReady reports whether a Pod is ready, and is not on its way out.
+func IsReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
 }

@@ -3,6 +3,7 @@ package labels
 import (
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/suggest"
@@ -58,4 +59,15 @@ func ParseWord[W ~string](text string, words []W) (W, error) {
 		}
 	}
 	return "", fmt.Errorf("%.80q is not known%s; use %s", text, suggest.Hint(text, known), strings.Join(known, ", "))
+}
+
+// Members returns, sorted, the rest of each true label's key that begins with prefix.
+func Members(all map[string]string, prefix string) (names []string) {
+	for key, value := range all {
+		if name, ok := strings.CutPrefix(key, prefix); ok && value == True {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }

@@ -45,6 +45,7 @@ type header struct {
 	Kind       string `json:"kind"`
 	Metadata   struct {
 		Name         json.RawMessage            `json:"name"`
+		Namespace    json.RawMessage            `json:"namespace"`
 		GenerateName json.RawMessage            `json:"generateName"`
 		Annotations  map[string]json.RawMessage `json:"annotations"`
 	} `json:"metadata"`
@@ -94,25 +95,27 @@ func (d *Document) findPods(object []byte, path string) error {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("%s: %s is on the workload, where it has no effect; move it to the Pod template", owner, annotations.Role))
 	}
 	if podPath != "" {
-		pod.JSON = withOwner(pod.JSON, h.Kind)
+		// Injection depends on these two, which the template's Pods will have.
+		pod.JSON = withMetadata(pod.JSON, "ownerReferences", fmt.Appendf(nil, `[{"kind":%q}]`, h.Kind))
+		pod.JSON = withMetadata(pod.JSON, "namespace", h.Metadata.Namespace)
 	}
 	d.Pods = append(d.Pods, pod)
 	return nil
 }
 
-// withOwner gives a template the owner that its Pods will have, on which some
-// warnings depend. A template without metadata has no annotations, and stays as it is.
-func withOwner(template []byte, kind string) []byte {
-	owned, err := applypatch.Patch{{
-		"op": rawJSON(`"add"`), "path": rawJSON(`"/metadata/ownerReferences"`), "value": rawJSON(fmt.Sprintf(`[{"kind":%q}]`, kind)),
+// withMetadata sets a field of a template's metadata. One that has none has no annotations either, and stays as it is.
+func withMetadata(template []byte, field string, value json.RawMessage) []byte {
+	if value == nil {
+		return template
+	}
+	changed, err := applypatch.Patch{{
+		"op": new(json.RawMessage(`"add"`)), "path": new(json.RawMessage(`"/metadata/` + field + `"`)), "value": &value,
 	}}.Apply(template)
 	if err != nil {
 		return template
 	}
-	return owned
+	return changed
 }
-
-func rawJSON(text string) *json.RawMessage { return new(json.RawMessage(text)) }
 
 // roleKey finds the annotation at any depth of an object in JSON.
 var roleKey = regexp.MustCompile(regexp.QuoteMeta(`"`+annotations.Role+`"`) + `\s*:`)

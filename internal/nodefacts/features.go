@@ -51,14 +51,9 @@ func Features(all map[string]string) []string {
 		}
 	}
 	add(l.get(labels.Locality))
-
-	detected := len(features)
-	for key, value := range l {
-		if name, ok := strings.CutPrefix(key, string(labels.Feature(""))); ok && value == labels.True {
-			add(name)
-		}
+	for _, name := range labels.Members(l, string(labels.Feature(""))) {
+		add(name)
 	}
-	slices.Sort(features[detected:])
 	return features
 }
 

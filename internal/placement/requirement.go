@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	k8slabels "k8s.io/apimachinery/pkg/labels"
 
 	"github.com/slurmgate/slurmgate/internal/hardware"
 	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 // Requirement is one condition on a node's labels.
@@ -39,13 +41,26 @@ func (r Requirement) Single() (value string, ok bool) {
 	return "", false
 }
 
+// Matches reports whether a node with these labels meets the requirement.
+func (r Requirement) Matches(nodeLabels map[string]string) bool {
+	if value, ok := nodeLabels[r.Key]; ok {
+		return allows(r.NodeSelectorRequirement, &value)
+	}
+	return allows(r.NodeSelectorRequirement, nil)
+}
+
+// Selector returns the label selector of the nodes that meet all the requirements.
+func Selector(requirements []Requirement) (k8slabels.Selector, error) {
+	return k8slabels.Parse(slurm.JoinList(requirements))
+}
+
 // NeedsGPU reports whether only a node with a GPU can meet the requirement.
 func (r Requirement) NeedsGPU() bool {
 	needed := []labels.Key{labels.GPUPresent, labels.GPUVendor, labels.GPUModel, labels.GPUCount, labels.GPUMemory, labels.CUDACode}
 	return r.Operator != corev1.NodeSelectorOpDoesNotExist && slices.Contains(needed, labels.Key(r.Key))
 }
 
-// String returns the requirement much as kubectl's --selector would take it.
+// String returns the requirement as kubectl's --selector takes it.
 func (r Requirement) String() string {
 	values := strings.Join(r.Values, ",")
 	switch _, single := r.Single(); {

@@ -12,18 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/slurmgate/slurmgate/internal/handoff"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
-)
-
-// The names of the injected containers. Every template has the first, which
-// marks a Pod as injected; the others are slurmgate's own.
-const (
-	GateName      = "init-slurm"
-	CommandsName  = "slurm-commands"
-	MungeName     = "munged"
-	ClearNodeName = "slurm-clear-node"
-	KeepNodeName  = "slurm-keep-node"
 )
 
 // Default is the text of the built-in template.
@@ -100,15 +91,15 @@ func check(containers []corev1.Container) error {
 		switch {
 		case len(validation.IsDNS1123Label(c.Name)) > 0:
 			return fmt.Errorf("%q cannot be a container's name", c.Name)
-		case slices.Contains([]string{CommandsName, MungeName, ClearNodeName, KeepNodeName}, c.Name) || slices.Contains(names, c.Name):
+		case slices.Contains([]string{handoff.CommandsName, handoff.MungeName, handoff.ClearNodeName, handoff.KeepNodeName}, c.Name) || slices.Contains(names, c.Name):
 			return fmt.Errorf("the container name %s is taken", c.Name)
 		case c.Image == "":
 			return fmt.Errorf("the container %s has no image", c.Name)
 		}
 		names = append(names, c.Name)
 	}
-	if !slices.Contains(names, GateName) {
-		return errors.New("no container is named " + GateName)
+	if !slices.Contains(names, handoff.GateName) {
+		return errors.New("no container is named " + handoff.GateName)
 	}
 	return nil
 }

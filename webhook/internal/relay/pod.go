@@ -7,10 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/slurmgate/slurmgate/internal/handoff"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/labels"
 	"github.com/slurmgate/slurmgate/internal/nodefacts"
-	"github.com/slurmgate/slurmgate/webhook/internal/initcontainer"
 )
 
 // rootCA is mounted by every Pod that has a token, and no gate waits for it.
@@ -18,10 +18,13 @@ const rootCA = "kube-root-ca.crt"
 
 // isWaiting reports whether a kubelet has the Pod, and its gate has yet to open.
 func isWaiting(pod *corev1.Pod) bool {
-	opened := slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool {
-		return s.Name == initcontainer.GateName && s.State.Terminated != nil && s.State.Terminated.ExitCode == 0
+	return pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && !hasOpened(pod)
+}
+
+func hasOpened(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool {
+		return s.Name == handoff.GateName && s.State.Terminated != nil && s.State.Terminated.ExitCode == 0
 	})
-	return pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && !opened
 }
 
 // configMapsOf returns the names of the ConfigMaps in a Pod's volumes, sorted.
@@ -61,11 +64,15 @@ func factsLimits(pod *corev1.Pod) (limits corev1.ResourceList, wanted bool) {
 
 func takesFacts(c corev1.Container) bool { return slices.ContainsFunc(c.Env, nodefacts.Receives) }
 
-// trimPod leaves only what the functions above read. Of a Pod that is not waiting, that is its name.
+// trimPod leaves only what this package reads.
 func trimPod(pod *corev1.Pod) {
 	trimmed := corev1.Pod{ObjectMeta: kube.Identity(pod)}
+	if hasOpened(pod) {
+		trimmed.Status.InitContainerStatuses = openMarker
+	}
 	if isWaiting(pod) {
-		trimmed.Spec.NodeName = pod.Spec.NodeName
+		trimmed.Spec.NodeName, trimmed.CreationTimestamp = pod.Spec.NodeName, pod.CreationTimestamp
+		trimmed.Labels = map[string]string{string(labels.Role): pod.Labels[string(labels.Role)]}
 		trimmed.Annotations = map[string]string{}
 		for key, value := range pod.Annotations {
 			if strings.HasPrefix(key, labels.Prefix) {
@@ -85,3 +92,6 @@ func trimPod(pod *corev1.Pod) {
 
 // factsMarker stands for the environment of a container that takes facts.
 var factsMarker = []corev1.EnvVar{{ValueFrom: &corev1.EnvVarSource{FieldRef: nodefacts.AnnotationField(nodefacts.Variables[0].Annotation)}}}
+
+// openMarker stands for the statuses of a Pod whose gate has opened.
+var openMarker = []corev1.ContainerStatus{{Name: handoff.GateName, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}

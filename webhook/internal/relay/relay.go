@@ -8,6 +8,7 @@ import (
 	"math"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,7 +35,7 @@ const workers = 16
 // Every replica runs it, with no leader: all write the same values, and each
 // patch names the version of the Pod that it is for. So losing a replica costs
 // no time, and losing the API server cannot end the process that admits Pods.
-func Run(ctx context.Context, cluster *rest.Config, namespaces []string, log logr.Logger) error {
+func Run(ctx context.Context, cluster *rest.Config, namespaces []string, registry prometheus.Registerer, log logr.Logger) error {
 	slurmPods, err := k8slabels.Parse(string(labels.Role))
 	if err != nil {
 		return err
@@ -65,7 +66,7 @@ func Run(ctx context.Context, cluster *rest.Config, namespaces []string, log log
 	}
 	r := &reconciler{client: mgr.GetClient(), nodes: mgr.GetAPIReader()}
 	err = builder.ControllerManagedBy(mgr).Named("relay").
-		For(&corev1.Pod{}).
+		For(&corev1.Pod{}, builder.WithPredicates(newObserver(registry))).
 		WatchesMetadata(newConfigMap(), handler.EnqueueRequestsFromMapFunc(r.podsMounting)).
 		// A role that is missing is logged and tried again, for as long as it takes.
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers, CacheSyncTimeout: math.MaxInt64, SkipNameValidation: new(true)}).

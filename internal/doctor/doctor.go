@@ -1,0 +1,98 @@
+// Package doctor checks an installation from end to end.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/slurmgate/slurmgate/internal/installation"
+)
+
+// Status is how a check went.
+type Status string
+
+// The statuses. A warning is a risk, while all works.
+const (
+	OK      Status = "ok"
+	Warning Status = "warning"
+	Failed  Status = "failed"
+)
+
+// Result is that of one check.
+type Result struct {
+	Check   string `json:"check"`
+	Status  Status `json:"status"`
+	Message string `json:"message"`
+	Fix     string `json:"fix,omitempty"`
+}
+
+func ok(format string, args ...any) Result {
+	return Result{Status: OK, Message: fmt.Sprintf(format, args...)}
+}
+
+func failed(message, fix string) Result { return Result{Status: Failed, Message: message, Fix: fix} }
+
+// examination is one run.
+type examination struct {
+	*installation.Installation
+	// asked is the namespace in which the user wants to run Slurm Pods.
+	asked string
+}
+
+// checks are in the order of cause and effect, so the first failure is the one to mend.
+var checks = []struct {
+	name string
+	run  func(examination, context.Context) (Result, error)
+}{
+	{"certificate", examination.certificate},
+	{"ca-bundle", examination.caBundle},
+	{"replicas", examination.replicas},
+	{"injection", examination.injection},
+	{"relay", examination.relay},
+	{"relay-policy", examination.relayPolicy},
+	{"nfd", examination.nfd},
+	{"node-labels", examination.nodeLabels},
+	{"cluster-source", examination.clusterSource},
+}
+
+// Examine runs every check, trying a Pod in a namespace. An error means that the cluster cannot be looked at.
+func Examine(ctx context.Context, client kubernetes.Interface, namespace string) ([]Result, error) {
+	found, err := installation.Find(ctx, client)
+	if errors.Is(err, installation.ErrAbsent) {
+		return []Result{{"installation", Failed, err.Error(), "install it as docs/install.md says, or check --context"}}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	results := []Result{{Check: "installation", Status: OK, Message: "in the namespace " + found.Namespace}}
+	for _, check := range checks {
+		result, err := check.run(examination{found, namespace}, ctx)
+		switch {
+		case apierrors.IsNotFound(err):
+			result = failed(err.Error(), reapply)
+		case err != nil:
+			result = failed("it cannot be checked: "+err.Error(), "try again, as a user who may read that")
+		}
+		result.Check = check.name
+		results = append(results, result)
+	}
+	return results, nil
+}
+
+const reapply = "install slurmgate again, with helm upgrade or kubectl apply"
+
+// command returns a kubectl command for the installation's namespace.
+func (e examination) command(args string) string { return "kubectl -n " + e.Namespace + " " + args }
+
+// some lists the first few of many names.
+func some(names []string) string {
+	const most = 5
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

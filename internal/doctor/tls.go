@@ -1,0 +1,73 @@
+package doctor
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"slices"
+	"time"
+
+	certmanagerv1 "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/slurmgate/slurmgate/internal/installation"
+)
+
+func (e examination) certificate(ctx context.Context) (Result, error) {
+	group := certmanagerv1.SchemeGroupVersion.String()
+	if _, err := e.Client.Discovery().ServerResourcesForGroupVersion(group); apierrors.IsNotFound(err) {
+		return failed("cert-manager is not installed", "install it, and then "+reapply), nil
+	}
+	content, err := e.Client.Discovery().RESTClient().Get().AbsPath("apis", group, "namespaces", e.Namespace, "certificates", installation.Webhook).Do(ctx).Raw()
+	if apierrors.IsNotFound(err) {
+		return failed("there is no Certificate "+installation.Webhook, reapply), nil
+	}
+	var certificate certmanagerv1.Certificate
+	if err == nil {
+		err = json.Unmarshal(content, &certificate)
+	}
+	return judgeCertificate(certificate.Status, time.Now(), "see that cert-manager runs, and "+e.command("describe certificate,issuer")), err
+}
+
+// renewalGrace is how long a renewal may take before it is overdue.
+const renewalGrace = 10 * time.Minute
+
+// judgeCertificate goes by the dates too: with cert-manager down, Ready stays true for ever.
+func judgeCertificate(status certmanagerv1.CertificateStatus, now time.Time, fix string) Result {
+	i := slices.IndexFunc(status.Conditions, func(c certmanagerv1.CertificateCondition) bool {
+		return c.Type == certmanagerv1.CertificateConditionReady
+	})
+	switch {
+	case i >= 0 && status.Conditions[i].Status != cmmeta.ConditionTrue:
+		return failed("the serving certificate is not ready: "+status.Conditions[i].Message, fix)
+	case i < 0 || status.NotAfter == nil:
+		return failed("cert-manager has not issued the serving certificate", fix)
+	case now.After(status.NotAfter.Time):
+		return failed("the serving certificate expired on "+day(status.NotAfter.Time), fix)
+	case status.RenewalTime != nil && now.After(status.RenewalTime.Add(renewalGrace)):
+		return Result{Status: Warning, Message: "the serving certificate is overdue for renewal, and expires on " + day(status.NotAfter.Time), Fix: fix}
+	}
+	return ok("ready, and valid until %s", day(status.NotAfter.Time))
+}
+
+func (e examination) caBundle(context.Context) (Result, error) {
+	return judgeBundle(e.Registered.ClientConfig.CABundle, time.Now()), nil
+}
+
+// judgeBundle leaves it to the dry run to show that the bundle signed what is served. That way no Secret is read.
+func judgeBundle(bundle []byte, now time.Time) Result {
+	const fix = "see that cert-manager's cainjector runs, and that no deployment tool overwrites caBundle"
+	authorities, err := cert.ParseCertsPEM(bundle)
+	if err != nil {
+		return failed("the webhook's registration has no CA", fix)
+	}
+	last := slices.MaxFunc(authorities, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+	if now.After(last.NotAfter) {
+		return failed("the CA in the webhook's registration expired on "+day(last.NotAfter), fix)
+	}
+	return ok("injected, and valid until %s", day(last.NotAfter))
+}
+
+func day(t time.Time) string { return t.UTC().Format(time.DateOnly) }

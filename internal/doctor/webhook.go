@@ -1,0 +1,127 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slurmgate/slurmgate/internal/annotations"
+	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/installation"
+	"github.com/slurmgate/slurmgate/internal/kube"
+)
+
+// readyOn returns the node of each ready Pod.
+func readyOn(pods []corev1.Pod) (nodes []string) {
+	for i := range pods {
+		if kube.IsReady(&pods[i]) {
+			nodes = append(nodes, pods[i].Spec.NodeName)
+		}
+	}
+	slices.Sort(nodes)
+	return nodes
+}
+
+func (e examination) lookAt(name string) string {
+	return e.command("describe deployment,pods -l app.kubernetes.io/name="+name) + ", and their logs"
+}
+
+func (e examination) replicas(ctx context.Context) (Result, error) {
+	pods, err := e.Pods(ctx, installation.Webhook)
+	nodes := readyOn(pods)
+	message := fmt.Sprintf("%d of the webhook's %d Pods are ready", len(nodes), len(pods))
+	switch {
+	case len(nodes) == 0:
+		return failed(message+", so no Slurm Pod can be created", e.lookAt(installation.Webhook)), err
+	case len(nodes) == 1:
+		return Result{Status: Warning, Message: message + ", and Slurm Pods are refused if that one stops", Fix: "run two; " + e.lookAt(installation.Webhook)}, err
+	case nodes[0] == nodes[len(nodes)-1]:
+		return Result{Status: Warning, Message: message + ", all on the node " + nodes[0], Fix: "delete one of them, if there is another node for it"}, err
+	}
+	return ok("%s", message), err
+}
+
+// trialNamespace returns the asked one, or another if the API server does not send that one's Pods to the webhook.
+func (e examination) trialNamespace(ctx context.Context) (string, error) {
+	asked, err := e.Client.CoreV1().Namespaces().Get(ctx, e.asked, metav1.GetOptions{})
+	if err == nil && e.Serves(asked) {
+		return e.asked, nil
+	}
+	all, err := e.Client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", err
+	}
+	for i := range all.Items {
+		if e.Serves(&all.Items[i]) {
+			return all.Items[i].Name, nil
+		}
+	}
+	return e.asked, nil
+}
+
+func (e examination) injection(ctx context.Context) (Result, error) {
+	namespace, err := e.trialNamespace(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	// It meets Pod Security "restricted", so that any namespace takes it.
+	pod, err := e.Client.CoreV1().Pods(namespace).Create(ctx, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "slurmgate-doctor-", Annotations: map[string]string{annotations.Role: "worker", annotations.Controller: "controller"}},
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "localhost/none", SecurityContext: &corev1.SecurityContext{
+			RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		}}}},
+	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	switch {
+	case err != nil && strings.Contains(err.Error(), "x509:"):
+		return failed(err.Error(), "the CA bundle did not sign what the webhook serves; "+e.command("rollout restart deployment "+installation.Webhook)+", and see that cert-manager's cainjector runs"), nil
+	case apierrors.IsInternalError(err):
+		return failed(err.Error(), "if the replicas are ready, let the API server reach their port 9443: check firewalls and NetworkPolicies"), nil
+	case err != nil:
+		return failed("a trial Pod in the namespace "+namespace+" is refused: "+err.Error(), "mend what is named, or choose another namespace with -n"), nil
+	}
+	i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == handoff.GateName })
+	if i < 0 {
+		return failed("a trial Pod in the namespace "+namespace+" is admitted without its gate", "add the namespace to slurmgate's setting namespaces, or choose another with -n"), nil
+	}
+	return ok("a trial Pod in the namespace %s gets the gate %s", namespace, pod.Spec.InitContainers[i].Image), nil
+}
+
+func (e examination) relay(ctx context.Context) (Result, error) {
+	namespace, err := e.trialNamespace(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	fault, err := e.RelayFault(ctx, namespace)
+	if fault != "" {
+		return failed(fault, "see to the replicas, and bind the ClusterRoles slurmgate-relay and slurmgate-relay-nodes: "+reapply), err
+	}
+	return ok("it may work in the namespace %s", namespace), err
+}
+
+func (e examination) relayPolicy(ctx context.Context) (Result, error) {
+	const risk = ", so the relay's account could change any Pod's labels and address"
+	admission := e.Client.AdmissionregistrationV1()
+	policy, err := admission.ValidatingAdmissionPolicies().Get(ctx, installation.RelayPolicy, metav1.GetOptions{})
+	binding := &admissionv1.ValidatingAdmissionPolicyBinding{}
+	if err == nil {
+		binding, err = admission.ValidatingAdmissionPolicyBindings().Get(ctx, installation.RelayPolicy, metav1.GetOptions{})
+	}
+	switch {
+	case apierrors.IsNotFound(err):
+		return failed(err.Error()+risk, reapply), nil
+	case err != nil:
+		return Result{}, err
+	case binding.Spec.PolicyName != policy.Name || !slices.Contains(binding.Spec.ValidationActions, admissionv1.Deny):
+		return failed("the policy's binding denies nothing"+risk, reapply), nil
+	case !slices.ContainsFunc(policy.Spec.MatchConditions, func(c admissionv1.MatchCondition) bool { return strings.Contains(c.Expression, "'"+e.RelayUser()+"'") }):
+		return failed("the policy does not name "+e.RelayUser()+risk, "after a change of namespace, change it there too"), nil
+	}
+	return ok("it confines %s", e.RelayUser()), nil
+}

@@ -1,0 +1,92 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/handoff"
+)
+
+// onItsNode explains the first container that is not up or done, in the order in which they start.
+func (e *Explainer) onItsNode(ctx context.Context, pod *corev1.Pod) Finding {
+	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
+		return Finding{Reason: ContainerFailing, Message: "the node " + pod.Spec.NodeName + " gave it up: " + pod.Status.Message, Fix: "create the Pod anew"}
+	}
+	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	for i, c := range containers {
+		at := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name })
+		if at < 0 {
+			return Finding{Reason: Starting, Message: "the node " + pod.Spec.NodeName + " has not reported on it yet", Fix: "if that lasts, kubectl describe node " + pod.Spec.NodeName}
+		}
+		status, runsOnce := statuses[at], i < len(pod.Spec.InitContainers) && c.RestartPolicy == nil
+		switch state := status.State; {
+		case state.Terminated != nil && state.Terminated.ExitCode == 0 && (runsOnce || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways):
+		case state.Running != nil && !runsOnce && *cmp.Or(status.Started, new(true)):
+		default:
+			return e.container(ctx, pod, c, status)
+		}
+	}
+	return Finding{Reason: Running, Message: "its gate has opened, and it runs on " + pod.Spec.NodeName}
+}
+
+func (e *Explainer) container(ctx context.Context, pod *corev1.Pod, c corev1.Container, status corev1.ContainerStatus) Finding {
+	waiting := cmp.Or(status.State.Waiting, &corev1.ContainerStateWaiting{})
+	ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+	logs := e.command("logs %s -c %s", pod.Name, c.Name)
+	switch {
+	case strings.Contains(waiting.Reason, "Image"):
+		f := Finding{Reason: ImageNotPulled, Message: fmt.Sprintf("the image %s of the container %s cannot be pulled", c.Image, c.Name), Fix: "check the image's name and the Pod's imagePullSecrets"}
+		if f.Details = []string{waiting.Message}; c.Name == handoff.GateName {
+			f.Fix = "push the gate's image with make images, or mend image and imagePullSecrets in slurmgate's configuration and create the Pod anew; a pull secret must be in the Pod's own namespace"
+		}
+		return f
+	case strings.HasPrefix(waiting.Reason, "CreateContainer"):
+		return Finding{Reason: ContainerFailing, Message: "the container " + c.Name + " cannot be created: " + waiting.Message, Fix: "mend what is named"}
+	case status.State.Running != nil:
+		line := e.lastWait(ctx, pod, c.Name)
+		if f, known := e.atGate(ctx, pod, line); known {
+			return f
+		}
+		if ended == nil {
+			return Finding{Reason: Starting, Message: "the container " + c.Name + " is at work", Fix: "if that lasts, " + logs}
+		}
+	case ended == nil:
+		if message := e.lastWarning(ctx, func(o corev1.ObjectReference) bool { return o.UID == pod.UID }, "FailedMount", "FailedAttachVolume"); message != "" && c.Name == pod.Spec.InitContainers[0].Name {
+			return Finding{Reason: VolumeNotMounted, Message: message, Fix: "create what is named; the kubelet tries again within two minutes"}
+		}
+		return Finding{Reason: Starting, Message: "the container " + c.Name + " is being started", Fix: "if that lasts, " + e.command("describe pod %s", pod.Name)}
+	}
+	if f, known := e.atGate(ctx, pod, ended.Message); known {
+		f.Details = append(f.Details, "the gate has reached its time limit, slurm.timeout")
+		return f
+	}
+	f := Finding{Reason: ContainerFailing, Message: fmt.Sprintf("the container %s ended with the code %d (%s)", c.Name, ended.ExitCode, ended.Reason), Fix: logs}
+	if ended.Message != "" {
+		f.Details = []string{strings.TrimSpace(ended.Message)}
+	}
+	return f
+}
+
+// lastWait returns the last line of a gate's log that gives a reason; empty if none can be had.
+func (e *Explainer) lastWait(ctx context.Context, pod *corev1.Pod, container string) (last string) {
+	if container != handoff.GateName && container != handoff.ClearNodeName {
+		return ""
+	}
+	// Up to 101 warnings can follow the line.
+	log, err := e.Client.CoreV1().Pods(e.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container, TailLines: new(int64(200))}).DoRaw(ctx)
+	if err != nil {
+		return ""
+	}
+	for line := range strings.Lines(string(log)) {
+		if strings.Contains(line, handoff.WaitingFor) && !strings.Contains(line, " warning: ") {
+			last = strings.TrimSpace(line)
+		}
+	}
+	return last
+}

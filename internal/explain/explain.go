@@ -1,0 +1,130 @@
+// Package explain finds out why a Slurm Pod is not running, and what to do about it.
+package explain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/slurmgate/slurmgate/internal/handoff"
+)
+
+// Reason is a code that scripts can rely on.
+type Reason string
+
+// The reasons. docs/troubleshooting.md explains each.
+const (
+	Running              Reason = "Running"
+	Completed            Reason = "Completed"
+	Starting             Reason = "Starting"
+	NoPods               Reason = "NoPods"
+	NotInjected          Reason = "NotInjected"
+	Denied               Reason = "Denied"
+	WebhookDown          Reason = "WebhookDown"
+	Unschedulable        Reason = "Unschedulable"
+	ImageNotPulled       Reason = "ImageNotPulled"
+	VolumeNotMounted     Reason = "VolumeNotMounted"
+	WaitingForConfig     Reason = "WaitingForConfig"
+	WaitingForMungeKey   Reason = "WaitingForMungeKey"
+	WaitingForDependency Reason = "WaitingForDependency"
+	WaitingForOldNode    Reason = "WaitingForOldNode"
+	RelayDown            Reason = "RelayDown"
+	NameNotResolving     Reason = "NameNotResolving"
+	ControllerNotServing Reason = "ControllerNotServing"
+	ContainerFailing     Reason = "ContainerFailing"
+)
+
+// Finding is the state of one Pod, or of a workload that lacks some.
+type Finding struct {
+	// Object is like pod/worker-0.
+	Object  string   `json:"object"`
+	Reason  Reason   `json:"reason"`
+	Message string   `json:"message"`
+	Details []string `json:"details,omitempty"`
+	Fix     string   `json:"fix,omitempty"`
+}
+
+// Fine reports whether there is nothing to wait for or to mend.
+func (f Finding) Fine() bool { return f.Reason == Running || f.Reason == Completed }
+
+// Explainer looks at one namespace. It needs to read Pods and their logs. What
+// else the user may not read only makes a finding less exact.
+type Explainer struct {
+	Client    kubernetes.Interface
+	Namespace string
+
+	// nodes are read once, for all of a workload's Pods.
+	nodes *corev1.NodeList
+}
+
+// Explain returns the findings for a target; always at least one, or an error.
+func (e *Explainer) Explain(ctx context.Context, target Target) ([]Finding, error) {
+	if target.kind != nil {
+		w, err := target.kind.get(ctx, e, target.name)
+		if err != nil {
+			return nil, err
+		}
+		return e.workload(ctx, w)
+	}
+	pod, err := e.Client.CoreV1().Pods(e.Namespace).Get(ctx, target.name, metav1.GetOptions{})
+	if err == nil {
+		return []Finding{e.pod(ctx, pod)}, nil
+	}
+	if !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	// The name may be a workload's, or that of a Pod which one cannot create.
+	for name := target.name; name != ""; name = name[:max(0, strings.LastIndex(name, "-"))] {
+		for _, k := range kinds {
+			if w, err := k.get(ctx, e, name); err == nil {
+				findings, err := e.workload(ctx, w)
+				if name == target.name || slices.ContainsFunc(findings, func(f Finding) bool { return f.Object == w.object }) {
+					return findings, err
+				}
+			}
+		}
+	}
+	return nil, fmt.Errorf("there is no Pod %s in the namespace %s, and no workload that fails to create it; if it was refused, slurmgate inject shows why", target.name, e.Namespace)
+}
+
+func (e *Explainer) pod(ctx context.Context, pod *corev1.Pod) Finding {
+	var f Finding
+	switch {
+	case !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == handoff.GateName }):
+		f = e.notInjected(ctx, pod)
+	case pod.Status.Phase == corev1.PodSucceeded:
+		f = Finding{Reason: Completed, Message: "it has run to its end"}
+	case pod.Spec.NodeName == "":
+		f = e.unscheduled(ctx, pod)
+	default:
+		f = e.onItsNode(ctx, pod)
+	}
+	f.Object = "pod/" + pod.Name
+	return f
+}
+
+// command returns a kubectl command for the namespace.
+func (e *Explainer) command(format string, args ...any) string {
+	return "kubectl -n " + e.Namespace + " " + fmt.Sprintf(format, args...)
+}
+
+// lastWarning returns the message of the latest event with one of the reasons whose object passes a test.
+func (e *Explainer) lastWarning(ctx context.Context, about func(corev1.ObjectReference) bool, reasons ...string) (message string) {
+	events, err := e.Client.CoreV1().Events(e.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning})
+	if err != nil {
+		return ""
+	}
+	var latest metav1.Time
+	for _, event := range events.Items {
+		if about(event.InvolvedObject) && slices.Contains(reasons, event.Reason) && !event.LastTimestamp.Before(&latest) {
+			latest, message = event.LastTimestamp, event.Message
+		}
+	}
+	return message
+}

@@ -1,0 +1,159 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	k8slabels "k8s.io/apimachinery/pkg/labels"
+
+	"github.com/slurmgate/slurmgate/internal/annotations"
+	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/installation"
+	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/suggest"
+)
+
+// atGate explains a line in which the gate says what it waits for.
+func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, line string) (f Finding, known bool) {
+	_, reason, known := strings.Cut(line, handoff.WaitingFor)
+	subject, detail, _ := strings.Cut(reason, ": ")
+	f.Message = "it is " + handoff.WaitingFor + reason
+	switch handoff.Subject(subject) {
+	case handoff.Config:
+		f.Reason, f.Fix = WaitingForConfig, "mend that file; slurmgate check shows all its faults"
+		e.checkConfigMaps(ctx, pod, detail, &f)
+	case handoff.Munge:
+		f.Reason = WaitingForMungeKey
+		f.Fix = "head -c 128 /dev/urandom | " + e.command("create secret generic %s --from-file=munge.key=/dev/stdin", strings.TrimSpace(pod.Annotations[annotations.MungeSecret])) +
+			"; a Secret takes up to 90 s to reach the Pod"
+	case handoff.Facts:
+		f.Reason, f.Fix = RelayDown, "slurmgate doctor; the Pod starts by itself once the relay works"
+		f.Details = e.relayFault(ctx)
+	case handoff.Controller:
+		f.Reason, f.Fix = ControllerNotServing, "start slurmctld, or read its log; the Pod starts by itself once it serves"
+		e.checkService(ctx, detail, &f)
+	case handoff.Accounting, handoff.Dependency:
+		f.Reason, f.Fix = WaitingForDependency, "start it, or take it out of "+annotations.WaitFor
+		e.checkService(ctx, detail, &f)
+	case handoff.OldRecord, handoff.OldJobs:
+		f.Reason, f.Fix = WaitingForOldNode, "mend what is named; scontrol needs the cluster's munge key, and root or SlurmUser"
+	default:
+		known = false
+	}
+	return f, known
+}
+
+func (e *Explainer) relayFault(ctx context.Context) []string {
+	i, err := installation.Find(ctx, e.Client)
+	fault := ""
+	if err == nil {
+		fault, err = i.RelayFault(ctx, e.Namespace)
+	}
+	switch {
+	case err != nil:
+		return []string{err.Error()}
+	case fault != "":
+		return []string{fault}
+	}
+	return nil
+}
+
+// checkConfigMaps tells a missing file from a missing ConfigMap.
+func (e *Explainer) checkConfigMaps(ctx context.Context, pod *corev1.Pod, detail string, f *Finding) {
+	if strings.Contains(detail, ", not true") {
+		f.Fix = "set the key ready to true, once the configuration is whole"
+	}
+	if !strings.Contains(detail, "does not exist") {
+		return
+	}
+	f.Fix = "add that file to the configuration's volume"
+	gate := pod.Spec.InitContainers[slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == handoff.GateName })]
+	for _, volume := range pod.Spec.Volumes {
+		if volume.ConfigMap == nil || !slices.ContainsFunc(gate.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume.Name }) {
+			continue
+		}
+		name := volume.ConfigMap.Name
+		switch configMap, err := e.Client.CoreV1().ConfigMaps(e.Namespace).Get(ctx, name, metav1.GetOptions{}); {
+		case apierrors.IsNotFound(err):
+			f.Details, f.Fix = append(f.Details, "the ConfigMap "+name+" does not exist"), e.command("create configmap %s --from-file=slurm.conf", name)
+		case err == nil:
+			var keys []string
+			for key := range configMap.Data {
+				keys = append(keys, key)
+			}
+			slices.Sort(keys)
+			f.Details = append(f.Details, fmt.Sprintf("the ConfigMap %s has the keys [%s]", name, strings.Join(keys, ", ")))
+		}
+	}
+}
+
+// checkService looks at what is behind the host:port with which a detail begins.
+func (e *Explainer) checkService(ctx context.Context, detail string, f *Finding) {
+	word, _, _ := strings.Cut(detail, " ")
+	endpoint, err := slurm.ParseEndpoint(word)
+	if _, ipErr := netip.ParseAddr(endpoint.Host); err != nil || ipErr == nil {
+		return
+	}
+	if strings.Contains(detail, "does not resolve") {
+		f.Reason, f.Fix = NameNotResolving, "create a Service of that name, or put the Service's name into SlurmctldHost=name(address) or the annotation that has it"
+	}
+	if strings.Contains(detail, "not serving yet") {
+		f.Fix = "read slurmctld's log: it is loading its state, or waiting for slurmdbd"
+	}
+	service := e.serviceOf(ctx, endpoint.Host)
+	if service == nil {
+		if f.Reason == NameNotResolving {
+			f.Details = append(f.Details, e.otherServices(ctx, endpoint.Host)...)
+		}
+		return
+	}
+	pods, err := e.Client.CoreV1().Pods(service.Namespace).List(ctx, metav1.ListOptions{LabelSelector: k8slabels.Set(service.Spec.Selector).String()})
+	if err != nil || len(service.Spec.Selector) == 0 {
+		return
+	}
+	about := "the Service " + service.Namespace + "/" + service.Name
+	switch ready := slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return kube.IsReady(&pod) }); {
+	case len(pods.Items) == 0:
+		f.Details, f.Fix = append(f.Details, fmt.Sprintf("%s selects %s, which no Pod has", about, k8slabels.Set(service.Spec.Selector))), "start that Pod, or mend the Service's selector"
+	case !ready:
+		f.Details, f.Fix = append(f.Details, about+" has no Pod that is ready"), fmt.Sprintf("slurmgate explain -n %s %s", service.Namespace, pods.Items[0].Name)
+	case f.Reason == NameNotResolving:
+		f.Details, f.Fix = append(f.Details, about+" has a ready Pod"), "check the rest of the name, and the cluster's DNS, which may remember a miss for 30 s"
+	case service.Spec.ClusterIP != corev1.ClusterIPNone && !slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == int32(endpoint.Port) }):
+		f.Details, f.Fix = append(f.Details, fmt.Sprintf("%s has no port %d", about, endpoint.Port)), "add that port to the Service"
+	default:
+		f.Details = append(f.Details, fmt.Sprintf("%s leads to the Pod %s", about, pods.Items[0].Name))
+	}
+}
+
+// serviceOf reads a host as SERVICE[.NAMESPACE] or POD.SERVICE[.NAMESPACE]. It returns nil if there is no such Service.
+func (e *Explainer) serviceOf(ctx context.Context, host string) *corev1.Service {
+	parts := strings.Split(strings.ToLower(host), ".")
+	for _, rest := range [][]string{parts, parts[1:]} {
+		if rest = append(slices.Clone(rest), e.Namespace); len(rest) > 1 {
+			if service, err := e.Client.CoreV1().Services(rest[1]).Get(ctx, rest[0], metav1.GetOptions{}); err == nil {
+				return service
+			}
+		}
+	}
+	return nil
+}
+
+func (e *Explainer) otherServices(ctx context.Context, host string) []string {
+	services, err := e.Client.CoreV1().Services(e.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil || strings.Contains(host, ".") {
+		return nil
+	}
+	var names []string
+	for _, service := range services.Items {
+		names = append(names, service.Name)
+	}
+	return []string{fmt.Sprintf("the namespace %s has no Service %s%s", e.Namespace, host, suggest.Hint(host, names))}
+}

@@ -1,0 +1,104 @@
+package webhook
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/slurmgate/slurmgate/certs"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+// outcome is what became of a Pod.
+type outcome string
+
+const (
+	outcomeInjected outcome = "injected"
+	outcomeSkipped  outcome = "skipped"
+	outcomeDenied   outcome = "denied"
+)
+
+// unknownRole stands for any text that is no role, so that Pods cannot add series.
+const unknownRole slurm.Role = "unknown"
+
+// metrics are those that docs/operations.md lists.
+type metrics struct {
+	registry   *prometheus.Registry
+	admissions *prometheus.CounterVec
+	latency    prometheus.Histogram
+	reloads    *prometheus.CounterVec
+	configGood prometheus.Gauge
+}
+
+func newMetrics(pair *certs.Pair) *metrics {
+	registry := prometheus.NewRegistry()
+	auto := promauto.With(registry)
+	m := &metrics{
+		registry: registry,
+		admissions: auto.NewCounterVec(prometheus.CounterOpts{
+			Name: "slurmgate_admissions_total", Help: "Pods that reached the webhook.",
+		}, []string{"role", "outcome"}),
+		latency: auto.NewHistogram(prometheus.HistogramOpts{
+			Name: "slurmgate_admission_duration_seconds", Help: "From a Pod's request to the end of its reply.",
+			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, requestTime.Seconds()},
+		}),
+		reloads: auto.NewCounterVec(prometheus.CounterOpts{
+			Name: "slurmgate_config_reloads_total", Help: "Changes of the configuration.",
+		}, []string{"result"}),
+		configGood: auto.NewGauge(prometheus.GaugeOpts{
+			Name: "slurmgate_config_last_reload_successful", Help: "0 while the configuration on disk is broken, and an older one is in use.",
+		}),
+	}
+	auto.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "slurmgate_certificate_expiry_timestamp_seconds", Help: "When the serving certificate expires; 0 if there is none.",
+	}, func() float64 {
+		current, err := pair.GetCertificate(nil)
+		if err != nil {
+			return 0
+		}
+		return float64(current.Leaf.NotAfter.Unix())
+	})
+	// A series that is born at 1 has no rate.
+	for _, role := range append([]slurm.Role{unknownRole}, slurm.Roles...) {
+		for _, o := range []outcome{outcomeInjected, outcomeSkipped, outcomeDenied} {
+			m.admissions.WithLabelValues(string(role), string(o))
+		}
+	}
+	m.reloads.WithLabelValues("success")
+	m.reloads.WithLabelValues("failure")
+	m.configGood.Set(1)
+	return m
+}
+
+func (m *metrics) admitted(role slurm.Role, o outcome) {
+	m.admissions.WithLabelValues(string(cmp.Or(role, unknownRole)), string(o)).Inc()
+}
+
+func (m *metrics) reloaded(err error) {
+	result, good := "success", 1.0
+	if err != nil {
+		result, good = "failure", 0
+	}
+	m.reloads.WithLabelValues(result).Inc()
+	m.configGood.Set(good)
+}
+
+func (m *metrics) timed(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		start := time.Now()
+		next.ServeHTTP(w, request)
+		m.latency.Observe(time.Since(start).Seconds())
+	})
+}
+
+// handler also serves controller-runtime's metrics, which has those of the process and the relay's queue.
+func (m *metrics) handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/metrics", promhttp.HandlerFor(prometheus.Gatherers{m.registry, ctrlmetrics.Registry}, promhttp.HandlerOpts{}))
+	return mux
+}
