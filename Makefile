@@ -7,15 +7,30 @@ export GOFLAGS
 export RAPID_SEED ?= 1
 FUZZTIME ?= 20s
 
+# For images and dist. BUILDER is docker, podman or buildah; by default the first that works.
+export VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+export TAG ?= dev
+export PLATFORMS ?= linux/amd64,linux/arm64
+export DIST ?= dist
+
 SANDBOXED := ./test/e2e ./test/sandbox
 
-.PHONY: help build test test-unit test-e2e fuzz lint demo demo-down
+.PHONY: help build images dist manifests test test-unit test-e2e soak fuzz lint demo demo-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' Makefile
 
 build: ## Build the three programs into bin/
 	go build -o bin/ ./cmd/...
+
+images: ## Build the images and push them to REGISTRY
+	scripts/images
+
+dist: ## Make an archive of the programs and the chart in DIST
+	scripts/dist
+
+manifests: ## Generate the kustomize base from the chart
+	scripts/manifests
 
 test: test-unit test-e2e ## Run every test; those in the sandbox need root
 
@@ -25,6 +40,9 @@ test-unit: ## Run the tests that need no cluster
 # One cluster at a time. The tests mostly wait, so many can share two cores.
 test-e2e: ## Run the tests in the sandbox
 	go test -v -count 1 -p 1 -parallel 6 -timeout 60m $(SANDBOXED)
+
+soak: ## Run the long form of the tests of survival, as root
+	SOAK=1 go test -v -count 1 -p 1 -timeout 120m -run Survive ./webhook ./test/e2e
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -r --include='*_test.go' -oP '^func \KFuzz\w+' . | while IFS=: read -r file target; do \

@@ -1,16 +1,12 @@
-# A CA of our own. A self-signed serving certificate would be its own CA, and
-# each renewal would reach the API server before it reaches the webhook's Pod.
-apiVersion: cert-manager.io/v1
-kind: Issuer
-metadata:
-  name: slurmgate-selfsigned
-spec:
-  selfSigned: {}
----
+# Generated from manifests/chart/templates/certs/ca.yaml by make manifests.
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
   name: slurmgate-ca
+  labels:
+    app.kubernetes.io/name: slurmgate-ca
+    app.kubernetes.io/part-of: slurmgate
+  namespace: "slurmgate-system"
 spec:
   isCA: true
   commonName: slurmgate-ca
@@ -22,13 +18,33 @@ spec:
   privateKey:
     algorithm: ECDSA
     size: 256
+    # With one key, what the old CA signed passes under the new one and the other
+    # way round, so it does not matter who hears of a renewal first.
+    rotationPolicy: Never
   issuerRef:
     name: slurmgate-selfsigned
+---
+# A CA of our own. A self-signed serving certificate would be its own CA, and
+# each renewal would reach the API server before it reaches the webhook's Pod.
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: slurmgate-selfsigned
+  labels:
+    app.kubernetes.io/name: slurmgate-selfsigned
+    app.kubernetes.io/part-of: slurmgate
+  namespace: "slurmgate-system"
+spec:
+  selfSigned: {}
 ---
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:
   name: slurmgate-ca
+  labels:
+    app.kubernetes.io/name: slurmgate-ca
+    app.kubernetes.io/part-of: slurmgate
+  namespace: "slurmgate-system"
 spec:
   ca:
     secretName: slurmgate-ca

@@ -1,7 +1,12 @@
+# Generated from manifests/chart/templates/certs/serving.yaml by make manifests.
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
   name: slurmgate-webhook
+  labels:
+    app.kubernetes.io/name: slurmgate-webhook
+    app.kubernetes.io/part-of: slurmgate
+  namespace: "slurmgate-system"
 spec:
   secretName: slurmgate-webhook-tls
   dnsNames:

@@ -1,8 +1,12 @@
+# Generated from manifests/chart/templates/admission.yaml by make manifests.
+# Webhooks run in the order of their names, which puts us after Istio and Linkerd.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  # Webhooks run in the order of these names, which puts us after Istio and Linkerd.
   name: slurmgate
+  labels:
+    app.kubernetes.io/name: slurmgate
+    app.kubernetes.io/part-of: slurmgate
   annotations:
     # cert-manager fills in the CA. A placeholder here would show as drift in GitOps.
     cert-manager.io/inject-ca-from: slurmgate-system/slurmgate-webhook
@@ -10,17 +14,11 @@ webhooks:
   - name: pods.slurmgate.io
     admissionReviewVersions: [v1]
     sideEffects: None
-    timeoutSeconds: 5
     clientConfig:
-      service:
-        namespace: slurmgate-system
-        name: slurmgate-webhook
-        path: /mutate-pods
+      service: {namespace: "slurmgate-system", name: slurmgate-webhook, path: /mutate-pods}
+    timeoutSeconds: 5
     rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [CREATE]
-        resources: [pods]
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
     # Only Slurm Pods reach the webhook, so only they wait while it is down. The
     # question marks matter: without them a Pod with no annotations is an
     # evaluation error, and is refused.
@@ -28,3 +26,32 @@ webhooks:
     matchConditions:
       - name: has-slurm-role
         expression: object.metadata.?annotations[?'slurm.role'].orValue('').trim() != ''
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: slurmgate
+  labels:
+    app.kubernetes.io/name: slurmgate
+    app.kubernetes.io/part-of: slurmgate
+  annotations:
+    # cert-manager fills in the CA. A placeholder here would show as drift in GitOps.
+    cert-manager.io/inject-ca-from: slurmgate-system/slurmgate-webhook
+webhooks:
+  - name: workloads.slurmgate.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: "slurmgate-system", name: slurmgate-webhook, path: /validate-workloads}
+    timeoutSeconds: 2
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets, deployments, statefulsets]}
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
+    # This check is a courtesy. The Pods are checked again.
+    failurePolicy: Ignore
+    matchConditions:
+      # Any of our keys, since slurm.role itself may be the one that is misspelt.
+      - name: has-slurm-annotations
+        expression: >-
+          [object.metadata.?annotations, object.spec.?template.metadata.annotations, object.spec.?jobTemplate.spec.template.metadata.annotations]
+          .exists(annotations, annotations.orValue({}).exists(key, key.lowerAscii().startsWith('slurm.')))

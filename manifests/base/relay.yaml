@@ -1,9 +1,12 @@
-# What the relay, which runs in the webhook's Pods, may do. To limit it to some
-# namespaces, bind the first role in each; see docs/relay.md.
+# Generated from manifests/chart/templates/relay.yaml by make manifests.
+# What the relay, which runs in the webhook's Pods, may do. docs/security.md says why.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: slurmgate-relay
+  labels:
+    app.kubernetes.io/name: slurmgate-relay
+    app.kubernetes.io/part-of: slurmgate
 rules:
   # It asks only for ConfigMaps' metadata, but RBAC cannot say so.
   - apiGroups: [""]
@@ -14,29 +17,39 @@ rules:
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: slurmgate-relay
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slurmgate-relay}
-subjects:
-  - {kind: ServiceAccount, name: slurmgate-webhook}
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: slurmgate-relay-nodes
+  labels:
+    app.kubernetes.io/name: slurmgate-relay-nodes
+    app.kubernetes.io/part-of: slurmgate
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get]
+    # The list is for the check of workloads.
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: slurmgate-relay
+  labels:
+    app.kubernetes.io/name: slurmgate-relay
+    app.kubernetes.io/part-of: slurmgate
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slurmgate-relay}
+subjects:
+  - {kind: ServiceAccount, namespace: "slurmgate-system", name: slurmgate-webhook}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: slurmgate-relay-nodes
+  labels:
+    app.kubernetes.io/name: slurmgate-relay-nodes
+    app.kubernetes.io/part-of: slurmgate
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slurmgate-relay-nodes}
 subjects:
-  - {kind: ServiceAccount, name: slurmgate-webhook}
+  - {kind: ServiceAccount, namespace: "slurmgate-system", name: slurmgate-webhook}
 ---
 # By itself, patch on pods/status would also reach any Pod's labels and address,
 # and with them any Service's traffic.
@@ -44,6 +57,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: slurmgate-relay
+  labels:
+    app.kubernetes.io/name: slurmgate-relay
+    app.kubernetes.io/part-of: slurmgate
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -80,6 +96,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: slurmgate-relay
+  labels:
+    app.kubernetes.io/name: slurmgate-relay
+    app.kubernetes.io/part-of: slurmgate
 spec:
   policyName: slurmgate-relay
   validationActions: [Deny]

@@ -1,15 +1,27 @@
+# Generated from manifests/chart/templates/source.yaml by make manifests.
 # The source only writes a file. NFD turns it into labels.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: slurmgate-source
+  labels:
+    app.kubernetes.io/name: slurmgate-source
+    app.kubernetes.io/part-of: slurmgate
+  namespace: "slurmgate-system"
 automountServiceAccountToken: false
 ---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: slurmgate-source
+  labels:
+    app.kubernetes.io/name: slurmgate-source
+    app.kubernetes.io/part-of: slurmgate
+  namespace: "slurmgate-system"
 spec:
+  # Labels outlast a restart, so many nodes can be without their source at once.
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 50%}
   selector:
     matchLabels:
       app.kubernetes.io/name: slurmgate-source
@@ -21,34 +33,45 @@ spec:
       serviceAccountName: slurmgate-source
       nodeSelector:
         kubernetes.io/os: linux
-      # GPU nodes are usually tainted.
       tolerations:
-        - operator: Exists
+      - operator: Exists
       securityContext:
         runAsUser: 65532
         runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+        seccompProfile: {type: RuntimeDefault}
       initContainers:
         # features.d belongs to root. This step, which sees nothing else of the
         # host, opens it to the source's group.
         - name: prepare
-          image: localhost/slurmgate-source:dev
-          args: [prepare]
+          image: "localhost/slurmgate-source:dev"
           resources:
-            requests: {cpu: 5m, memory: 16Mi}
-            limits: {memory: 64Mi}
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 5m
+              memory: 16Mi
           securityContext:
-            runAsUser: 0
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            capabilities: {drop: [ALL]}
+            runAsUser: 0
+          args: [prepare]
           volumeMounts:
             - {name: features, mountPath: /etc/kubernetes/node-feature-discovery/features.d}
       containers:
         - name: source
-          image: localhost/slurmgate-source:dev
+          image: "localhost/slurmgate-source:dev"
+          resources:
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 5m
+              memory: 16Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            runAsNonRoot: true
           args:
             - watch
             - --root=/host
@@ -56,23 +79,12 @@ spec:
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
           ports:
-            - name: metrics
-              containerPort: 8080
-            - name: health
-              containerPort: 8081
+            - {name: metrics, containerPort: 8080}
+            - {name: health, containerPort: 8081}
           livenessProbe:
             httpGet: {path: /healthz, port: health}
-            initialDelaySeconds: 30
             timeoutSeconds: 5
-          resources:
-            requests: {cpu: 5m, memory: 16Mi}
-            limits: {memory: 64Mi}
-          securityContext:
-            runAsNonRoot: true
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            initialDelaySeconds: 30
           volumeMounts:
             - {name: features, mountPath: /etc/kubernetes/node-feature-discovery/features.d}
             - {name: config, mountPath: /etc/slurmgate, readOnly: true}
@@ -83,15 +95,11 @@ spec:
             - {name: usr-local, mountPath: /host/usr/local, readOnly: true}
             - {name: opt, mountPath: /host/opt, readOnly: true}
       volumes:
-        - name: features
-          hostPath:
-            path: /etc/kubernetes/node-feature-discovery/features.d
-            type: DirectoryOrCreate
+        - {name: features, hostPath: {path: /etc/kubernetes/node-feature-discovery/features.d, type: DirectoryOrCreate}}
         - {name: config, configMap: {name: slurmgate-config}}
-        # Not the whole of /etc or /proc: credentials there are sometimes readable by all.
-        - {name: sys, hostPath: {path: /sys}}
-        - {name: proc-driver, hostPath: {path: /proc/driver}}
-        - {name: proc-1-mountinfo, hostPath: {path: /proc/1/mountinfo}}
-        - {name: etc-alternatives, hostPath: {path: /etc/alternatives}}
-        - {name: usr-local, hostPath: {path: /usr/local}}
-        - {name: opt, hostPath: {path: /opt}}
+        - {name: sys, hostPath: {path: "/sys"}}
+        - {name: proc-driver, hostPath: {path: "/proc/driver"}}
+        - {name: proc-1-mountinfo, hostPath: {path: "/proc/1/mountinfo"}}
+        - {name: etc-alternatives, hostPath: {path: "/etc/alternatives"}}
+        - {name: usr-local, hostPath: {path: "/usr/local"}}
+        - {name: opt, hostPath: {path: "/opt"}}

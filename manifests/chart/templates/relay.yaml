@@ -1,0 +1,71 @@
+# What the relay, which runs in the webhook's Pods, may do. docs/security.md says why.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-relay") | nindent 2 }}
+rules:
+  # It asks only for ConfigMaps' metadata, but RBAC cannot say so.
+  - apiGroups: [""]
+    resources: [pods, configmaps]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+{{- range .Values.namespaces | default (list "") }}
+---
+{{ include "slurmgate.binding" (list $ "slurmgate-relay" "slurmgate-webhook" .) }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-relay-nodes") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    # The list is for the check of workloads.
+    verbs: [get, list]
+---
+{{ include "slurmgate.binding" (list $ "slurmgate-relay-nodes" "slurmgate-webhook" "") }}
+---
+# By itself, patch on pods/status would also reach any Pod's labels and address,
+# and with them any Service's traffic.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-relay") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods/status]
+  matchConditions:
+    - name: from-the-relay
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:slurmgate-webhook'
+  variables:
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    - message: the relay may change only Slurm Pods that are pending
+      expression: >-
+        oldObject.metadata.?labels[?'slurmgate.io/role'].hasValue() && oldObject.status.phase == 'Pending'
+    - message: the relay may change nothing but annotations
+      expression: >-
+        object.status == oldObject.status &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?generateName == oldObject.metadata.?generateName
+    - message: the relay may change only annotations under slurmgate.io/
+      expression: >-
+        [variables.before, variables.after].all(annotations, annotations.all(key,
+          key.startsWith('slurmgate.io/') || variables.before[?key] == variables.after[?key]))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-relay") | nindent 2 }}
+spec:
+  policyName: slurmgate-relay
+  validationActions: [Deny]
