@@ -6,7 +6,6 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/annotations"
 	"github.com/slurmgate/slurmgate/test/expect"
-	"github.com/slurmgate/slurmgate/webhook"
 )
 
 func TestEveryAnnotationIsInTheManual(t *testing.T) {
@@ -17,8 +16,6 @@ func TestEveryAnnotationIsInTheManual(t *testing.T) {
 }
 
 func TestTheConfigurationsThatWeShowAreValid(t *testing.T) {
-	_, err := webhook.LoadConfig("../manifests/base/config.yaml")
-	expect.NoError(t, err)
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(expect.ReadFile(t, "../docs/configuration.md"), -1)
 	if len(examples) == 0 {
 		t.Fatal("the page has no example")

@@ -69,8 +69,8 @@ func Serve(ctx context.Context, options ServeOptions) error {
 		h.anyNode = nodeFinder(client)
 	}
 	admissions := http.NewServeMux()
-	admissions.Handle(mutatePath, metrics.timed(&admission.Webhook{Handler: admission.HandlerFunc(h.admitPod)}))
-	admissions.Handle(validatePath, &admission.Webhook{Handler: admission.HandlerFunc(h.checkWorkload)})
+	admissions.Handle(mutatePath, metrics.timed(reviewing(h.admitPod, options.Log)))
+	admissions.Handle(validatePath, reviewing(h.checkWorkload, options.Log))
 
 	// The API server keeps calling until it hears that this Pod is going, so
 	// the servers' context ends some time after the caller's.
@@ -103,6 +103,12 @@ func Serve(ctx context.Context, options ServeOptions) error {
 	go pair.Follow(running)
 	config.follow(running, options.Log, metrics.reloaded)
 	return group.Wait()
+}
+
+// reviewing speaks AdmissionReview for a handler. Left to itself it would
+// derive a logger for each request, and keep them all until a global one is set.
+func reviewing(handle admission.HandlerFunc, log logr.Logger) http.Handler {
+	return &admission.Webhook{Handler: handle, LogConstructor: func(logr.Logger, *admission.Request) logr.Logger { return log }}
 }
 
 // start listens, and serves in the group until ctx ends. controller-runtime's

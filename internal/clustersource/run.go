@@ -7,9 +7,7 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math"
 	"slices"
-	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,7 +24,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -112,11 +109,7 @@ func addController(mgr manager.Manager, p *publisher, log logr.Logger) error {
 		Watches(&nfd.NodeFeature{}, refresh).
 		Watches(&nfd.NodeFeatureRule{}, refresh).
 		WatchesRawSource(inputs).
-		WithOptions(controller.Options{
-			// NFD may be installed later. Until then the cache logs what it lacks.
-			CacheSyncTimeout: math.MaxInt64,
-			RateLimiter:      workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 10*time.Second),
-		}).
+		WithOptions(kube.Patient(1)).
 		Complete(p)
 }
 

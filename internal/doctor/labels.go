@@ -83,7 +83,7 @@ func judgeNodes(nodes []corev1.Node, sources, workers map[string]bool, showSourc
 	case len(noWorker) > 0 || len(unserved) == len(nodes):
 		return failed("no nfd-worker runs on "+some(append(noWorker, unserved...))+", so labels there are stale or missing", startWorker)
 	case len(notLabelled) > 0:
-		return failed(some(notLabelled)+" lack "+string(labels.Detected), "wait a minute; then see that nfd-worker has its local source on, and that nfd-master allows slurmgate.io")
+		return failed(string(labels.Detected)+" has not arrived on "+some(notLabelled), "wait a minute; then see that nfd-worker has its local source on, and that nfd-master allows slurmgate.io")
 	case len(unserved) > 0:
 		// As a control plane's nodes usually are.
 		return Result{Status: Warning, Message: "NFD leaves out the tainted nodes " + some(unserved), Fix: "if Slurm is to run there, " + startWorker}

@@ -3,9 +3,11 @@ package kube
 
 import (
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -14,6 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
@@ -32,6 +37,18 @@ func Knowing(kinds Kinds) func(*rest.Config, *http.Client) (meta.RESTMapper, err
 		mapper.Add(kind.GroupVersion().WithKind(kind.Kind+"List"), scope)
 	}
 	return func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return mapper, nil }
+}
+
+// Patient returns the options of a controller that outlasts a missing role or
+// CRD, logging what it lacks, and is back within seconds of its arrival.
+func Patient(workers int) controller.Options {
+	return controller.Options{
+		MaxConcurrentReconciles: workers,
+		CacheSyncTimeout:        math.MaxInt64,
+		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 10*time.Second),
+		// A process may call Serve again.
+		SkipNameValidation: new(true),
+	}
 }
 
 // Trimming makes a cache's transform from a function that empties what is not needed.

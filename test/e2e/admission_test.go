@@ -46,9 +46,8 @@ func TestTheInjectedCAIsNoDrift(t *testing.T) {
 	if strings.Contains(base, "caBundle") {
 		t.Error("a manifest has a caBundle")
 	}
-	// Kustomize puts webhooks last. kubectl diff fails if there is a difference.
-	registration := base[strings.LastIndex(base, "\n---\n"):]
-	expect.Contains(t, registration, "kind: MutatingWebhookConfiguration")
+	// kubectl diff fails if there is a difference.
+	registration := expect.ReadFile(t, "../../manifests/base/admission.yaml")
 	_, err := system(t).try(registration, "diff --filename=-")
 	expect.NoError(t, err)
 }
@@ -147,10 +146,7 @@ func TestAReloadedPullSecretJoinsTheServiceAccounts(t *testing.T) {
 	n := newNamespace(t)
 	n.kubectl("patch serviceaccount default --patch", `{"imagePullSecrets":[{"name":"account"}]}`)
 	for _, step := range []struct{ config, want string }{{"imagePullSecrets: [{name: gate}]", "[account gate]"}, {"", "[account]"}} {
-		reloads := func(pod string) int {
-			return strings.Count(system(t).log(pod, "webhook"), "reloaded the configuration")
-		}
-		changeEveryReplica(t, reloads, func() {
+		changeEveryReplica(t, logged(t, "reloaded the configuration"), func() {
 			system(t).kubectl("patch configmap slurmgate-config --patch", `{"data":{"config.yaml":"`+step.config+`"}}`)
 		})
 		expect.Eventually(t, step.want, func() string {

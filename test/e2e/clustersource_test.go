@@ -49,10 +49,15 @@ func waitForMarks(t *testing.T, text, want string) time.Duration {
 	return time.Since(start).Round(100 * time.Millisecond)
 }
 
-// metric returns the first sample of a Pod's metric whose name and labels begin with a text; -1 if there is none.
-func (n namespace) metric(pod, name string) float64 {
+// metrics returns what a Pod serves; nothing if it does not answer.
+func (n namespace) metrics(pod string) string {
 	metrics, _ := n.try("", "get --raw=/api/v1/namespaces/"+n.name+"/pods/"+pod+":8080/proxy/metrics")
-	match := regexp.MustCompile(`(?m)^slurmgate_cluster_source_` + regexp.QuoteMeta(name) + `\S* (\S+)$`).FindStringSubmatch(metrics)
+	return metrics
+}
+
+// metric returns the first sample whose name, after slurmgate_, and labels begin with a text; -1 if there is none.
+func (n namespace) metric(pod, name string) float64 {
+	match := regexp.MustCompile(`(?m)^slurmgate_` + regexp.QuoteMeta(name) + `\S* (\S+)$`).FindStringSubmatch(n.metrics(pod))
 	if match == nil {
 		return -1
 	}
@@ -72,18 +77,6 @@ func leader(t *testing.T, before string) (identity, pod string) {
 	})
 	pod, _, _ = strings.Cut(identity, "_")
 	return identity, pod
-}
-
-// crash ends a Pod's program with no chance to give up its lease.
-func crash(t *testing.T, name string) {
-	t.Helper()
-	pod := system(t).podIn(corev1.PodRunning, name)
-	pod.Spec.EphemeralContainers = []corev1.EphemeralContainer{{TargetContainerName: "cluster-source", EphemeralContainerCommon: corev1.EphemeralContainerCommon{
-		Name: "crash", Image: sandbox.BusyboxImage, Command: []string{"kill", "-QUIT", "1"}, SecurityContext: &corev1.SecurityContext{RunAsUser: new(int64(65532))},
-	}}}
-	pod.ResourceVersion = ""
-	_, err := system(t).pods().UpdateEphemeralContainers(t.Context(), name, pod, metav1.UpdateOptions{})
-	expect.NoError(t, err)
 }
 
 func TestTheNodeConfigFromFirstEditToUninstall(t *testing.T) {
@@ -113,9 +106,9 @@ func TestTheNodeConfigFromFirstEditToUninstall(t *testing.T) {
 	const objects = "get nodefeatures --output=jsonpath={.items[*].metadata.uid}"
 	before := n.kubectl(objects)
 	identity, pod := leader(t, "")
-	crash(t, pod)
+	user.kill(pod)
 	_, pod = leader(t, identity)
-	expect.Eventually(t, "true", func() string { return fmt.Sprint(n.metric(pod, `stale_seconds{source="config"`) > 0) })
+	expect.Eventually(t, "true", func() string { return fmt.Sprint(n.metric(pod, `cluster_source_stale_seconds{source="config"`) > 0) })
 	// This is a kubelet's own write, which it makes at some restarts only.
 	const zero = `{"slurmgate.io/site-seats":"0"}`
 	n.kubectl("patch node "+sandbox.CPUNode+" --subresource=status --patch", `{"status":{"capacity":`+zero+`,"allocatable":`+zero+`}}`)
@@ -124,10 +117,11 @@ func TestTheNodeConfigFromFirstEditToUninstall(t *testing.T) {
 
 	edit(named)
 	t.Log("a removal took", waitForMarks(t, "site-", onCPU))
-	expect.Equal(t, "staleness", n.metric(pod, `stale_seconds{source="config"`), 0)
+	expect.Equal(t, "staleness", n.metric(pod, `cluster_source_stale_seconds{source="config"`), 0)
 
 	// The namespace stays, as it does under Helm.
 	n.kubectl("delete deployment,clusterrole " + clusterSource)
+	doctorFinds(t, "cluster-source")
 	waitForMarks(t, "site-", "")
 	waitForFixtureLabels(t)
 	expect.Eventually(t, "{}", func() string { return "{" + n.kubectl("get nodefeatures,nodefeaturerules --output=name") + "}" })

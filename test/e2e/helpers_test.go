@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -148,4 +149,26 @@ func (n namespace) gateSays(pod, want string) {
 func (n namespace) nudge(pods string) {
 	n.t.Helper()
 	n.kubectl(fmt.Sprintf("annotate pod %s --overwrite nudge=%d", pods, namespaces.Add(1)))
+}
+
+// unless is for the checks of until.
+func unless(holds bool, otherwise string) error {
+	if holds {
+		return nil
+	}
+	return errors.New(otherwise)
+}
+
+// workloadYAML returns a workload of sleeping Pods. own and template are the insides of its two mappings of annotations.
+func workloadYAML(kind, name, own, template string) string {
+	group, policy, selector := "apps", "Always", "selector: {matchLabels: {app: "+name+"}}, "
+	if strings.HasSuffix(kind, "Job") {
+		group, policy, selector = "batch", "Never", ""
+	}
+	spec := fmt.Sprintf(`{%stemplate: {metadata: {labels: {app: %s}, annotations: {%s}},
+  spec: {restartPolicy: %s, terminationGracePeriodSeconds: 0, containers: [{name: main, image: "%s", command: [sleep, inf]}]}}}`, selector, name, template, policy, sandbox.BusyboxImage)
+	if kind == "CronJob" {
+		spec = "{schedule: '@yearly', jobTemplate: {spec: " + spec + "}}"
+	}
+	return fmt.Sprintf("apiVersion: %s/v1\nkind: %s\nmetadata: {name: %s, annotations: {%s}}\nspec: %s\n", group, kind, name, own, spec)
 }

@@ -66,6 +66,7 @@ func TestTheFeatureFileOutlivesTheSource(t *testing.T) {
 	n.kubectl("patch daemonset slurmgate-source --patch", `{"spec":{"template":{"spec":{"nodeSelector":{"stopped":"yes"}}}}}`)
 	n.kubectl("wait --for=delete pods --selector=app.kubernetes.io/name=slurmgate-source --timeout=5m")
 	expect.Contains(t, expect.ReadFile(t, box.NFDDir(sandbox.H100Node)+"/features.d/slurmgate"), "# +expiry-time=", "gpu.model=h100")
+	doctorFinds(t, "node-labels")
 	n.kubectl("rollout undo daemonset slurmgate-source")
 	n.kubectl("rollout status daemonset slurmgate-source --timeout=5m")
 }

@@ -70,7 +70,7 @@ PartitionName=by-feature Nodes=fast
 			t.Helper()
 			expect.Eventually(t, log, func() string { return n.log("source", "main") })
 			expect.Eventually(t, fmt.Sprint(want), func() string {
-				if seconds := n.metric("source", `stale_seconds{source="partitions-`+n.name); seconds >= 0 {
+				if seconds := n.metric("source", `cluster_source_stale_seconds{source="partitions-`+n.name); seconds >= 0 {
 					return fmt.Sprint(seconds > 0)
 				}
 				return "no metric"

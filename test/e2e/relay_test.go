@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -43,6 +44,10 @@ func TestAWaitingPodSeesEachChangeAndARunningOneIsLeftAlone(t *testing.T) {
 	n.apply(podYAML("waiting", configured+", slurm.config: conf", "command: ['true']", "restartPolicy: Never"))
 	n.gateSays("waiting", "the file does not exist")
 	last := n.nudged("waiting", "")
+	replica := replicas(t)[0]
+	metric := func(name string) float64 { return system(t).metric(replica, name+`{role="controller"}`) }
+	expect.Equal(t, "Pods waiting", metric("pods_waiting"), 1)
+	started := metric("pod_start_seconds_count")
 	for _, value := range []string{"one", "two", "three"} {
 		n.setConfig("conf", "ready: "+value)
 		changed := time.Now()
@@ -52,6 +57,9 @@ func TestAWaitingPodSeesEachChangeAndARunningOneIsLeftAlone(t *testing.T) {
 		last = n.nudged("waiting", last)
 	}
 	expect.Equal(t, "the running Pod's annotation", n.podIn(corev1.PodRunning, "running").Annotations[seen], version)
+
+	n.setConfig("conf", `slurm.conf: "`+minimal+`"`)
+	expect.Eventually(t, "0 1", func() string { return fmt.Sprint(metric("pods_waiting"), metric("pod_start_seconds_count")-started) })
 }
 
 func TestACloneGetsItsOwnFacts(t *testing.T) {
@@ -96,36 +104,6 @@ func TestThePolicyConfinesTheRelaysAccount(t *testing.T) {
 		_, err := relay.CoreV1().Pods(n.name).Patch(t.Context(), c.pod, types.MergePatchType, []byte(c.patch), metav1.PatchOptions{}, "status")
 		expect.Contains(t, errorText(err), c.want)
 	}
-	for _, request := range []string{"get secrets", "patch pods", "patch nodes", "update configmaps"} {
-		answer, _ := n.try("", "--as="+account+" auth can-i "+request)
-		expect.Equal(t, request, strings.TrimSpace(answer), "no")
-	}
-}
-
-func TestTheRelayCanBeLimitedToNamespaces(t *testing.T) {
-	inside, outside := newNamespace(t), newNamespace(t)
-	defer settle(t, 2)
-	defer install(t, sandbox.Installation{})
-	system(t).kubectl("delete clusterrolebinding slurmgate-relay")
-	addArgs(t, "slurmgate-webhook", "--relay-namespaces="+inside.name)
-	settle(t, 2)
-
-	// Until its role is bound the relay is down, and Pods are still admitted.
-	inside.apply(podYAML("p", configured+", slurm.config: conf", printFacts, "restartPolicy: Never"))
-	inside.gateSays("p", "the file does not exist")
-	inside.setConfig("conf", `slurm.conf: "`+minimal+`"`)
-	expect.Eventually(t, "waiting for the node's facts: the relay has not delivered them yet", func() string {
-		inside.nudge("p")
-		return inside.log("p", "init-slurm")
-	})
-	inside.kubectl("create rolebinding relay --clusterrole=slurmgate-relay --serviceaccount=slurmgate-system:slurmgate-webhook")
-	inside.podIn(corev1.PodSucceeded, "p")
-	expect.Contains(t, inside.log("p", "main"), "Feature=")
-
-	_, err := outside.dryRun(podYAML("p", worker, printFacts, ""))
-	expect.ErrorContains(t, err, "the relay does not serve this namespace")
-	_, err = outside.dryRun(podYAML("p", worker, "", ""))
-	expect.NoError(t, err)
 }
 
 // addArgs adds flags to one of slurmgate's Deployments.

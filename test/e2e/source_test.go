@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"strings"
@@ -86,13 +85,8 @@ func TestTheSourceFromInstallToUninstall(t *testing.T) {
 	expect.NoError(t, err)
 	expect.Equal(t, "the hook's output", string(got), want)
 
-	install(t, sandbox.Installation{Component: "uninstall"})
-	for _, node := range sandbox.Nodes {
-		waitForLabels(t, node, "")
-		left, err := fs.Glob(os.DirFS(box.NFDDir(node)), "*/*")
-		expect.NoError(t, err)
-		expect.Equal(t, "files on "+node, strings.Join(left, " "), "")
-	}
+	uninstallSource(t)
+	noTraceOnNodes(t)
 
 	install(t, sandbox.Installation{})
 	waitForFixtureLabels(t)

@@ -111,23 +111,14 @@ func (b *builder) supportImages(ctx context.Context, nfdDir string) ([]string, e
 	})
 }
 
-// productImages builds the project's own Dockerfiles. In place of the golang
-// image they get busybox, with this machine's toolchain and caches mounted.
+// productImages builds the project's own Dockerfiles.
 func (b *builder) productImages(ctx context.Context) ([]string, error) {
 	a := artifact{
 		name: "product-images", doing: "building slurmgate's images from its Dockerfiles", recipe: runtime.Version(),
 		sources: []string{".dockerignore", "Dockerfile.source", "Dockerfile.webhook", "go.mod", "go.sum", "certs", "cmd", "featuresource", "internal", "webhook"},
 	}
 	return b.images(a, func(w *workshop) {
-		const goImage = "localhost/golang:dev"
-		w.run(ctx, "go", "-C", b.root, "mod", "download")
-		goroot, modules, cache := w.run(ctx, "go", "env", "GOROOT"), w.run(ctx, "go", "env", "GOMODCACHE"), w.run(ctx, "go", "env", "GOCACHE")
-		flags := []string{"--build-arg=GO_IMAGE=" + goImage, "--build-arg=VERSION=sandbox", "--volume=" + modules + ":/modules:ro", "--volume=" + cache + ":/cache"}
-		for _, dir := range toolchainDirs(goroot) {
-			flags = append(flags, "--volume="+dir+":"+dir+":ro")
-		}
-		w.buildBusybox(ctx)
-		w.buildText(ctx, goImage, "FROM "+BusyboxImage+"\nRUN mkdir -p /etc/ssl/certs && touch /etc/ssl/certs/ca-certificates.crt\nENV PATH="+goroot+"/bin:/bin GOMODCACHE=/modules GOCACHE=/cache GOPROXY=off GOTOOLCHAIN=local\n", w.scratch("busybox"))
+		flags := append(w.standInForGo(ctx, b.root), "--build-arg=VERSION=sandbox")
 		for _, product := range []struct{ image, dockerfile, target string }{
 			{"localhost/slurmgate:dev", "Dockerfile.webhook", "webhook"},
 			{"localhost/slurmgate-gate:dev", "Dockerfile.webhook", "gate"},
@@ -137,6 +128,21 @@ func (b *builder) productImages(ctx context.Context) ([]string, error) {
 			w.save(ctx, product.image)
 		}
 	})
+}
+
+// standInForGo builds what takes the place of the golang image: busybox, with this
+// machine's toolchain and caches mounted. It returns the flags for a build on that.
+func (w *workshop) standInForGo(ctx context.Context, root string) []string {
+	const goImage = "localhost/golang:dev"
+	w.run(ctx, "go", "-C", root, "mod", "download")
+	goroot, modules, cache := w.run(ctx, "go", "env", "GOROOT"), w.run(ctx, "go", "env", "GOMODCACHE"), w.run(ctx, "go", "env", "GOCACHE")
+	flags := []string{"--build-arg=GO_IMAGE=" + goImage, "--volume=" + modules + ":/modules:ro", "--volume=" + cache + ":/cache"}
+	for _, dir := range toolchainDirs(goroot) {
+		flags = append(flags, "--volume="+dir+":"+dir+":ro")
+	}
+	w.buildBusybox(ctx)
+	w.buildText(ctx, goImage, "FROM "+BusyboxImage+"\nRUN mkdir -p /etc/ssl/certs && touch /etc/ssl/certs/ca-certificates.crt\nENV PATH="+goroot+"/bin:/bin GOMODCACHE=/modules GOCACHE=/cache GOPROXY=off GOTOOLCHAIN=local\n", w.scratch("busybox"))
+	return flags
 }
 
 // toolchainDirs returns GOROOT and, for Debian's packages, the folder that its links lead to.

@@ -14,6 +14,9 @@ import (
 	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
+// FixtureRoot is where each node has its MachineRoot.
+const FixtureRoot = "/var/lib/machine"
+
 // hostPaths are those that the node source mounts, each by a volume of a like name.
 // The runtime makes the folders that a fixture lacks.
 var hostPaths = []string{"/sys", "/proc/driver", "/proc/1/mountinfo", "/etc/alternatives", "/usr/local", "/opt"}
@@ -29,7 +32,7 @@ const fixturePatch = `patches:
 
 // clustersPatch has the cluster source read the example's slurm.conf, as the walk-through does.
 const clustersPatch = `configMapGenerator:
-- {name: slurmgate-clusters, namespace: slurmgate-system, behavior: replace, literals: [%q]}
+- {name: slurmgate-clusters, namespace: slurmgate-system, behavior: merge, literals: [%q]}
 `
 
 func (s *Sandbox) install(ctx context.Context, p parts) error {
@@ -79,7 +82,7 @@ func (s *Sandbox) Install(ctx context.Context, installation Installation) error 
 	if !installation.RealHost {
 		var volumes []string
 		for _, path := range hostPaths {
-			volumes = append(volumes, fmt.Sprintf("{name: %s, hostPath: {path: /var/lib/machine%s}}", strings.ReplaceAll(path[1:], "/", "-"), path))
+			volumes = append(volumes, fmt.Sprintf("{name: %s, hostPath: {path: %s}}", strings.ReplaceAll(path[1:], "/", "-"), FixtureRoot+path))
 		}
 		kustomization += fmt.Sprintf(fixturePatch, strings.Join(volumes, ", "))
 	}

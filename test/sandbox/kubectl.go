@@ -33,6 +33,17 @@ func (s *Sandbox) KubectlInput(ctx context.Context, input string, args ...string
 	return capture(command)
 }
 
+// Helm returns what helm printed.
+func (s *Sandbox) Helm(ctx context.Context, args ...string) (string, error) {
+	helm, err := run(ctx, s.root, filepath.Join(s.root, "scripts", "tool"), "helm")
+	if err != nil {
+		return "", err
+	}
+	command := s.Command(ctx, args...)
+	command.Path, command.Args[0] = helm, helm
+	return capture(command)
+}
+
 // Until repeats check until it returns nil. It gives up if the sandbox stops, and after five minutes.
 func (s *Sandbox) Until(ctx context.Context, check func() error) error {
 	limit := time.After(5 * time.Minute)

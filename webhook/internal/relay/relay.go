@@ -5,7 +5,6 @@ package relay
 
 import (
 	"context"
-	"math"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -68,8 +66,7 @@ func Run(ctx context.Context, cluster *rest.Config, namespaces []string, registr
 	err = builder.ControllerManagedBy(mgr).Named("relay").
 		For(&corev1.Pod{}, builder.WithPredicates(newObserver(registry))).
 		WatchesMetadata(newConfigMap(), handler.EnqueueRequestsFromMapFunc(r.podsMounting)).
-		// A role that is missing is logged and tried again, for as long as it takes.
-		WithOptions(controller.Options{MaxConcurrentReconciles: workers, CacheSyncTimeout: math.MaxInt64, SkipNameValidation: new(true)}).
+		WithOptions(kube.Patient(workers)).
 		Complete(r)
 	if err != nil {
 		return err

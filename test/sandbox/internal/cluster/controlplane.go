@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"syscall"
 )
 
@@ -78,7 +79,7 @@ func runControlPlane(plan Plan) error {
 func startNode(s *script, i int, name string) {
 	node := self("node", string(s.dir), name)
 	node.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS}
-	if s.do(func() error { return supervise(name, node) }); s.err == nil {
+	if s.do(func() error { return supervise(s.dir, name, func() *exec.Cmd { return node }) }); s.err == nil {
 		s.ip(fmt.Sprintf("link add veth%d master br0 type veth peer name eth0 netns %d", i, node.Process.Pid),
 			fmt.Sprintf("link set veth%d up", i),
 			"route add "+nodePods(i)+" via "+nodeIP(i))

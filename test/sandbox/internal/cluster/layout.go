@@ -64,6 +64,11 @@ func (d Dir) NodeVarLib(node string) string { return d.File(node, "lib") }
 // NodeEtc returns the folder that a node sees as /etc.
 func (d Dir) NodeEtc(node string) string { return d.File(node, "etc") }
 
+// KillFiles returns the file that keeps a daemon dead for as long as it is there, and the one that says that it has died.
+func (d Dir) KillFiles(daemon string) (order, answer string) {
+	return d.File("kill-" + daemon), d.File("killed-" + daemon)
+}
+
 // Save stores the plan for the sandbox's processes.
 func (p Plan) Save() error {
 	content, err := json.Marshal(p)

@@ -76,20 +76,44 @@ func (s *script) daemon(args ...string) {
 		if err != nil {
 			return err
 		}
-		defer log.Close()
-		command := exec.Command(args[0], args[1:]...)
-		command.Stdout, command.Stderr = log, log
-		return supervise(name, command)
+		return supervise(s.dir, name, func() *exec.Cmd {
+			command := exec.Command(args[0], args[1:]...)
+			command.Stdout, command.Stderr = log, log
+			return command
+		})
 	})
 }
 
-// supervise starts a command without which the sandbox is of no use, and ends this process when it ends.
-func supervise(name string, command *exec.Cmd) error {
+// supervise starts a command without which the sandbox is of no use, and ends
+// this process when it ends, unless that was ordered.
+func supervise(dir Dir, name string, newCommand func() *exec.Cmd) error {
+	command := newCommand()
 	if err := command.Start(); err != nil {
 		return err
 	}
+	order, answer := dir.KillFiles(name)
+	ordered := func() bool {
+		_, err := os.Stat(order)
+		return err == nil
+	}
+	await := func(want bool) {
+		for ordered() != want {
+			time.Sleep(200 * time.Millisecond)
+		}
+	}
+	go func() {
+		await(true)
+		_ = command.Process.Kill() // If it has ended by itself, so does this process.
+	}()
 	go func() {
 		err := command.Wait()
+		if ordered() {
+			err = os.WriteFile(answer, nil, 0o644)
+			await(false)
+			if err = errors.Join(err, supervise(dir, name, newCommand)); err == nil {
+				return
+			}
+		}
 		fmt.Fprintf(os.Stderr, "%s exited: %v\n", name, err)
 		os.Exit(1)
 	}()

@@ -1,0 +1,67 @@
+package doctor
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	certmanagerv1 "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/yaml"
+
+	"github.com/slurmgate/slurmgate/test/expect"
+)
+
+func says(t *testing.T, r Result, want string) {
+	t.Helper()
+	expect.Contains(t, fmt.Sprint(r.Status, ": ", r.Message), want)
+	expect.Equal(t, r.Message+" has a fix", r.Fix != "", r.Status != OK)
+}
+
+func TestACertificateIsJudgedByItsDatesToo(t *testing.T) {
+	const ready = "conditions: [{type: Ready, status: 'True'}]\n"
+	for text, want := range map[string]string{
+		"": "failed: cert-manager has not issued",
+		"conditions: [{type: Ready, status: 'False', message: no issuer}]":              "failed: the serving certificate is not ready: no issuer",
+		ready + "notAfter: '2025-12-31T00:00:00Z'":                                      "failed: the serving certificate expired on 2025-12-31",
+		ready + "notAfter: '2026-01-09T00:00:00Z'\nrenewalTime: '2025-12-31T00:00:00Z'": "warning: the serving certificate is overdue",
+		ready + "notAfter: '2026-03-01T00:00:00Z'\nrenewalTime: '2026-02-01T00:00:00Z'": "ok: ready, and valid until 2026-03-01",
+	} {
+		var status certmanagerv1.CertificateStatus
+		expect.NoError(t, yaml.UnmarshalStrict([]byte(text), &status))
+		says(t, judgeCertificate(status, time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), "fix"), want)
+	}
+}
+
+func TestABundleNeedsACAThatHasNotExpired(t *testing.T) {
+	bundle, _, err := cert.GenerateSelfSignedCertKey("a", nil, nil)
+	expect.NoError(t, err)
+	says(t, judgeBundle(nil, time.Now()), "failed: the webhook's registration has no CA")
+	says(t, judgeBundle(bundle, time.Now()), "ok: injected")
+	says(t, judgeBundle(bundle, time.Now().AddDate(2, 0, 0)), "failed: the CA in the webhook's registration expired")
+}
+
+func TestFreshLabelsNeedBothTheSourceAndNFD(t *testing.T) {
+	// The second of two nodes has these.
+	for has, want := range map[string]string{
+		"label source worker": "ok: all 2 nodes",
+		"label worker":        "failed: the node source does not run on b",
+		"label source":        "failed: no nfd-worker runs on b",
+		"label source taint":  "failed: no nfd-worker runs on b",
+		"source taint":        "warning: NFD leaves out the tainted nodes b",
+		"source worker":       "failed: slurmgate.io/detected has not arrived on b",
+	} {
+		nodes := []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{"slurmgate.io/detected": "true"}}}, {ObjectMeta: metav1.ObjectMeta{Name: "b"}}}
+		if strings.Contains(has, "label") {
+			nodes[1].Labels = nodes[0].Labels
+		}
+		if strings.Contains(has, "taint") {
+			nodes[1].Spec.Taints = []corev1.Taint{{}}
+		}
+		runs := func(part string) map[string]bool { return map[string]bool{"a": true, "b": strings.Contains(has, part)} }
+		says(t, judgeNodes(nodes, runs("source"), runs("worker"), "show"), want)
+	}
+}
