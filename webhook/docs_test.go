@@ -16,7 +16,7 @@ func TestEveryAnnotationIsInTheManual(t *testing.T) {
 }
 
 func TestTheConfigurationsThatWeShowAreValid(t *testing.T) {
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(expect.ReadFile(t, "../docs/configuration.md"), -1)
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(expect.ReadFile(t, "../docs/configuration.md")+expect.ReadFile(t, "../docs/templates.md"), -1)
 	if len(examples) == 0 {
 		t.Fatal("the page has no example")
 	}

@@ -53,6 +53,7 @@ var checks = []struct {
 	{"ca-bundle", examination.caBundle},
 	{"replicas", examination.replicas},
 	{"injection", examination.injection},
+	{"workload-check", examination.workloadCheck},
 	{"relay", examination.relay},
 	{"relay-policy", examination.relayPolicy},
 	{"nfd", examination.nfd},

@@ -10,6 +10,7 @@ import (
 	certmanagerv1 "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/slurmgate/slurmgate/internal/installation"
@@ -54,6 +55,22 @@ func judgeCertificate(status certmanagerv1.CertificateStatus, now time.Time, fix
 
 func (e examination) caBundle(context.Context) (Result, error) {
 	return judgeBundle(e.Registered.ClientConfig.CABundle, time.Now()), nil
+}
+
+// workloadCheck matters because that webhook fails open, and so in silence.
+func (e examination) workloadCheck(ctx context.Context) (Result, error) {
+	registration, err := e.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, installation.Registration, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err), err == nil && len(registration.Webhooks) == 0:
+		return Result{Status: Warning, Message: "it is off, so a mistake in a workload shows only in its events", Fix: "set the chart's webhook.checkWorkloads"}, nil
+	case err != nil:
+		return Result{}, err
+	}
+	result := judgeBundle(registration.Webhooks[0].ClientConfig.CABundle, time.Now())
+	if result.Status == OK {
+		result.Message = "it is registered, with its CA"
+	}
+	return result, nil
 }
 
 // judgeBundle leaves it to the dry run to show that the bundle signed what is served. That way no Secret is read.

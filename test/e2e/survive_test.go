@@ -122,8 +122,7 @@ func (n namespace) kill(pod string) {
 	const find = `for p in /proc/[0-9]*; do grep -qs "^/slurmgate" $p/cmdline && grep -qs HOSTNAME=%s $p/environ && kill -KILL ${p#/proc/} && exit; done; exit 1`
 	restarts := func(pod *corev1.Pod) int32 { return pod.Status.ContainerStatuses[0].RestartCount }
 	before := restarts(system(n.t).podIn(corev1.PodRunning, pod))
-	// As the same user it may read that environment, and signal no one else's programs.
-	n.apply(podYAML("kill", "", fmt.Sprintf("command: [sh, -c, '"+find+"'], securityContext: {runAsUser: 65532, runAsGroup: 65532}", pod), "hostPID: true\nrestartPolicy: Never"))
+	n.apply(podYAML("kill", "", fmt.Sprintf("command: [sh, -c, '"+find+"'], securityContext: {capabilities: {add: [SYS_PTRACE]}}", pod), "hostPID: true\nrestartPolicy: Never"))
 	ended := system(n.t).podWhere(pod, func(pod *corev1.Pod) bool { return restarts(pod) > before }).Status.ContainerStatuses[0].LastTerminationState
 	expect.Equal(n.t, "the exit code", ended.Terminated.ExitCode, 128+9)
 }
@@ -172,7 +171,11 @@ func TestSurvivesAndRecoversByItself(t *testing.T) {
 		changeEveryReplica(t, logged(t, "the serving certificate expired at"), func() {
 			system(t).kubectl("patch secret slurmgate-webhook-tls --patch", fmt.Sprintf(`{"stringData":{"tls.crt":%q,"tls.key":%q}}`, certificate, key))
 		})
-		doctorFinds(t, "replicas", "injection", "relay")
+		// Connections that are open go on working, so a trial Pod may still get through.
+		expect.Eventually(t, "0 of the webhook's 2 Pods are ready", func() string {
+			output, _ := n.slurmgate("doctor")
+			return output
+		})
 		changeEveryReplica(t, logged(t, "loaded a serving certificate"), func() { expect.NoError(t, box.Revive(t.Context(), sandbox.CertManager)) })
 	})
 	survives("everything down, and a cold start", func(n namespace) {

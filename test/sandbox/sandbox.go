@@ -128,7 +128,7 @@ func (b *builder) prepare(ctx context.Context, suites []Suite) (p parts, err err
 	}
 
 	err = b.installPackages(ctx)
-	kubernetes, certManager, nfd := path(b.kubernetes), path(b.certManager), path(b.nfd)
+	kubernetes, etcd, certManager, nfd := path(b.kubernetes), path(b.etcd), path(b.certManager), path(b.nfd)
 	coreDNS := path(func(ctx context.Context) (string, error) {
 		return b.tool(ctx, tool{name: "coredns", about: "CoreDNS", packages: "."})
 	})
@@ -138,7 +138,7 @@ func (b *builder) prepare(ctx context.Context, suites []Suite) (p parts, err err
 	for _, suite := range suites {
 		images(func() ([]string, error) { return b.slurmImage(ctx, suite) })
 	}
-	p.plan.Path = []string{kubernetes, certManager, coreDNS}
+	p.plan.Path = []string{kubernetes, etcd, certManager, coreDNS}
 	p.plan.CertManagerCRDs = filepath.Join(certManager, "crds")
 	p.plan.Nodes = slices.Clone(Nodes)
 	p.nfdManifests = filepath.Join(nfd, "deployment", "overlays", "default")

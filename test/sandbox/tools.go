@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -17,7 +18,6 @@ const (
 
 var condaPackages = []string{
 	"kubernetes-server=" + kubernetesVersion, "kubernetes-node=" + kubernetesVersion, "kubernetes-client=" + kubernetesVersion,
-	"etcd=3.4.16",
 }
 
 // debianPackages maps a file that the sandbox needs to the package that has it.
@@ -56,14 +56,14 @@ func (b *builder) installPackages(ctx context.Context) error {
 	return err
 }
 
-// kubernetes returns the folder of Kubernetes' programs and etcd.
+// kubernetes returns the folder of Kubernetes' programs.
 func (b *builder) kubernetes(ctx context.Context) (string, error) {
 	if _, err := exec.LookPath("micromamba"); err != nil {
 		return b.kubernetesFromSource(ctx)
 	}
 	dir, err := b.get(artifact{
 		name:   "kubernetes-conda",
-		doing:  "installing Kubernetes " + kubernetesVersion + " and etcd from conda-forge",
+		doing:  "installing Kubernetes " + kubernetesVersion + " from conda-forge",
 		recipe: strings.Join(condaPackages, " "),
 		make: func(dir string) error {
 			args := []string{"micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix=" + dir + "/env"}
@@ -78,24 +78,34 @@ func (b *builder) kubernetesFromSource(ctx context.Context) (string, error) {
 	const version = "-X k8s.io/component-base/version.git"
 	parts := strings.Split(kubernetesVersion, ".")
 	return b.tool(ctx, tool{
-		name: "kubernetes", about: "Kubernetes " + kubernetesVersion + " and etcd; with micromamba on the PATH they are downloaded instead",
+		name: "kubernetes", about: "Kubernetes " + kubernetesVersion + "; with micromamba on the PATH it is downloaded instead",
 		packages: "tool",
 		ldflags:  version + "Version=v" + kubernetesVersion + " " + version + "Major=" + parts[0] + " " + version + "Minor=" + parts[1],
-		// etcd's main package is named after its module.
+	})
+}
+
+// etcd returns the folder of the release that Kubernetes itself uses. conda-forge's
+// 3.4 reports no watch progress, and with that NFD does not outlive an API server restart.
+func (b *builder) etcd(ctx context.Context) (string, error) {
+	return b.tool(ctx, tool{
+		name: "etcd", module: "kubernetes", about: "etcd", packages: "go.etcd.io/etcd/server/v3",
+		// The main package is named after its module.
 		after: func(dir string) error { return os.Rename(dir+"/server", dir+"/etcd") },
 	})
 }
 
 // tool is a module under test/tools.
 type tool struct {
-	name, about       string
+	name, about string
+	// module is the folder, if that is not the name.
+	module            string
 	packages, ldflags string
 	after             func(dir string) error
 }
 
 // tool returns the folder of a tool's programs.
 func (b *builder) tool(ctx context.Context, t tool) (string, error) {
-	module := filepath.Join("test", "tools", t.name)
+	module := filepath.Join("test", "tools", cmp.Or(t.module, t.name))
 	return b.get(artifact{
 		name: t.name, doing: "building " + t.about, sources: []string{module}, recipe: t.ldflags,
 		make: func(dir string) error {

@@ -1,4 +1,4 @@
-// Kubernetes and etcd, for machines without micromamba.
+// etcd, and Kubernetes for machines without micromamba.
 module github.com/slurmgate/slurmgate/test/tools/kubernetes
 
 go 1.26.0
