@@ -52,6 +52,7 @@ func TestFreshLabelsNeedBothTheSourceAndNFD(t *testing.T) {
 		"label source":        "failed: no nfd-worker runs on b",
 		"label source taint":  "failed: no nfd-worker runs on b",
 		"source taint":        "warning: NFD leaves out the tainted nodes b",
+		"new-source worker":   "warning: the first labels are on their way to b",
 		"source worker":       "failed: slurmgate.io/detected has not arrived on b",
 	} {
 		nodes := []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{"slurmgate.io/detected": "true"}}}, {ObjectMeta: metav1.ObjectMeta{Name: "b"}}}
@@ -61,7 +62,15 @@ func TestFreshLabelsNeedBothTheSourceAndNFD(t *testing.T) {
 		if strings.Contains(has, "taint") {
 			nodes[1].Spec.Taints = []corev1.Taint{{}}
 		}
-		runs := func(part string) map[string]bool { return map[string]bool{"a": true, "b": strings.Contains(has, part)} }
+		runs := func(part string) ages {
+			switch {
+			case strings.Contains(has, "new-"+part):
+				return ages{"a": time.Hour, "b": time.Second}
+			case strings.Contains(has, part):
+				return ages{"a": time.Hour, "b": time.Hour}
+			}
+			return ages{"a": time.Hour}
+		}
 		says(t, judgeNodes(nodes, runs("source"), runs("worker"), "show"), want)
 	}
 }

@@ -3,7 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,16 +26,23 @@ func (e examination) nfdPods(ctx context.Context, part string) (pods []corev1.Po
 	return pods, nil
 }
 
-// runningOn returns the node of each running Pod. NFD's Pods work for seconds before they are ready.
-func runningOn(pods []corev1.Pod) map[string]bool {
-	nodes := map[string]bool{}
+// ages has, by node, for how long a Pod has been running there. NFD's Pods work for seconds before they are ready.
+type ages map[string]time.Duration
+
+func runningOn(pods []corev1.Pod) ages {
+	nodes := ages{}
 	for _, pod := range pods {
-		if pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Running != nil }) {
-			nodes[pod.Spec.NodeName] = true
+		for _, status := range pod.Status.ContainerStatuses {
+			if running := status.State.Running; running != nil && pod.DeletionTimestamp == nil {
+				nodes[pod.Spec.NodeName] = time.Since(running.StartedAt.Time)
+			}
 		}
 	}
 	return nodes
 }
+
+// labelTime is how long a new source's labels may take: NFD before 0.19 looks once a minute.
+const labelTime = 90 * time.Second
 
 func (e examination) nfd(ctx context.Context) (Result, error) {
 	if _, err := e.Client.Discovery().ServerResourcesForGroupVersion(nfd.SchemeGroupVersion.String()); apierrors.IsNotFound(err) {
@@ -62,16 +69,20 @@ func (e examination) nodeLabels(ctx context.Context) (Result, error) {
 	return judgeNodes(nodes.Items, runningOn(sources), runningOn(workers), e.command("get pods -o wide -l app.kubernetes.io/name="+installation.Source)), err
 }
 
-func judgeNodes(nodes []corev1.Node, sources, workers map[string]bool, showSources string) Result {
-	var noSource, noWorker, notLabelled, unserved []string
+func judgeNodes(nodes []corev1.Node, sources, workers ages, showSources string) Result {
+	var noSource, noWorker, notLabelled, pending, unserved []string
 	for _, node := range nodes {
+		sourceAge, hasSource := sources[node.Name]
+		workerAge, hasWorker := workers[node.Name]
 		switch _, labelled := node.Labels[string(labels.Detected)]; {
-		case !workers[node.Name] && !labelled && len(node.Spec.Taints) > 0:
+		case !hasWorker && !labelled && len(node.Spec.Taints) > 0:
 			unserved = append(unserved, node.Name)
-		case !workers[node.Name]:
+		case !hasWorker:
 			noWorker = append(noWorker, node.Name)
-		case !sources[node.Name]:
+		case !hasSource:
 			noSource = append(noSource, node.Name)
+		case !labelled && min(sourceAge, workerAge) < labelTime:
+			pending = append(pending, node.Name)
 		case !labelled:
 			notLabelled = append(notLabelled, node.Name)
 		}
@@ -83,7 +94,9 @@ func judgeNodes(nodes []corev1.Node, sources, workers map[string]bool, showSourc
 	case len(noWorker) > 0 || len(unserved) == len(nodes):
 		return failed("no nfd-worker runs on "+some(append(noWorker, unserved...))+", so labels there are stale or missing", startWorker)
 	case len(notLabelled) > 0:
-		return failed(string(labels.Detected)+" has not arrived on "+some(notLabelled), "wait a minute; then see that nfd-worker has its local source on, and that nfd-master allows slurmgate.io")
+		return failed(string(labels.Detected)+" has not arrived on "+some(notLabelled), "see that nfd-worker has its local source on, and that nfd-master allows slurmgate.io")
+	case len(pending) > 0:
+		return Result{Status: Warning, Message: "the first labels are on their way to " + some(pending), Fix: "look again in a minute"}
 	case len(unserved) > 0:
 		// As a control plane's nodes usually are.
 		return Result{Status: Warning, Message: "NFD leaves out the tainted nodes " + some(unserved), Fix: "if Slurm is to run there, " + startWorker}

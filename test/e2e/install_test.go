@@ -92,6 +92,7 @@ func TestSurvivesAnUpgradeBetweenInstallAndUninstall(t *testing.T) {
 	own.kubectl("delete namespace " + own.name + " --wait=false")
 	own.until(func() error { return box.Install(t.Context(), sandbox.Installation{}) })
 	doctorFinds(t)
+	waitForFixtureLabels(t)
 }
 
 func TestAllButTheNodeSourceIsRestricted(t *testing.T) {
