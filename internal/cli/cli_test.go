@@ -114,6 +114,20 @@ func TestInjectReadsTheWebhooksConfig(t *testing.T) {
 	expect.Contains(t, out, "example.com/gate:7")
 }
 
+func TestInjectKnowsAWorkloadsNamespaceAndKind(t *testing.T) {
+	config := t.TempDir() + "/config.yaml"
+	expect.WriteFile(t, config, "namespaces: [lab]")
+	for _, c := range []struct {
+		metadata, flag string
+		injected       bool
+	}{{"", "", false}, {"", " -n lab", true}, {"namespace: lab", "", true}, {"namespace: shop", " -n lab", false}} {
+		out, errs := run(t, 0, "inject -f - --config "+config+c.flag, "{apiVersion: apps/v1, kind: StatefulSet, metadata: {"+c.metadata+"}, spec: {template: "+
+			"{metadata: {annotations: {slurm.role: worker, slurm.config: c, slurm.node-facts: 'true'}}, spec: {containers: [{name: main}]}}}}")
+		expect.Equal(t, c.metadata+c.flag, strings.Contains(out, "init-slurm") && strings.Contains(errs, "set slurm.manage-node"), c.injected)
+		expect.Equal(t, "what was only assumed is printed", strings.Contains(out, "ownerReferences"), false)
+	}
+}
+
 func TestCheckInJSON(t *testing.T) {
 	out, _ := run(t, 0, "check - -o json",
 		"ClusterName=Lab\r\nSlurmctldHost=a(b)\r\nSlurmctldHost=c\r\nNodeName=n[9-10]\r\nPartitionName=p Nodes=ALL\r\nPartitionName=q\r\n")

@@ -13,7 +13,7 @@ import (
 
 func injectCommand() *cobra.Command {
 	var files []string
-	var configPath string
+	var configPath, namespace string
 	command := &cobra.Command{
 		Use:   "inject -f FILE",
 		Short: "Show what the webhook makes of Pods and workloads",
@@ -25,6 +25,7 @@ printed but the reason, and the exit code is 1.`,
 	}
 	command.Flags().StringArrayVarP(&files, "filename", "f", nil, "a manifest in YAML or JSON, or - for standard input; repeatable")
 	command.Flags().StringVar(&configPath, "config", "", "the webhook's configuration file (default: its defaults)")
+	command.Flags().StringVarP(&namespace, "namespace", "n", "", "for objects that name none, where the configuration depends on it (default: default)")
 	cobra.CheckErr(command.MarkFlagRequired("filename"))
 	output := addOutputFlag(command, formatYAML, formatJSON)
 
@@ -40,7 +41,7 @@ printed but the reason, and the exit code is 1.`,
 			if err != nil {
 				return err
 			}
-			denied = !injectAll(documents, config, command.ErrOrStderr()) || denied
+			denied = !injectAll(documents, config, namespace, command.ErrOrStderr()) || denied
 			all = append(all, documents...)
 		}
 		switch {
@@ -72,14 +73,14 @@ func readManifest(file string, stdin io.Reader) (documents manifest.Manifest, er
 }
 
 // injectAll patches every Pod in documents, and reports whether all were allowed.
-func injectAll(documents manifest.Manifest, config *webhook.Config, stderr io.Writer) bool {
+func injectAll(documents manifest.Manifest, config *webhook.Config, namespace string, stderr io.Writer) bool {
 	allowed := true
 	for _, document := range documents {
 		for _, warning := range document.Warnings {
 			report(stderr, "warning: ", warning)
 		}
 		for _, pod := range document.Pods {
-			result, err := webhook.Inject(pod.JSON, config)
+			result, err := webhook.Inject(pod.In(namespace), config)
 			for _, warning := range result.Warnings {
 				report(stderr, "warning: "+pod.Owner+": ", warning)
 			}

@@ -3,7 +3,9 @@ package explain
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 
@@ -50,17 +52,12 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, line string) (f
 	return f, known
 }
 
+// relayFault returns what is wrong with the relay; nothing if it works, or the user may not look.
 func (e *Explainer) relayFault(ctx context.Context) []string {
-	i, err := installation.Find(ctx, e.Client)
-	fault := ""
-	if err == nil {
-		fault, err = i.RelayFault(ctx, e.Namespace)
-	}
-	switch {
-	case err != nil:
-		return []string{err.Error()}
-	case fault != "":
-		return []string{fault}
+	if i, err := installation.Find(ctx, e.Client); err == nil {
+		if fault, _ := i.RelayFault(ctx, e.Namespace); fault != "" {
+			return []string{fault}
+		}
 	}
 	return nil
 }
@@ -84,14 +81,25 @@ func (e *Explainer) checkConfigMaps(ctx context.Context, pod *corev1.Pod, detail
 		case apierrors.IsNotFound(err):
 			f.Details, f.Fix = append(f.Details, "the ConfigMap "+name+" does not exist"), e.command("create configmap %s --from-file=slurm.conf", name)
 		case err == nil:
-			var keys []string
-			for key := range configMap.Data {
-				keys = append(keys, key)
-			}
-			slices.Sort(keys)
+			keys := slices.Sorted(maps.Keys(configMap.Data))
 			f.Details = append(f.Details, fmt.Sprintf("the ConfigMap %s has the keys [%s]", name, strings.Join(keys, ", ")))
+			if len(volume.ConfigMap.Items) == 0 && slices.Contains(keys, path.Base(missingFile(detail))) {
+				f.Fix = "none: it has the file, which reaches the Pod within 90 s, and with the relay at once"
+				if fault := e.relayFault(ctx); len(fault) > 0 {
+					f.Reason, f.Details, f.Fix = RelayDown, append(f.Details, fault...), "slurmgate doctor; without the relay the file takes up to 90 s to reach the Pod"
+				}
+			}
 		}
 	}
+}
+
+// missingFile returns the path in a finding about the main file, or about an include.
+func missingFile(detail string) string {
+	if quoted := strings.Split(detail, `"`); len(quoted) == 3 {
+		return quoted[1]
+	}
+	file, _, _ := strings.Cut(detail, ": ")
+	return file
 }
 
 // checkService looks at what is behind the host:port with which a detail begins.

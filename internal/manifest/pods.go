@@ -103,6 +103,15 @@ func (d *Document) findPods(object []byte, path string) error {
 	return nil
 }
 
+// In returns the Pod as it would be created by kubectl -n, which is only for objects that name no namespace.
+func (p Pod) In(namespace string) []byte {
+	if h, _ := yamldoc.Decode[header](p.JSON); h.Metadata.Namespace != nil || namespace == "" {
+		return p.JSON
+	}
+	quoted, _ := json.Marshal(namespace) // Any string can be encoded.
+	return withMetadata(p.JSON, "namespace", quoted)
+}
+
 // withMetadata sets a field of a template's metadata. One that has none has no annotations either, and stays as it is.
 func withMetadata(template []byte, field string, value json.RawMessage) []byte {
 	if value == nil {

@@ -1,0 +1,57 @@
+package explain
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/slurmgate/slurmgate/test/expect"
+)
+
+// These tests are of states that a real cluster passes through too quickly. The end-to-end tests have the others.
+
+func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "lab", Name: name} }
+
+func TestAFileThatItsConfigMapHasIsTheRelaysToBring(t *testing.T) {
+	e := &Explainer{Namespace: "lab", Client: fake.NewSimpleClientset(
+		&corev1.ConfigMap{ObjectMeta: named("conf"), Data: map[string]string{"slurm.conf": "", "nodes.conf": ""}},
+		&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "slurmgate"}, Webhooks: []admissionv1.MutatingWebhook{
+			{ClientConfig: admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: "system"}}},
+		}},
+	)}
+	pod := &corev1.Pod{Spec: corev1.PodSpec{
+		InitContainers: []corev1.Container{{Name: "init-slurm", VolumeMounts: []corev1.VolumeMount{{Name: "v"}}}},
+		Volumes:        []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "conf"}}}}},
+	}}
+	for detail, want := range map[string]Reason{
+		"/etc/slurm/slurm.conf: the file does not exist":                                    RelayDown,
+		`/etc/slurm/slurm.conf:3: the included file "/etc/slurm/nodes.conf" does not exist`: RelayDown,
+		`/etc/slurm/slurm.conf:3: the included file "/etc/slurm/other.conf" does not exist`: WaitingForConfig,
+	} {
+		f, _ := e.atGate(t.Context(), pod, "2026/01/01 00:00:00 waiting for slurm.conf: "+detail)
+		expect.Equal(t, detail, f.Reason, want)
+	}
+}
+
+func TestAUserWhoMayNotCreatePodsGetsTheControllersLastTry(t *testing.T) {
+	client := fake.NewSimpleClientset(&corev1.Event{
+		ObjectMeta: named("e"), Type: corev1.EventTypeWarning, Reason: "FailedCreate", InvolvedObject: corev1.ObjectReference{Kind: "ReplicaSet", Name: "w-5d4", UID: "1"},
+		Message: `Error creating: admission webhook "pods.slurmgate.io" denied the request: slurm.cuda: bad`,
+	})
+	client.PrependReactor("create", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, nil, apierrors.NewForbidden(corev1.Resource("pods"), "", errors.New(`User "viewer" cannot create resource "pods"`))
+	})
+	e := &Explainer{Namespace: "lab", Client: client}
+	for name, want := range map[string]string{"w": "true slurmgate denies its Pods: slurm.cuda: bad", "other": "false "} {
+		f, refused := e.tryTemplate(t.Context(), workload{ObjectMeta: named(name)}, true)
+		expect.Equal(t, name, fmt.Sprint(refused, " ", f.Message), want)
+	}
+}
