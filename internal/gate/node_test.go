@@ -92,9 +92,12 @@ func TestClearingDeletesOnlyADynamicNodeAndKeepsOnlyAnAdminsHold(t *testing.T) {
 
 func TestTheDeleteWaitsForTheNodesJobsAndNoOthers(t *testing.T) {
 	t.Parallel()
-	s := &slurmStandIn{record: "State=ALLOCATED+DYNAMIC_NORM", completing: []string{"7 m\n", "8 \n", "9 m\n", "7 m\n"}}
+	s := &slurmStandIn{record: "State=ALLOCATED+DYNAMIC_NORM", completing: []string{
+		// Job 7 is the node's, and 8 may have been. The others are not, and on a busy cluster never end.
+		"8 \n9 m\n", "7 m\n", "8 \n", "9 m\n10 \n", "7 m\n",
+	}}
 	expect.NoError(t, s.manager(t).clear(t.Context()))
-	expect.Equal(t, "the order", s.changed(), strings.Replace(replaced, "; ", "; (asked); (asked); (asked); ", 1))
+	expect.Equal(t, "the order", s.changed(), "(asked); "+strings.Replace(replaced, "; ", "; (asked); (asked); (asked); ", 1))
 }
 
 func TestAnImageWithoutScontrolFailsAtOnce(t *testing.T) {

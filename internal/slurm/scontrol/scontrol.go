@@ -123,21 +123,28 @@ func (n Node) Create(ctx context.Context) error {
 	return err
 }
 
-// Jobs returns the ids of the jobs that hold the node.
+// Jobs returns the ids of the jobs that hold the node. It adds any that is
+// completing on no node, which is how a job looks whose node is down already.
 func (n Node) Jobs(ctx context.Context) ([]string, error) {
 	output, err := n.Run(ctx, "squeue", "--all", "--noheader", "--nodelist="+n.Name, "--format=%A")
-	return strings.Fields(output), err
+	if err != nil {
+		return nil, err
+	}
+	nowhere, err := n.completing(ctx, func(_, nodes string) bool { return nodes == "" })
+	return append(strings.Fields(output), nowhere...), err
 }
 
-// Completing returns those of the jobs that are still completing. It adds any
-// that is completing on no node, which is how a job looks whose nodes are down.
+// Completing returns those of the jobs that are still completing.
 func (n Node) Completing(ctx context.Context, jobs []string) ([]string, error) {
+	return n.completing(ctx, func(job, _ string) bool { return slices.Contains(jobs, job) })
+}
+
+func (n Node) completing(ctx context.Context, keep func(job, nodes string) bool) (jobs []string, err error) {
 	output, err := n.Run(ctx, "squeue", "--all", "--noheader", "--states=COMPLETING", "--format=%A %N")
-	var left []string
 	for line := range strings.Lines(output) {
-		if words := strings.Fields(line); len(words) == 1 || len(words) > 1 && slices.Contains(jobs, words[0]) {
-			left = append(left, words[0])
+		if job, nodes, _ := strings.Cut(strings.TrimSpace(line), " "); job != "" && keep(job, nodes) {
+			jobs = append(jobs, job)
 		}
 	}
-	return left, err
+	return jobs, err
 }
