@@ -84,7 +84,7 @@ func (e examination) injection(ctx context.Context) (Result, error) {
 	case apierrors.IsInternalError(err):
 		return failed(err.Error(), "if the replicas are ready, let the API server reach their port 9443: check firewalls and NetworkPolicies"), nil
 	case err != nil:
-		return failed("a trial Pod in the namespace "+namespace+" is refused: "+err.Error(), "mend what is named, or choose another namespace with -n"), nil
+		return failed("a trial Pod in the namespace "+namespace+" is refused: "+err.Error(), "mend what is named, or choose another namespace with -n"), nil //nolint:nilerr // The refusal is the result.
 	}
 	i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == handoff.GateName })
 	if i < 0 {
