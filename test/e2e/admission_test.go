@@ -34,7 +34,8 @@ func TestTheAPIServerTrustsCertManagersCA(t *testing.T) {
 	}
 	ca := decode(system(t).kubectl(`get secret slurmgate-ca --output=jsonpath={.data.tls\.crt}`))
 	expect.Contains(t, ca, "BEGIN CERTIFICATE")
-	expect.Equal(t, "the CA bundle", decode(caBundle(t)), ca)
+	// After a renewal the bundle has the old CA too.
+	expect.Contains(t, decode(caBundle(t)), ca)
 	pod, err := n.dryRun(podYAML("p", worker, "", ""))
 	expect.NoError(t, err)
 	expect.Equal(t, "init containers", len(pod.Spec.InitContainers), 1)
