@@ -84,9 +84,18 @@ func (m *manager) clear(ctx context.Context) error {
 // takeDown marks the node down, which requeues or ends its jobs, and waits for
 // them. Slurm 22.05's controller can crash if the node is deleted before that.
 func (m *manager) takeDown(ctx context.Context, record scontrol.Record, why string) error {
+	held := holdOf(record)
+	reason := cmp.Or(held.reason, ownReason+why)
+	// The controller may act on slurmd's last answers seconds late, and under
+	// ReturnToService=2 any answer makes a down node idle. A drain outlasts that.
+	if held == (hold{}) && !record.Is(scontrol.Drain) {
+		if err := m.node.Set(ctx, scontrol.Drain, reason); err != nil {
+			return err
+		}
+	}
 	jobs, err := m.node.Jobs(ctx)
 	if err == nil && !record.Is(scontrol.Down) {
-		err = m.node.Set(ctx, scontrol.Down, cmp.Or(holdOf(record).reason, ownReason+why))
+		err = m.node.Set(ctx, scontrol.Down, reason)
 	}
 	if err != nil {
 		return err

@@ -60,7 +60,10 @@ func (s *slurmStandIn) manager(t *testing.T) *manager {
 	return &manager{&progress{logger: log.New(&s.log, "", 0)}, scontrol.Node{Name: "n", Run: s.run}, holdFile(t.TempDir() + "/hold")}
 }
 
-const replaced = `update State=DOWN Reason="slurmgate: its Pod is being replaced"; delete`
+const (
+	drained  = `update State=DRAIN Reason="slurmgate: its Pod is being replaced"; `
+	replaced = `update State=DOWN Reason="slurmgate: its Pod is being replaced"; delete`
+)
 
 func TestClearingDeletesOnlyADynamicNodeAndKeepsOnlyAnAdminsHold(t *testing.T) {
 	t.Parallel()
@@ -71,12 +74,13 @@ func TestClearingDeletesOnlyADynamicNodeAndKeepsOnlyAnAdminsHold(t *testing.T) {
 		{"", "", hold{}},
 		{"State=IDLE+DRAIN ThreadsPerCore=1\nComment=State=IDLE+DYNAMIC_NORM", "", hold{}},
 		{"State=IDLE+DYNAMIC_FUTURE", "", hold{}},
-		{"State=MIXED+DYNAMIC_NORM ThreadsPerCore=1", replaced, hold{}},
+		{"State=MIXED+DYNAMIC_NORM ThreadsPerCore=1", drained + replaced, hold{}},
 		{"State=IDLE+DRAIN+DYNAMIC_NORM\nReason=bad [fan] State=x [ann@2026-01-01T00:00:00]", `update State=DOWN Reason="bad [fan] State=x"; delete`, hold{scontrol.Drain, "bad [fan] State=x"}},
 		{"State=DOWN+DYNAMIC_NORM\nReason=repair [ann@now]", "delete", hold{scontrol.Down, "repair"}},
 		{"State=DOWN+FAIL+DYNAMIC_NORM\nReason=disk [ann@now]", "delete", hold{scontrol.Fail, "disk"}},
-		{"State=DOWN+DYNAMIC_NORM+NOT_RESPONDING\nReason=Not responding [slurm@now]", "delete", hold{}},
+		{"State=DOWN+DYNAMIC_NORM+NOT_RESPONDING\nReason=Not responding [slurm@now]", drained + "delete", hold{}},
 		{"State=DOWN+DRAIN+DYNAMIC_NORM\nReason=slurmgate: its Pod has stopped [root@now]", "delete", hold{}},
+		{"State=IDLE+DRAIN+DYNAMIC_NORM+NOT_RESPONDING\nReason=slurmgate: its Pod has stopped [root@now]", replaced, hold{}},
 		{"State=IDLE+DRAIN+DYNAMIC_NORM+INVALID_REG\nReason=gres/gpu count reported lower than configured (0 < 1) [slurm@now]", replaced, hold{}},
 		{"State=DOWN+DRAIN+DYNAMIC_NORM+INVALID_REG\nReason=repair [ann@now]", "delete", hold{scontrol.Drain, "repair"}},
 	} {
@@ -97,7 +101,7 @@ func TestTheDeleteWaitsForTheNodesJobsAndNoOthers(t *testing.T) {
 		"8 \n9 m\n", "7 m\n", "8 \n", "9 m\n10 \n", "7 m\n",
 	}}
 	expect.NoError(t, s.manager(t).clear(t.Context()))
-	expect.Equal(t, "the order", s.changed(), "(asked); "+strings.Replace(replaced, "; ", "; (asked); (asked); (asked); ", 1))
+	expect.Equal(t, "the order", s.changed(), drained+"(asked); "+strings.Replace(replaced, "; ", "; (asked); (asked); (asked); ", 1))
 }
 
 func TestAnImageWithoutScontrolFailsAtOnce(t *testing.T) {
@@ -115,7 +119,7 @@ func TestKeeping(t *testing.T) {
 	t.Parallel()
 	const (
 		here    = "NodeAddr=10.0.0.1 NodeHostName=n\nState=IDLE+DYNAMIC_NORM"
-		stopped = `update State=DOWN Reason="slurmgate: its Pod has stopped"`
+		stopped = `update State=DRAIN Reason="slurmgate: its Pod has stopped"; update State=DOWN Reason="slurmgate: its Pod has stopped"`
 		drain   = `update State=DRAIN Reason="fan"`
 	)
 	for name, c := range map[string]struct {

@@ -138,7 +138,8 @@ func (e example) replaceDeadWorker() {
 func (e example) keepDrain() {
 	const state, reason = "sinfo --noheader --partition=all --nodes=early --format=%t/%E", `"fan" 2; State=IDLE`
 	e.kubectl("delete pod early")
-	e.eventually("down/slurmgate: its Pod has stopped", state)
+	// Whether or not a late answer of its slurmd has made it idle again, it takes no jobs.
+	e.eventually("early/slurmgate: its Pod has stopped", "sinfo --noheader --partition=all --states=drained --format=%N/%E")
 	e.kubectl(inLogin+"scontrol update NodeName=early State=DRAIN", `Reason="`+reason+`"`)
 
 	// Between the two workers comes one whose slurmd never starts.
