@@ -94,7 +94,9 @@ func TestExplainAWorkload(t *testing.T) {
 	n := newNamespace(t)
 	n.apply(workloadYAML("Deployment", "misplaced", worker, ""))
 	n.explains("deploy misplaced", "NotInjected", "is on the workload")
-	n.explains(n.kubectl("get pods --selector=app=misplaced --output=name"), "NotInjected", "is on replicaset/misplaced-")
+	pod := func() string { return n.kubectl("get pods --selector=app=misplaced --output=name") }
+	expect.Eventually(t, "pod/", pod)
+	n.explains(pod(), "NotInjected", "is on replicaset/misplaced-")
 
 	// A ReplicaSet is not checked as it is applied, like any workload while the webhook is down.
 	n.apply(workloadYAML("ReplicaSet", "typo", "", worker+", slurm.cuda: twelve"))

@@ -5,11 +5,11 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/sandbox"
@@ -123,14 +123,14 @@ func TestNoAccountMayReadSecretsOrWriteNodes(t *testing.T) {
 func TestTheAlertsAndTheManualNameMetricsThatAreServed(t *testing.T) {
 	t.Parallel()
 	n := system(t)
-	pods, err := n.pods().List(t.Context(), metav1.ListOptions{})
-	expect.NoError(t, err)
-	served := ""
-	for _, pod := range pods.Items {
-		served += n.metrics(pod.Name)
-	}
 	text := expect.ReadFile(t, "../../manifests/chart/alerts.yaml") + expect.ReadFile(t, "../../docs/operations.md")
-	for _, name := range regexp.MustCompile(`slurmgate_\w+`).FindAllString(text, -1) {
-		expect.Equal(t, name+" is served", strings.Contains(served, "\n"+name), true)
-	}
+	// Some appear only once a leader has done its first round.
+	n.until(func() error {
+		served := ""
+		for _, pod := range strings.Fields(n.kubectl("get pods --output=jsonpath={.items[*].metadata.name}")) {
+			served += n.metrics(pod)
+		}
+		missing := slices.DeleteFunc(regexp.MustCompile(`slurmgate_\w+`).FindAllString(text, -1), func(name string) bool { return strings.Contains(served, "\n"+name) })
+		return unless(len(missing) == 0, fmt.Sprint("these are not served: ", missing))
+	})
 }

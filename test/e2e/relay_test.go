@@ -46,7 +46,7 @@ func TestAWaitingPodSeesEachChangeAndARunningOneIsLeftAlone(t *testing.T) {
 	last := n.nudged("waiting", "")
 	replica := replicas(t)[0]
 	metric := func(name string) float64 { return system(t).metric(replica, name+`{role="controller"}`) }
-	expect.Equal(t, "Pods waiting", metric("pods_waiting"), 1)
+	expect.Eventually(t, "{1}", func() string { return fmt.Sprint("{", metric("pods_waiting"), "}") })
 	started := metric("pod_start_seconds_count")
 	for _, value := range []string{"one", "two", "three"} {
 		n.setConfig("conf", "ready: "+value)
