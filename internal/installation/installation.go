@@ -87,7 +87,7 @@ func (i *Installation) RelayFault(ctx context.Context, namespace string) (string
 		{Namespace: namespace, Verb: "watch", Resource: "pods"},
 		{Namespace: namespace, Verb: "watch", Resource: "configmaps"},
 		{Namespace: namespace, Verb: "patch", Resource: "pods", Subresource: "status"},
-		{Verb: "get", Resource: "nodes"},
+		{Verb: "watch", Resource: "nodes"},
 	} {
 		review, err := i.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 			User: i.RelayUser(), Groups: []string{"system:serviceaccounts", "system:serviceaccounts:" + i.Namespace}, ResourceAttributes: &need,

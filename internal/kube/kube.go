@@ -45,10 +45,15 @@ func Patient(workers int) controller.Options {
 	return controller.Options{
 		MaxConcurrentReconciles: workers,
 		CacheSyncTimeout:        math.MaxInt64,
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 10*time.Second),
+		RateLimiter:             Retries[reconcile.Request](),
 		// A process may call Serve again.
 		SkipNameValidation: new(true),
 	}
+}
+
+// Retries paces the tries at work that fails.
+func Retries[T comparable]() workqueue.TypedRateLimiter[T] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[T](100*time.Millisecond, 10*time.Second)
 }
 
 // Trimming makes a cache's transform from a function that empties what is not needed.

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/slurmgate/slurmgate/internal/labels"
 )
@@ -26,32 +25,39 @@ const (
 	noGPUs     = "gpu:0"
 )
 
-// Of returns the facts of a container with these limits on that Node.
-func Of(node *corev1.Node, limits corev1.ResourceList) Facts {
-	features := cmp.Or(strings.Join(Features(node.Labels), ","), noFeatures)
-	pairs := []string{"Feature=" + features}
-	gres := gresOf(limits, nodeLabels(node.Labels).gpuType())
+// Host is as much of a Node as facts depend on.
+type Host struct {
+	features, gpuType string
+	// milliCPU and memory are what Pods can have; zero if that is not known.
+	milliCPU, memory int64
+}
+
+// HostOf condenses a Node.
+func HostOf(node *corev1.Node) Host {
+	return Host{
+		features: cmp.Or(strings.Join(Features(node.Labels), ","), noFeatures), gpuType: nodeLabels(node.Labels).gpuType(),
+		milliCPU: node.Status.Allocatable.Cpu().MilliValue(), memory: node.Status.Allocatable.Memory().Value(),
+	}
+}
+
+// Facts returns those of a container with these limits.
+func (h Host) Facts(limits corev1.ResourceList) Facts {
+	pairs := []string{"Feature=" + h.features}
+	gres := gresOf(limits, h.gpuType)
 	if gres != "" {
 		pairs = append(pairs, "Gres="+gres)
 	}
-	if cpu, ok := usable(node, limits, corev1.ResourceCPU); ok {
-		pairs = append(pairs, fmt.Sprint("CPUs=", max(1, cpu.MilliValue()/1000)))
+	if milliCPU := usable(limits.Cpu().MilliValue(), h.milliCPU); milliCPU > 0 {
+		pairs = append(pairs, fmt.Sprint("CPUs=", max(1, milliCPU/1000)))
 	}
-	if memory, ok := usable(node, limits, corev1.ResourceMemory); ok {
-		pairs = append(pairs, fmt.Sprint("RealMemory=", max(1, memory.Value()>>20)))
+	if memory := usable(limits.Memory().Value(), h.memory); memory > 0 {
+		pairs = append(pairs, fmt.Sprint("RealMemory=", max(1, memory>>20)))
 	}
-	return Facts{Features: features, Gres: cmp.Or(gres, noGPUs), NodeConf: strings.Join(pairs, " ")}
+	return Facts{Features: h.features, Gres: cmp.Or(gres, noGPUs), NodeConf: strings.Join(pairs, " ")}
 }
 
-// usable returns a limit, if there is one. A limit may exceed the Node, and
-// Slurm drains a worker that has less than it declared.
-func usable(node *corev1.Node, limits corev1.ResourceList, name corev1.ResourceName) (resource.Quantity, bool) {
-	limit := limits[name]
-	if most := node.Status.Allocatable[name]; most.Sign() > 0 && limit.Cmp(most) > 0 {
-		limit = most
-	}
-	return limit, limit.Sign() > 0
-}
+// usable cuts a limit down to the Node, since Slurm drains a worker that has less than it declared.
+func usable(limit, most int64) int64 { return min(limit, cmp.Or(most, limit)) }
 
 // gpuResources count devices. The plugins' other resources count memory or shares of time.
 var gpuResources = []corev1.ResourceName{

@@ -26,8 +26,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    # The list is for the check of workloads.
-    verbs: [get, list]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -79,6 +79,16 @@ func TestACloneGetsItsOwnFacts(t *testing.T) {
 	expect.Contains(t, n.log("clone", "main"), "Feature="+h100Features+" ")
 }
 
+func TestAWaitingPodsFactsFollowItsNode(t *testing.T) {
+	n := newNamespace(t)
+	n.apply(podYAML("p", worker, printFacts, "nodeName: "+sandbox.JetsonNode))
+	for _, step := range [][2]string{{"=true", "edge,late"}, {"-", "edge"}} {
+		n.kubectl("label node " + sandbox.JetsonNode + " slurmgate.io/feature.late" + step[0])
+		n.podWhere("p", func(pod *corev1.Pod) bool { return strings.HasSuffix(pod.Annotations["slurmgate.io/features"], step[1]) })
+	}
+	n.kubectl("delete pod p --wait=false")
+}
+
 func TestThePolicyConfinesTheRelaysAccount(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)

@@ -21,8 +21,7 @@ metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-relay-nodes
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    # The list is for the check of workloads.
-    verbs: [get, list]
+    verbs: [list, watch]
 ---
 {{ include "slurmgate.binding" (list $ "slurmgate-relay-nodes" "slurmgate-webhook" "") }}
 ---

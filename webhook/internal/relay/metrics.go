@@ -5,11 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
-	"github.com/slurmgate/slurmgate/internal/labels"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -19,7 +15,7 @@ type observer struct {
 	started *prometheus.HistogramVec
 }
 
-func newObserver(registry prometheus.Registerer) predicate.Predicate {
+func newObserver(registry prometheus.Registerer) observer {
 	auto := promauto.With(registry)
 	o := observer{
 		waiting: auto.NewGaugeVec(prometheus.GaugeOpts{Name: "slurmgate_pods_waiting", Help: "Pods that have a node, and whose gate has not opened."}, []string{"role"}),
@@ -32,35 +28,20 @@ func newObserver(registry prometheus.Registerer) predicate.Predicate {
 		o.waiting.WithLabelValues(string(role))
 		o.started.WithLabelValues(string(role))
 	}
-	none := &corev1.Pod{}
-	// The cache holds only Pods.
-	return predicate.Funcs{
-		CreateFunc: func(e event.CreateEvent) bool { return o.observe(none, e.Object.(*corev1.Pod)) },
-		UpdateFunc: func(e event.UpdateEvent) bool { return o.observe(e.ObjectOld.(*corev1.Pod), e.ObjectNew.(*corev1.Pod)) },
-		DeleteFunc: func(e event.DeleteEvent) bool { return o.observe(e.Object.(*corev1.Pod), none) },
+	return o
+}
+
+func (o observer) observe(before, after *slurmPod) {
+	if counted(before) {
+		o.waiting.WithLabelValues(string(before.role)).Dec()
+	}
+	if counted(after) {
+		o.waiting.WithLabelValues(string(after.role)).Inc()
+	}
+	if counted(before) && after != nil && after.opened {
+		o.started.WithLabelValues(string(before.role)).Observe(time.Since(before.CreationTimestamp.Time).Seconds())
 	}
 }
 
-// observe reports whether there can be anything to do for the Pod.
-func (o observer) observe(before, after *corev1.Pod) bool {
-	was, wasCounted := waitingRole(before)
-	if wasCounted {
-		o.waiting.WithLabelValues(was).Dec()
-	}
-	if role, counted := waitingRole(after); counted {
-		o.waiting.WithLabelValues(role).Inc()
-	}
-	if wasCounted && hasOpened(after) {
-		o.started.WithLabelValues(was).Observe(time.Since(before.CreationTimestamp.Time).Seconds())
-	}
-	return isWaiting(after)
-}
-
-// waitingRole leaves out a label that is no role, so that Pods cannot add series.
-func waitingRole(pod *corev1.Pod) (string, bool) {
-	if !isWaiting(pod) {
-		return "", false
-	}
-	role, err := slurm.ParseRole(pod.Labels[string(labels.Role)])
-	return string(role), err == nil
-}
+// counted leaves out a label that is no role, so that Pods cannot add series.
+func counted(pod *slurmPod) bool { return pod != nil && pod.isWaiting() && pod.role != "" }

@@ -1,24 +1,69 @@
 package relay
 
 import (
+	"fmt"
+	"hash/fnv"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slurmgate/slurmgate/internal/handoff"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/labels"
 	"github.com/slurmgate/slurmgate/internal/nodefacts"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 // rootCA is mounted by every Pod that has a token, and no gate waits for it.
 const rootCA = "kube-root-ca.crt"
 
-// isWaiting reports whether a kubelet has the Pod, and its gate has yet to open.
-func isWaiting(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && !hasOpened(pod)
+// slurmPod is as much of a Pod as the relay reads. It holds thousands.
+type slurmPod struct {
+	metav1.ObjectMeta
+	opened bool
+	// node is set only while a kubelet has the Pod and its gate has yet to open, as is all that follows.
+	node string
+	// role is empty for a label that is none.
+	role       slurm.Role
+	configMaps []string
+	nudge      string
+	// limits is nil unless a container takes facts. delivered is the digest of those that it has.
+	limits    corev1.ResourceList
+	delivered uint64
+}
+
+func (p *slurmPod) isWaiting() bool { return p.node != "" }
+
+func condensePod(pod *corev1.Pod) *slurmPod {
+	p := &slurmPod{ObjectMeta: kube.Identity(pod), opened: hasOpened(pod)}
+	if p.opened || pod.DeletionTimestamp != nil {
+		return p
+	}
+	p.node, p.CreationTimestamp = pod.Spec.NodeName, pod.CreationTimestamp
+	p.role, _ = slurm.ParseRole(pod.Labels[string(labels.Role)])
+	p.configMaps, p.nudge = configMapsOf(pod), pod.Annotations[nudgeAnnotation]
+	p.limits, p.delivered = factsLimits(pod), factsDigest(pod.Annotations)
+	return p
+}
+
+// factsDigest changes with any of the annotations that carry facts.
+func factsDigest(annotations map[string]string) uint64 {
+	texts := []string{annotations[nodefacts.UIDAnnotation]}
+	for _, variable := range nodefacts.Variables {
+		texts = append(texts, annotations[variable.Annotation])
+	}
+	return digest(texts)
+}
+
+// digest is the same in every replica.
+func digest(texts []string) uint64 {
+	hash := fnv.New64a()
+	for _, text := range texts {
+		fmt.Fprintln(hash, text)
+	}
+	return hash.Sum64()
 }
 
 func hasOpened(pod *corev1.Pod) bool {
@@ -49,49 +94,18 @@ func configMapsOf(pod *corev1.Pod) []string {
 
 // factsLimits returns the limits of the container that takes facts, if one does.
 // Where it has none of its own, the Pod's hold.
-func factsLimits(pod *corev1.Pod) (limits corev1.ResourceList, wanted bool) {
+func factsLimits(pod *corev1.Pod) corev1.ResourceList {
 	i := slices.IndexFunc(pod.Spec.Containers, takesFacts)
 	if i < 0 {
-		return nil, false
+		return nil
 	}
-	limits = corev1.ResourceList{}
+	limits := corev1.ResourceList{}
 	if pod.Spec.Resources != nil {
 		maps.Copy(limits, pod.Spec.Resources.Limits)
 	}
 	maps.Copy(limits, pod.Spec.Containers[i].Resources.Limits)
-	return limits, true
+	return limits
 }
 
 func takesFacts(c corev1.Container) bool { return slices.ContainsFunc(c.Env, nodefacts.Receives) }
 
-// trimPod leaves only what this package reads.
-func trimPod(pod *corev1.Pod) {
-	trimmed := corev1.Pod{ObjectMeta: kube.Identity(pod)}
-	if hasOpened(pod) {
-		trimmed.Status.InitContainerStatuses = openMarker
-	}
-	if isWaiting(pod) {
-		trimmed.Spec.NodeName, trimmed.CreationTimestamp = pod.Spec.NodeName, pod.CreationTimestamp
-		trimmed.Labels = map[string]string{string(labels.Role): pod.Labels[string(labels.Role)]}
-		trimmed.Annotations = map[string]string{}
-		for key, value := range pod.Annotations {
-			if strings.HasPrefix(key, labels.Prefix) {
-				trimmed.Annotations[key] = value
-			}
-		}
-		for _, name := range configMapsOf(pod) {
-			source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
-			trimmed.Spec.Volumes = append(trimmed.Spec.Volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{ConfigMap: source}})
-		}
-		if limits, wanted := factsLimits(pod); wanted {
-			trimmed.Spec.Containers = []corev1.Container{{Env: factsMarker, Resources: corev1.ResourceRequirements{Limits: limits}}}
-		}
-	}
-	*pod = trimmed
-}
-
-// factsMarker stands for the environment of a container that takes facts.
-var factsMarker = []corev1.EnvVar{{ValueFrom: &corev1.EnvVarSource{FieldRef: nodefacts.AnnotationField(nodefacts.Variables[0].Annotation)}}}
-
-// openMarker stands for the statuses of a Pod whose gate has opened.
-var openMarker = []corev1.ContainerStatus{{Name: handoff.GateName, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}

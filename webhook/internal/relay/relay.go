@@ -4,29 +4,39 @@
 package relay
 
 import (
+	"cmp"
 	"context"
+	"sync"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	k8slabels "k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/slurmgate/slurmgate/internal/kube"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 // workers is how many Pods are patched at once, when thousands wait for one ConfigMap.
 const workers = 16
+
+// relay uses informers directly, because controller-runtime's cache holds only whole API types.
+type relay struct {
+	client metadata.Interface
+	// scopes are by namespace; the empty name stands for all.
+	scopes map[string]*scope
+	nodes  watched[*node]
+	queue  workqueue.TypedRateLimitingInterface[cache.ObjectName]
+}
+
+type scope struct {
+	pods       watched[*slurmPod]
+	configMaps watched[*metav1.ObjectMeta]
+}
 
 // Run relays until ctx ends, in the given namespaces or else in all.
 //
@@ -34,49 +44,81 @@ const workers = 16
 // patch names the version of the Pod that it is for. So losing a replica costs
 // no time, and losing the API server cannot end the process that admits Pods.
 func Run(ctx context.Context, cluster *rest.Config, namespaces []string, registry prometheus.Registerer, log logr.Logger) error {
-	slurmPods, err := k8slabels.Parse(string(labels.Role))
+	cluster = rest.CopyConfig(cluster)
+	cluster.ContentType = runtime.ContentTypeProtobuf
+	core, err := typedcorev1.NewForConfig(cluster)
 	if err != nil {
 		return err
 	}
-	options := cache.Options{ByObject: map[client.Object]cache.ByObject{
-		&corev1.Pod{}:  {Label: slurmPods, Field: fields.OneTermEqualSelector("status.phase", string(corev1.PodPending)), Transform: kube.Trimming(trimPod)},
-		newConfigMap(): {Transform: kube.Trimming(trimConfigMap)},
-	}}
-	if len(namespaces) > 0 {
-		options.DefaultNamespaces = map[string]cache.Config{}
-		for _, namespace := range namespaces {
-			options.DefaultNamespaces[namespace] = cache.Config{}
+	r := &relay{
+		scopes: map[string]*scope{},
+		queue:  workqueue.NewTypedRateLimitingQueueWithConfig(kube.Retries[cache.ObjectName](), workqueue.TypedRateLimitingQueueConfig[cache.ObjectName]{Name: "relay"}),
+	}
+	defer context.AfterFunc(ctx, r.queue.ShutDown)()
+	if r.client, err = metadata.NewForConfig(cluster); err != nil {
+		return err
+	}
+	if len(namespaces) == 0 {
+		namespaces = []string{metav1.NamespaceAll}
+	}
+	observer := newObserver(registry)
+	for _, namespace := range namespaces {
+		r.scopes[namespace] = &scope{
+			pods: watchPods(core.RESTClient(), namespace, func(before, after *slurmPod) {
+				if observer.observe(before, after); after != nil && after.isWaiting() {
+					r.queue.Add(cache.MetaObjectToName(after))
+				}
+			}),
+			configMaps: watchConfigMaps(r.client, namespace, func(before, after *metav1.ObjectMeta) {
+				r.revisit(r.scopes[namespace], byConfigMap, cache.MetaObjectToName(cmp.Or(after, before)))
+			}),
 		}
 	}
-	mgr, err := manager.New(cluster, manager.Options{
-		Logger: log, Cache: options, Metrics: metricsserver.Options{BindAddress: "0"},
-		MapperProvider: kube.Knowing(kube.Kinds{
-			corev1.SchemeGroupVersion.WithKind("Pod"):       meta.RESTScopeNamespace,
-			corev1.SchemeGroupVersion.WithKind("ConfigMap"): meta.RESTScopeNamespace,
-			corev1.SchemeGroupVersion.WithKind("Node"):      meta.RESTScopeRoot,
-		}),
+	r.nodes = watchNodes(core.RESTClient(), func(before, after *node) {
+		if after != nil && (before == nil || before.Host != after.Host) {
+			for _, s := range r.scopes {
+				r.revisit(s, byNode, cache.MetaObjectToName(after))
+			}
+		}
 	})
-	if err != nil {
-		return err
-	}
-	if err := mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, byConfigMap, indexConfigMaps); err != nil {
-		return err
-	}
-	r := &reconciler{client: mgr.GetClient(), nodes: mgr.GetAPIReader()}
-	err = builder.ControllerManagedBy(mgr).Named("relay").
-		For(&corev1.Pod{}, builder.WithPredicates(newObserver(registry))).
-		WatchesMetadata(newConfigMap(), handler.EnqueueRequestsFromMapFunc(r.podsMounting)).
-		WithOptions(kube.Patient(workers)).
-		Complete(r)
-	if err != nil {
-		return err
-	}
-	return mgr.Start(ctx)
+	r.run(logr.NewContext(ctx, log), log)
+	return nil
 }
 
-func newConfigMap() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
+// revisit queues the Pods that an index has for an object.
+func (r *relay) revisit(s *scope, index string, object cache.ObjectName) {
+	pods, _ := s.pods.GetIndexer().ByIndex(index, object.String()) // The index exists.
+	for _, pod := range pods {
+		r.queue.Add(cache.MetaObjectToName(pod.(*slurmPod)))
+	}
 }
 
-// trimConfigMap drops the annotations, in which kubectl keeps a copy of the content.
-func trimConfigMap(m *metav1.PartialObjectMetadata) { m.ObjectMeta = kube.Identity(m) }
+// run outlasts a missing role or API server: the informers log what they lack, and try again.
+func (r *relay) run(ctx context.Context, log logr.Logger) {
+	var all sync.WaitGroup
+	defer all.Wait()
+	all.Go(func() { r.nodes.RunWithContext(ctx) })
+	var synced []cache.InformerSynced
+	for _, s := range r.scopes {
+		all.Go(func() { s.pods.RunWithContext(ctx) })
+		all.Go(func() { s.configMaps.RunWithContext(ctx) })
+		synced = append(synced, s.configMaps.HasSynced)
+	}
+	// Until then every ConfigMap looks absent. A Pod whose Node is not here yet is revisited.
+	if !cache.WaitForCacheSync(ctx.Done(), synced...) {
+		return
+	}
+	for range workers {
+		all.Go(func() {
+			for name, closed := r.queue.Get(); !closed; name, closed = r.queue.Get() {
+				if err := r.reconcile(ctx, name); err == nil {
+					r.queue.Forget(name)
+				} else if ctx.Err() == nil {
+					log.Error(err, "cannot annotate a Pod", "pod", name.String())
+					r.queue.AddRateLimited(name)
+				}
+				r.queue.Done(name)
+			}
+		})
+	}
+}

@@ -2,12 +2,14 @@ package relay
 
 import (
 	"fmt"
+	"maps"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/slurmgate/slurmgate/internal/nodefacts"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
@@ -53,15 +55,27 @@ func parse(t *testing.T) *corev1.Pod {
 	return pod
 }
 
-func TestTrimmingKeepsWhatIsReadAndNoEnvironment(t *testing.T) {
-	pod := parse(t)
-	for range 3 {
-		limits, wanted := factsLimits(pod)
-		expect.Equal(t, "what is read", fmt.Sprint(isWaiting(pod), configMapsOf(pod), wanted, limits.Cpu(), limits.Memory()), "true [a b] true 2 1Gi")
-		trimPod(pod)
+func TestCondensingKeepsWhatIsReadAndNoAnnotation(t *testing.T) {
+	pod := condensePod(parse(t))
+	expect.Equal(t, "what is read", fmt.Sprint(pod.isWaiting(), pod.configMaps, pod.limits.Cpu(), pod.limits.Memory(), pod.Annotations), "true [a b] 2 1Gi map[]")
+}
+
+func TestFactsAreWrittenOnlyWhenTheyDiffer(t *testing.T) {
+	pod, node := parse(t), &corev1.Node{}
+	fresh := func() map[string]string { return condensePod(pod).newFacts(nodefacts.HostOf(node)) }
+	for _, change := range []func(){
+		func() {},
+		func() { node.Labels = map[string]string{"slurmgate.io/locality": "edge"} },
+		func() { pod.UID = "a clone" },
+		func() { pod.Annotations["slurmgate.io/gres"] = "gpu:9" },
+	} {
+		change()
+		expect.Equal(t, "annotations to write", len(fresh()), 4)
+		maps.Copy(pod.Annotations, fresh())
+		expect.Equal(t, "annotations to write again", len(fresh()), 0)
 	}
-	expect.Equal(t, "annotations", fmt.Sprint(pod.Annotations), "map[slurmgate.io/gres:gpu:0]")
-	expect.Equal(t, "variables", len(pod.Spec.Containers[0].Env), 1)
+	pod.Spec.Containers, pod.Annotations = nil, nil
+	expect.Equal(t, "annotations for a Pod that takes none", len(fresh()), 0)
 }
 
 func TestAPodThatIsNotWaitingIsLeftAlone(t *testing.T) {
@@ -72,7 +86,6 @@ func TestAPodThatIsNotWaitingIsLeftAlone(t *testing.T) {
 	} {
 		pod := parse(t)
 		change(pod)
-		trimPod(pod)
-		expect.Equal(t, name, isWaiting(pod), false)
+		expect.Equal(t, name, condensePod(pod).isWaiting(), false)
 	}
 }
