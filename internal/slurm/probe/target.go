@@ -3,7 +3,6 @@ package probe
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"syscall"
@@ -13,11 +12,6 @@ import (
 )
 
 const (
-	// Attempts come quickly at first, then slowly enough for thousands of Pods.
-	quickPause  = 250 * time.Millisecond
-	slowPause   = time.Second
-	quickPeriod = 35 * time.Second
-
 	// addressLife is how long a resolved name is trusted. A re-created Pod has a new address.
 	addressLife = 2 * time.Second
 	dialTimeout = 3 * time.Second
@@ -34,23 +28,14 @@ type target struct {
 	prober   Prober
 	endpoint slurm.Endpoint
 	observe  func(observation)
-	started  time.Time
+	pace
 
 	addrs    []netip.Addr
 	resolved time.Time
 }
 
 func newTarget(p Prober, endpoint slurm.Endpoint, observe func(observation)) *target {
-	return &target{prober: p, endpoint: endpoint, observe: observe, started: time.Now()}
-}
-
-// pause returns the time to the next attempt. Its jitter spreads Pods that started together.
-func (t *target) pause() time.Duration {
-	pause := quickPause
-	if time.Since(t.started) > quickPeriod {
-		pause = slowPause
-	}
-	return pause*4/5 + rand.N(pause*2/5) //nolint:gosec // Jitter keeps no secret.
+	return &target{prober: p, endpoint: endpoint, observe: observe, pace: pace{started: time.Now()}}
 }
 
 // sleep reports whether it slept all the way.
@@ -72,8 +57,9 @@ func (t *target) resolve(ctx context.Context) error {
 		t.addrs = []netip.Addr{literal}
 		return nil
 	}
+	asked := time.Now()
 	addrs, err := t.prober.Resolver.LookupNetIP(ctx, string(t.prober.Family), t.endpoint.Host)
-	if err != nil {
+	if t.lookup = time.Since(asked); err != nil {
 		return err
 	}
 	for i := range addrs {
