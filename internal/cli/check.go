@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -96,11 +95,4 @@ func (r checkReport) writeText(stdout, stderr io.Writer) error {
 		fmt.Fprintf(table, "%s\t%d\n", name, len(r.Partitions[name]))
 	}
 	return table.Flush()
-}
-
-func writeJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }

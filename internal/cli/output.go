@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"io"
 	"strings"
 
@@ -60,4 +61,11 @@ func write[T any](w io.Writer, f format, value T, text func(io.Writer, T)) error
 	}
 	text(w, value)
 	return nil
+}
+
+func writeJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
 }

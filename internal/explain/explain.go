@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/slurmgate/slurmgate/internal/hardware"
 	"github.com/slurmgate/slurmgate/internal/handoff"
 )
 
@@ -59,8 +60,9 @@ type Explainer struct {
 	Client    kubernetes.Interface
 	Namespace string
 
-	// nodes are read once, for all of a workload's Pods.
-	nodes *corev1.NodeList
+	// These are read once, for all of a workload's Pods.
+	nodes   *corev1.NodeList
+	catalog *hardware.Catalog
 }
 
 // Explain returns the findings for a target; always at least one, or an error.

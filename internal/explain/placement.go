@@ -27,10 +27,10 @@ func (e *Explainer) unscheduled(ctx context.Context, pod *corev1.Pod) Finding {
 		if err != nil {
 			return Finding{Reason: Unschedulable, Message: scheduler, Details: []string{err.Error()}, Fix: "ask somebody who may list nodes to run this command"}
 		}
-		e.nodes = nodes
+		e.nodes, e.catalog = nodes, installation.Catalog(ctx, e.Client)
 	}
 	// An annotation that does not parse was changed after the Pod's creation, and has no effect.
-	request, _ := annotations.Parse(pod.Annotations, installation.Catalog(ctx, e.Client))
+	request, _ := annotations.Parse(pod.Annotations, e.catalog)
 	required := slices.DeleteFunc(request.Placement, func(r placement.Requirement) bool { return r.Soft })
 	for _, own := range placement.FromSelector(pod.Spec.NodeSelector, "") {
 		if !slices.ContainsFunc(required, func(r placement.Requirement) bool { return r.Key == own.Key }) {
