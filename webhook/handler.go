@@ -3,7 +3,7 @@ package webhook
 import (
 	"cmp"
 	"context"
-	"slices"
+	"net/http"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -12,19 +12,38 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 
+// The paths in the two webhook configurations.
+const (
+	mutatePath   = "/mutate-pods"
+	validatePath = "/validate-workloads"
+)
+
 // handler answers the API server.
 type handler struct {
 	config func() *Config
-	// relayed are the relay's namespaces; none for all.
-	relayed []string
+	// relayed is where the relay looks.
+	relayed namespaces
 	// anyNode is nil without a cluster.
 	anyNode func(context.Context, k8slabels.Selector) (bool, error)
 	metrics *metrics
 	log     logr.Logger
 }
 
+func (h handler) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle(mutatePath, h.metrics.timed(reviewing(h.admitPod, h.log)))
+	mux.Handle(validatePath, reviewing(h.checkWorkload, h.log))
+	return mux
+}
+
+// reviewing speaks AdmissionReview for a handler. Left to itself it would
+// derive a logger for each request, and keep them all until a global one is set.
+func reviewing(handle admission.HandlerFunc, log logr.Logger) http.Handler {
+	return &admission.Webhook{Handler: handle, LogConstructor: func(logr.Logger, *admission.Request) logr.Logger { return log }}
+}
+
 func (h handler) scopeOf(request admission.Request) scope {
-	return scope{namespace: request.Namespace, unrelayed: len(h.relayed) > 0 && !slices.Contains(h.relayed, request.Namespace)}
+	return scope{namespace: request.Namespace, unrelayed: !h.relayed.include(request.Namespace)}
 }
 
 // admitPod makes no call of its own, so it cannot be slow.
@@ -42,10 +61,15 @@ func (h handler) admitPod(_ context.Context, request admission.Request) admissio
 		return denied(err, in.warnings)
 	case len(in.patch) == 0:
 		h.metrics.admitted(in.request.Role, outcomeSkipped)
-	default:
-		h.metrics.admitted(in.request.Role, outcomeInjected)
+		return admission.Allowed("").WithWarnings(in.warnings...)
 	}
-	return admission.Patched("", in.patch...).WithWarnings(in.warnings...)
+	response := admission.Allowed("").WithWarnings(in.warnings...)
+	if response.Patch, err = in.patch.Encode(); err != nil {
+		return admission.Errored(http.StatusInternalServerError, err)
+	}
+	response.PatchType = new(admissionv1.PatchTypeJSONPatch)
+	h.metrics.admitted(in.request.Role, outcomeInjected)
+	return response
 }
 
 func denied(err error, warnings []string) admission.Response {

@@ -21,7 +21,6 @@ import (
 	"github.com/slurmgate/slurmgate/internal/labels"
 	"github.com/slurmgate/slurmgate/internal/placement"
 	"github.com/slurmgate/slurmgate/internal/slurm"
-	"github.com/slurmgate/slurmgate/internal/yamldoc"
 	"github.com/slurmgate/slurmgate/webhook/internal/patch"
 )
 
@@ -49,7 +48,7 @@ type scope struct {
 
 // inject returns its work also with an error.
 func inject(pod []byte, config *Config, scope scope) (*injection, error) {
-	decoded, err := yamldoc.Decode[corev1.PodTemplateSpec](pod)
+	decoded, err := decodePod(pod)
 	scope.namespace = cmp.Or(scope.namespace, decoded.Namespace, metav1.NamespaceDefault)
 	in := &injection{pod: &decoded, config: config, scope: scope}
 	if err != nil {

@@ -14,16 +14,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/slurmgate/slurmgate/certs"
 	"github.com/slurmgate/slurmgate/webhook/internal/relay"
-)
-
-// The paths in the two webhook configurations.
-const (
-	mutatePath   = "/mutate-pods"
-	validatePath = "/validate-workloads"
 )
 
 const (
@@ -68,9 +61,6 @@ func Serve(ctx context.Context, options ServeOptions) error {
 		}
 		h.anyNode = nodeFinder(client)
 	}
-	admissions := http.NewServeMux()
-	admissions.Handle(mutatePath, metrics.timed(reviewing(h.admitPod, options.Log)))
-	admissions.Handle(validatePath, reviewing(h.checkWorkload, options.Log))
 
 	// The API server keeps calling until it hears that this Pod is going, so
 	// the servers' context ends some time after the caller's.
@@ -85,7 +75,7 @@ func Serve(ctx context.Context, options ServeOptions) error {
 	// In this order, so that readiness is not served before admissions are.
 	for _, server := range []*http.Server{
 		// The API server speaks HTTP/1.1 to a Service.
-		{Addr: options.Address, Handler: closeWhenDraining(ctx, admissions), TLSConfig: &tls.Config{GetCertificate: pair.GetCertificate, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12}},
+		{Addr: options.Address, Handler: closeWhenDraining(ctx, h.routes()), TLSConfig: &tls.Config{GetCertificate: pair.GetCertificate, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12}},
 		{Addr: options.MetricsAddress, Handler: metrics.handler()},
 		{Addr: options.HealthAddress, Handler: health(ctx, pair)},
 	} {
@@ -103,12 +93,6 @@ func Serve(ctx context.Context, options ServeOptions) error {
 	go pair.Follow(running)
 	config.follow(running, options.Log, metrics.reloaded)
 	return group.Wait()
-}
-
-// reviewing speaks AdmissionReview for a handler. Left to itself it would
-// derive a logger for each request, and keep them all until a global one is set.
-func reviewing(handle admission.HandlerFunc, log logr.Logger) http.Handler {
-	return &admission.Webhook{Handler: handle, LogConstructor: func(logr.Logger, *admission.Request) logr.Logger { return log }}
 }
 
 // start listens, and serves in the group until ctx ends. controller-runtime's

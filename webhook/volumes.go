@@ -74,11 +74,17 @@ func (in *injection) patchMounts(list patch.Path, containers []corev1.Container)
 }
 
 // mountPath returns where a mount is, in the one spelling that can be compared.
-func mountPath(mount corev1.VolumeMount) string { return path.Join("/", mount.MountPath) }
+func mountPath(mount corev1.VolumeMount) string {
+	if path.IsAbs(mount.MountPath) {
+		return path.Clean(mount.MountPath) // Unlike Join, it seldom allocates.
+	}
+	return path.Join("/", mount.MountPath)
+}
 
 // within reports whether a clean path is dir or lies below it.
 func within(path, dir string) bool {
-	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
+	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
+	return ok && (rest == "" || rest[0] == '/')
 }
 
 // mountAt returns the container's mount at exactly that path, or nil.
@@ -101,10 +107,13 @@ func mountHolding(c *corev1.Container, path string) *corev1.VolumeMount {
 }
 
 // mountsBelow returns the container's mounts inside a folder.
-func mountsBelow(c *corev1.Container, dir string) []corev1.VolumeMount {
-	return slices.DeleteFunc(slices.Clone(c.VolumeMounts), func(mount corev1.VolumeMount) bool {
-		return mountPath(mount) == dir || !within(mountPath(mount), dir)
-	})
+func mountsBelow(c *corev1.Container, dir string) (below []corev1.VolumeMount) {
+	for _, mount := range c.VolumeMounts {
+		if at := mountPath(mount); at != dir && within(at, dir) {
+			below = append(below, mount)
+		}
+	}
+	return below
 }
 
 // isProjection reports whether the kubelet fills a volume, so that no container can write to it.

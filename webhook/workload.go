@@ -23,8 +23,11 @@ const nodeLookupTime = time.Second
 // checkWorkload tells whoever applies a workload what its Pods will be told, which only their controller would hear.
 func (h handler) checkWorkload(ctx context.Context, request admission.Request) admission.Response {
 	template, warnings := templateOf(request.Object.Raw)
+	if template == nil {
+		return admission.Allowed("")
+	}
 	// Scaling and deleting must work, even if the configuration has changed under the template.
-	if old, _ := templateOf(request.OldObject.Raw); template == nil || bytes.Equal(old, template) {
+	if old, _ := templateOf(request.OldObject.Raw); bytes.Equal(old, template) {
 		return admission.Allowed("").WithWarnings(warnings...)
 	}
 	in, err := inject(template, h.config(), h.scopeOf(request))

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,13 +40,13 @@ const (
 )
 
 // Keys returns every key that has an effect.
-func Keys() []string {
+var Keys = sync.OnceValue(func() []string {
 	keys := []string{Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, MungeSecret, NodeFacts, ManageNode, Prefer}
 	for _, rule := range placement.Rules {
 		keys = append(keys, Prefix+rule.Name)
 	}
-	return keys
-}
+	return slices.Clip(keys)
+})
 
 // NoConfig is the value of Request.Config that turns the slurm.conf check off.
 const NoConfig = "none"
@@ -102,7 +103,7 @@ type reader struct {
 // read parses an annotation, unless it is unset or an empty list.
 func read[T any](r *reader, key string, parse func(string) (T, error)) (value T) {
 	text := strings.TrimSpace(r.annotations[key])
-	if key != Role && len(slurm.SplitList(text)) == 0 {
+	if key != Role && (text == "" || len(slurm.SplitList(text)) == 0) {
 		return value
 	}
 	value, err := parse(text)

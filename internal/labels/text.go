@@ -51,14 +51,24 @@ func distinct(original, cleaned string) string {
 
 // ParseWord finds text among words, ignoring letter case and surrounding spaces.
 func ParseWord[W ~string](text string, words []W) (W, error) {
-	text = strings.TrimSpace(text)
-	known := make([]string, len(words))
+	if word, ok := FindWord(text, words); ok {
+		return word, nil
+	}
+	text, known := strings.TrimSpace(text), make([]string, len(words))
 	for i, word := range words {
-		if known[i] = string(word); strings.EqualFold(text, known[i]) {
-			return word, nil
-		}
+		known[i] = string(word)
 	}
 	return "", fmt.Errorf("%.80q is not known%s; use %s", text, suggest.Hint(text, known), strings.Join(known, ", "))
+}
+
+// FindWord is ParseWord for a text that may well be something else.
+func FindWord[W ~string](text string, words []W) (W, bool) {
+	for _, word := range words {
+		if strings.EqualFold(strings.TrimSpace(text), string(word)) {
+			return word, true
+		}
+	}
+	return "", false
 }
 
 // Members returns, sorted, the rest of each true label's key that begins with prefix.

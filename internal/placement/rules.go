@@ -62,7 +62,7 @@ func parseGPU(value string, catalog *hardware.Catalog) ([]expression, error) {
 	}
 	var vendors, models []string
 	for _, item := range slurm.SplitList(value) {
-		if vendor, err := labels.ParseWord(item, hardware.Vendors); err == nil {
+		if vendor, ok := labels.FindWord(item, hardware.Vendors); ok {
 			vendors = append(vendors, string(vendor))
 			continue
 		}

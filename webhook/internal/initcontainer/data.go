@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -20,6 +21,11 @@ type Values struct {
 	// ConfigFile is the path of slurm.conf in the init containers; empty if there is none.
 	ConfigFile string
 	GateArgs   []string
+}
+
+// key differs for any two Values, since none of their texts has a NUL.
+func (v Values) key() string {
+	return strings.Join(append([]string{string(v.Role), v.Image, strconv.Itoa(v.MaxTries), v.Master, v.ConfigFile}, v.GateArgs...), "\x00")
 }
 
 // data is what a template sees. Its exported names are a promise to users.

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/lru"
 
 	"github.com/slurmgate/slurmgate/internal/handoff"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -25,7 +26,17 @@ const Default = `- name: init-slurm
 `
 
 // Template makes a list of containers.
-type Template struct{ parsed *template.Template }
+type Template struct {
+	parsed *template.Template
+	// recent maps Values.key to Rendered. A workload's Pods all have the same values.
+	recent *lru.Cache
+}
+
+// These two bound what Pods can make a Template remember.
+const (
+	recentCount = 256
+	longestKey  = 4 << 10
+)
 
 // Parse reads a template and tries it for every role, so that a broken one is
 // found when it is loaded and not when a Pod needs it.
@@ -34,11 +45,11 @@ func Parse(name, text string) (*Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Template{parsed}
+	t := &Template{parsed, lru.New(recentCount)}
 	for _, role := range slurm.Roles {
 		for _, configFile := range []string{"/etc/slurm/slurm.conf", ""} {
 			for _, master := range []string{"controller", ""} {
-				_, err := t.Render(Values{role, "gate", 1, master, configFile, []string{"wait"}})
+				_, err := t.render(Values{role, "gate", 1, master, configFile, []string{"wait"}})
 				if err != nil && !errors.Is(err, errNoMaster) {
 					return nil, fmt.Errorf("for the role %s: %w", role, err)
 				}
@@ -55,8 +66,28 @@ type Rendered struct {
 	RunsGate bool
 }
 
-// Render makes the containers.
+// Render returns containers that the caller may change.
 func (t *Template) Render(values Values) (Rendered, error) {
+	key := values.key()
+	remembered, _ := t.recent.Get(key)
+	rendered, ok := remembered.(Rendered)
+	if !ok {
+		var err error
+		if rendered, err = t.render(values); err != nil {
+			return Rendered{}, err
+		}
+		if len(key) <= longestKey {
+			t.recent.Add(key, rendered)
+		}
+	}
+	copies := make([]corev1.Container, len(rendered.Containers))
+	for i := range copies {
+		rendered.Containers[i].DeepCopyInto(&copies[i])
+	}
+	return Rendered{copies, rendered.RunsGate}, nil
+}
+
+func (t *Template) render(values Values) (Rendered, error) {
 	d := &data{
 		Role:               string(values.Role),
 		InitContainerImage: text(values.Image),

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"gomodules.xyz/jsonpatch/v2"
 )
 
@@ -20,13 +22,28 @@ type Path string
 var escaper = strings.NewReplacer("~", "~0", "/", "~1")
 
 // Key returns the path of a field, or of an entry in a map.
-func (p Path) Key(key string) Path { return p + "/" + Path(escaper.Replace(key)) }
+func (p Path) Key(key string) Path {
+	if strings.ContainsAny(key, "~/") {
+		key = escaper.Replace(key)
+	}
+	return p + "/" + Path(key)
+}
 
 // Index returns the path of an item in a list.
 func (p Path) Index(i int) Path { return p + "/" + Path(strconv.Itoa(i)) }
 
 // Patch is a list of operations, applied in order.
 type Patch []jsonpatch.Operation
+
+// Encode gives what encoding/json would, without the operations' own slow method.
+func (p Patch) Encode() ([]byte, error) {
+	type plain jsonpatch.Operation
+	operations := make([]plain, len(p))
+	for i, operation := range p {
+		operations[i] = plain(operation)
+	}
+	return json.Marshal(operations, jsonv1.DefaultOptionsV1())
+}
 
 // Set adds a field that is absent or null.
 func Set[T any](p *Patch, path Path, value T) {
