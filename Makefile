@@ -15,7 +15,7 @@ export DIST ?= dist
 
 SANDBOXED := ./test/e2e ./test/sandbox
 
-.PHONY: help build images dist manifests test test-unit test-e2e soak fuzz lint demo demo-down
+.PHONY: help build images dist manifests test test-unit test-e2e soak fuzz bench lint demo demo-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' Makefile
@@ -48,6 +48,9 @@ fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -r --include='*_test.go' -oP '^func \KFuzz\w+' . | while IFS=: read -r file target; do \
 		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit; \
 	done
+
+bench: ## Measure, as root, and put the figures into docs/performance.md; PARTS picks some
+	go run ./test/bench $(PARTS)
 
 lint: ## Run go vet and golangci-lint on all code
 	.ci/lint

@@ -105,25 +105,25 @@ func TestSkippysLocalityYieldsToEverybody(t *testing.T) {
 	expect.Equal(t, "in the node config", refresh(configured), ",")
 }
 
-// largeCluster has 5,000 Nodes and 50 partitions: 10 of all nodes, 10 by feature and 30 by name, of 1,000 each.
-func largeCluster(t testing.TB) (map[sourceID]describer, []*corev1.Node) {
+// largeCluster has 50 partitions: 10 of all nodes, 10 by feature and 30 by name, of a fifth each.
+func largeCluster(t testing.TB, size int) (map[sourceID]describer, []*corev1.Node) {
 	var nodes []*corev1.Node
-	for i := range 5000 {
+	for i := range size {
 		nodes = append(nodes, newNode(fmt.Sprintf("n%04d.example.com", i), fmt.Sprintf("10.0.%d.%d", i/250, i%250),
 			fmt.Sprint("slurmgate.io/gpu.model=m", i%5), "slurmgate.io/cuda.code=12040", "slurmgate.io/storage.nvme=true", "slurmgate.io/locality=cloud"))
 	}
-	text := head + "MaxNodeCount=9000\nNodeName=n[0000-4999]\n"
+	text := head + fmt.Sprintf("MaxNodeCount=9000\nNodeName=n[0000-%04d]\n", size-1)
 	for i := range 10 {
 		text += fmt.Sprintf("PartitionName=all%d Nodes=ALL\nNodeSet=s%[1]d Feature=m%d\nPartitionName=set%[1]d Nodes=s%[1]d\n", i, i%5)
 	}
 	for i := range 30 {
-		text += fmt.Sprintf("PartitionName=list%d Nodes=n[%04d-%04d]\n", i, i*130, i*130+999)
+		text += fmt.Sprintf("PartitionName=list%d Nodes=n[%04d-%04d]\n", i, i*size/40, i*size/40+size/5-1)
 	}
 	return map[sourceID]describer{"partitions": describePartitions(fileOf(t, text).layout), configID: configOf(t, "'*': {locality: cloud}")}, nodes
 }
 
 func TestAnUnchangedLargeClusterWritesNothing(t *testing.T) {
-	readings, nodes := largeCluster(t)
+	readings, nodes := largeCluster(t, 5000)
 	s := store{}
 	s.refresh(readings, nodes...)
 	expect.Equal(t, "objects", len(s), 10_000)
@@ -131,16 +131,16 @@ func TestAnUnchangedLargeClusterWritesNothing(t *testing.T) {
 }
 
 func BenchmarkRefresh(b *testing.B) {
-	readings, nodes := largeCluster(b)
-	s := store{}
-	s.refresh(readings, nodes...)
-	for name, objects := range map[string][]nfd.NodeFeature{"first": nil, "unchanged": slices.Collect(maps.Values(s))} {
-		b.Run(name, func(b *testing.B) {
-			var c changes
+	for _, size := range []int{500, 5000} {
+		b.Run(fmt.Sprint(size, "-nodes"), func(b *testing.B) {
+			readings, nodes := largeCluster(b, size)
+			s := store{}
+			s.refresh(readings, nodes...)
+			objects := slices.Collect(maps.Values(s))
+			b.ReportAllocs()
 			for b.Loop() {
-				c = plan(readings, nodes, indexPublications(objects))
+				plan(readings, nodes, indexPublications(objects))
 			}
-			b.ReportMetric(float64(len(c.create)+len(c.update)+len(c.remove)), "writes")
 		})
 	}
 }

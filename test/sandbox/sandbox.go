@@ -32,6 +32,9 @@ const (
 // Nodes lists the nodes.
 var Nodes = []string{H100Node, JetsonNode, CPUNode}
 
+// CachingDNS is the address of a second name server, which remembers for 30 s that a name does not exist.
+const CachingDNS = cluster.CachingDNSIP
+
 // ErrNeedsRoot is what Start returns to any other user.
 var ErrNeedsRoot = errors.New("the sandbox needs root, to install packages and to map user ids")
 

@@ -246,7 +246,7 @@ func FuzzParse(f *testing.F) {
 }
 
 func BenchmarkParse(b *testing.B) {
-	for _, nodes := range []int{5_000, 50_000} {
+	for _, nodes := range []int{500, 5_000, 50_000} {
 		text := slurmconfs.Large(nodes)
 		b.Run(fmt.Sprint(nodes, "-nodes"), func(b *testing.B) {
 			b.ReportAllocs()

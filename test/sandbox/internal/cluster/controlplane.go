@@ -9,8 +9,9 @@ import (
 	"syscall"
 )
 
-// Cluster names are not cached, as with current kubeadm. No other name exists.
-const corefile = `cluster.local in-addr.arpa {
+// Cluster names are not cached, as with current kubeadm, but for those who ask at
+// CachingDNSIP, which is as it used to be. No other name exists.
+const corefile = `(names) {
 	errors
 	kubernetes {
 		kubeconfig %s sandbox
@@ -18,7 +19,17 @@ const corefile = `cluster.local in-addr.arpa {
 		ttl 30
 	}
 }
+cluster.local in-addr.arpa {
+	bind ` + ControlPlaneIP + `
+	import names
+}
+cluster.local {
+	bind ` + CachingDNSIP + `
+	import names
+	cache 30
+}
 . {
+	bind ` + ControlPlaneIP + ` ` + CachingDNSIP + `
 	template ANY ANY {
 		rcode NXDOMAIN
 	}
@@ -43,7 +54,7 @@ func runControlPlane(plan Plan) error {
 	s.mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE)
 	s.mount("proc", "/proc", "proc", syscall.MS_NOSUID|syscall.MS_NODEV|syscall.MS_NOEXEC)
 	s.mount("tmpfs", "/run", "tmpfs", 0)
-	s.ip("link set lo up", "link add br0 type bridge", "addr add "+ControlPlaneIP+"/24 dev br0", "link set br0 up")
+	s.ip("link set lo up", "link add br0 type bridge", "addr add "+ControlPlaneIP+"/24 dev br0", "addr add "+CachingDNSIP+"/24 dev br0", "link set br0 up")
 	s.forward()
 	s.do(relayAPI)
 
@@ -54,6 +65,8 @@ func runControlPlane(plan Plan) error {
 		"--token-auth-file="+dir.File(TokenFile), "--authorization-mode=RBAC", "--allow-privileged",
 		"--service-account-key-file="+key, "--service-account-signing-key-file="+key,
 		"--service-account-issuer=https://kubernetes.default.svc", "--kubelet-preferred-address-types=InternalIP",
+		// The benchmarks compare the webhook with a policy.
+		"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 		// No kube-proxy runs here, so webhooks are called at their Pods' addresses.
 		"--enable-aggregator-routing")
 	for i, name := range plan.Nodes {

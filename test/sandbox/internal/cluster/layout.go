@@ -22,6 +22,7 @@ const (
 // These addresses exist only in the sandbox's network, which has no route out.
 const (
 	ControlPlaneIP = "10.99.0.1"
+	CachingDNSIP   = "10.99.0.2"
 	APIAddress     = ControlPlaneIP + ":6443"
 	serviceRange   = "10.96.0.0/16"
 	podRange       = "10.244.0.0/16"

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/slurmgate/slurmgate/test/bench/record"
+	"github.com/slurmgate/slurmgate/test/sandbox"
+)
+
+const mebibyte = 1 << 20
+
+// process returns slurmgate's program in a Pod.
+func process(pod string) procfs.Proc {
+	for _, p := range must(procfs.AllProcs()) {
+		// Others may end as they are looked at.
+		command, _ := p.CmdLine()
+		if len(command) > 0 && strings.HasPrefix(command[0], "/slurmgate") {
+			if environment, _ := p.Environ(); slices.Contains(environment, "HOSTNAME="+pod) {
+				return p
+			}
+		}
+	}
+	check(fmt.Errorf("nothing of slurmgate's runs in the Pod %s", pod))
+	return procfs.Proc{}
+}
+
+// resident returns the most MiB that any of the Pods has now, and has ever had.
+func resident(pods ...string) (now, peak float64) {
+	for _, pod := range pods {
+		status := must(process(pod).NewStatus())
+		now, peak = max(now, float64(status.VmRSS)/mebibyte), max(peak, float64(status.VmHWM)/mebibyte)
+	}
+	return now, peak
+}
+
+func (b *bench) gate() []table {
+	n := b.namespace("gate")
+	n.serve(standing)
+	n.store(config("ready", standing, ""))
+	n.store(config("unnamed", "absent", ""))
+	n.store(config("refused", "localhost", ""))
+	timer := n.newPod("timer", sandbox.BusyboxImage, "exec /bench/inpod repeat 3s /bench/slurmgate-gate wait --role=worker --config=/etc/slurm/slurm.conf")
+	mountConfig(timer, &timer.Spec.Containers[0], "ready")
+	n.shell(standing, "until sinfo; do sleep 0.1; done")
+	n.create(timer)
+	n.await(timer.Name, hasStarted)
+	milliseconds, failed := timesOf(records[record.Run](n.kubectl("logs --follow timer --namespace=" + n.name)))
+	if failed > 0 {
+		check(fmt.Errorf("the gate failed %d times", failed))
+	}
+
+	// One waits for its files, one for a name and one for a port.
+	waiters := []string{"absent", "unnamed", "refused"}
+	for _, name := range waiters {
+		pod := n.newPod(name, sandbox.BusyboxImage, "true")
+		pod.Annotations = map[string]string{"slurm.role": "worker", "slurm.config": name, "slurm.timeout": "0"}
+		n.create(pod)
+		n.await(name, isWaiting)
+	}
+	minutes := b.repeats(5)
+	time.Sleep(time.Duration(minutes) * time.Minute)
+	now, peak := resident(waiters...)
+	size := must(os.Stat(fmt.Sprintf("/proc/%d/exe", process(waiters[0]).PID))).Size()
+	n.remove(append(waiters, timer.Name, standing)...)
+	return []table{{
+		{"The gate", ""},
+		{"The program in its image", figure(float64(size)/mebibyte) + " MiB"},
+		{fmt.Sprintf("Resident after %d minutes, the largest of three", minutes), figure(now) + " MiB; at most " + figure(peak)},
+		{fmt.Sprintf("From start to exit when all is ready, in %d runs", len(milliseconds)), milliseconds.summary() + " ms; p95 " + figure(milliseconds.quantile(0.95))},
+	}}
+}

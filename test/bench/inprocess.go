@@ -1,0 +1,78 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/tools/benchmark/parse"
+
+	"github.com/slurmgate/slurmgate/test/bench/admit"
+)
+
+// timing is what rounds of one of Go's benchmarks gave.
+type timing struct {
+	microseconds  samples
+	bytes, allocs uint64
+}
+
+// goBenchmarks runs a package's on one core, in short rounds so that they take turns. The keys are the sub-benchmarks' names.
+func (b *bench) goBenchmarks(pkg, name, each string, rounds int) map[string]timing {
+	dir := must(os.MkdirTemp("", "bench"))
+	defer os.RemoveAll(dir)
+	program, timings := filepath.Join(dir, "test"), map[string]timing{}
+	b.output("go", "test", "-c", "-o", program, pkg)
+	for range b.repeats(rounds) {
+		output := b.output(program, "-test.run=^$", "-test.bench=^"+name+"$", "-test.cpu=1", "-test.benchtime="+each)
+		for fullName, results := range must(parse.ParseSet(bytes.NewReader(output))) {
+			key, r := strings.TrimPrefix(fullName, name+"/"), results[0]
+			timings[key] = timing{append(timings[key].microseconds, r.NsPerOp/1000), r.AllocedBytesPerOp, r.AllocsPerOp}
+		}
+	}
+	return timings
+}
+
+func (b *bench) output(program string, args ...string) []byte {
+	command := exec.CommandContext(b.ctx, program, args...)
+	command.Stderr = os.Stderr
+	return must(command.Output())
+}
+
+func (b *bench) handler() []table {
+	timings := b.goBenchmarks("./webhook", "BenchmarkAdmit", "100ms", 40)
+	t := table{{"Pod", "Handler", "µs: median (quartiles)", "p95", "Allocations", "KiB", "Time, against the fixed patch", "Time, against slurmgate"}}
+	for _, size := range admit.Sizes {
+		of := func(name string) timing { return timings[size.String()+"/"+name] }
+		for _, row := range [][2]string{{"fixed", "Fixed patch"}, {"slurmgate", "slurmgate"}, {"defaulter", "`Defaulter`"}} {
+			own := of(row[0])
+			t.add(fmt.Sprint(int(size), " KB"), row[1], own.microseconds.summary(), figure(own.microseconds.quantile(0.95)), count(int(own.allocs)), count(int(own.bytes>>10)),
+				figure(own.microseconds.over(of("fixed").microseconds).median()), figure(own.microseconds.over(of("slurmgate").microseconds).median()))
+		}
+	}
+	return []table{t}
+}
+
+func (b *bench) growth() []table {
+	t := table{{"Work", "Nodes", "ms: median (quartiles)", "p95", "KiB allocated"}}
+	for _, work := range []struct {
+		title, pkg, name string
+		sizes            []int
+	}{
+		{"Checking a slurm.conf with a line for each node", "./internal/slurm/conf", "BenchmarkParse", []int{500, 5_000, 50_000}},
+		{"The cluster source's refresh, with 50 partitions", "./internal/clustersource", "BenchmarkRefresh", []int{500, 5_000}},
+	} {
+		timings := b.goBenchmarks(work.pkg, work.name, "200ms", 15)
+		for _, size := range work.sizes {
+			own := timings[fmt.Sprint(size, "-nodes")]
+			var milliseconds samples
+			for _, sample := range own.microseconds {
+				milliseconds = append(milliseconds, sample/1000)
+			}
+			t.add(work.title, count(size), milliseconds.summary(), figure(milliseconds.quantile(0.95)), count(int(own.bytes>>10)))
+		}
+	}
+	return []table{t}
+}
