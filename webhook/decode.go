@@ -9,12 +9,12 @@ import (
 )
 
 // Looking for repeated keys costs time, and the API server sends none.
-var podOptions = json.JoinOptions(jsontext.AllowDuplicateNames(true))
+var decodeOptions = json.JoinOptions(jsontext.AllowDuplicateNames(true))
 
 // decodePod uses encoding/json/v2, from its module for Go 1.26, because reading
 // the Pod is most of the work. What that refuses gets the API server's own verdict.
 func decodePod(content []byte) (pod corev1.PodTemplateSpec, err error) {
-	if json.Unmarshal(content, &pod, podOptions) != nil {
+	if json.Unmarshal(content, &pod, decodeOptions) != nil {
 		return yamldoc.Decode[corev1.PodTemplateSpec](content)
 	}
 	return pod, nil

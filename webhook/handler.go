@@ -36,12 +36,6 @@ func (h handler) routes() http.Handler {
 	return mux
 }
 
-// reviewing speaks AdmissionReview for a handler. Left to itself it would
-// derive a logger for each request, and keep them all until a global one is set.
-func reviewing(handle admission.HandlerFunc, log logr.Logger) http.Handler {
-	return &admission.Webhook{Handler: handle, LogConstructor: func(logr.Logger, *admission.Request) logr.Logger { return log }}
-}
-
 func (h handler) scopeOf(request admission.Request) scope {
 	return scope{namespace: request.Namespace, unrelayed: !h.relayed.include(request.Namespace)}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	applypatch "github.com/evanphx/json-patch/v5"
@@ -20,16 +21,24 @@ import (
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
-// ours is all that Serve puts behind its listener.
-func ours(t testing.TB) http.Handler {
+func defaultHandler(t testing.TB) handler {
 	config, err := ParseConfig(nil)
 	expect.NoError(t, err)
-	return handler{config: func() *Config { return config }, metrics: newMetrics(&certs.Pair{}), log: logr.Discard()}.routes()
+	return handler{config: func() *Config { return config }, metrics: newMetrics(&certs.Pair{}), log: logr.Discard()}
 }
 
-// reviewer returns a function that sends one request over and over, and returns the reply.
-func reviewer(h http.Handler, pod *corev1.Pod) func() []byte {
-	review, body := admit.Review(pod), &bytes.Reader{}
+// ours is all that Serve puts behind its listener.
+func ours(t testing.TB) http.Handler { return defaultHandler(t).routes() }
+
+// longWay is ours without the short cut, and so is unwrapped as the baselines are.
+func longWay(t testing.TB) http.Handler {
+	h := defaultHandler(t)
+	return h.metrics.timed(reviewing(h.admitPod, h.log).Webhook)
+}
+
+// repeater returns a function that sends one request over and over, and returns the reply.
+func repeater(h http.Handler, review []byte) func() []byte {
+	body := bytes.NewReader(review)
 	request, reply := httptest.NewRequest(http.MethodPost, mutatePath, body), httptest.NewRecorder()
 	request.Header.Set("Content-Type", "application/json")
 	return func() []byte {
@@ -43,7 +52,7 @@ func reviewer(h http.Handler, pod *corev1.Pod) func() []byte {
 func admitted(t testing.TB, h http.Handler, pod *corev1.Pod) (after corev1.Pod) {
 	t.Helper()
 	var review admissionv1.AdmissionReview
-	expect.NoError(t, json.Unmarshal(reviewer(h, pod)(), &review))
+	expect.NoError(t, json.Unmarshal(repeater(h, admit.Review(pod))(), &review))
 	patch, err := applypatch.DecodePatch(review.Response.Patch)
 	expect.NoError(t, err)
 	patched, err := patch.Apply(admit.JSON(pod))
@@ -62,11 +71,23 @@ func TestTheBaselinesMakeOurChangeToPodsOfTheStatedSizes(t *testing.T) {
 	}
 }
 
+func TestTheShortCutAnswersAsControllerRuntimeDoes(t *testing.T) {
+	good := string(admit.Review(admit.Pod(admit.Typical)))
+	for _, change := range [][2]string{
+		{"", ""}, {`"h100"`, `"<h 1>"`}, {`"slurm.gpu":`, `"slurm.gpus":`}, {`"slurm.role":`, `"role":`}, {"CREATE", "UPDATE"},
+		{"admission.k8s.io/v1", "admission.k8s.io/v1beta1"}, {`"kind":"AdmissionReview",`, ""}, {`"request":`, `"Request":`},
+		{`"uid":"0f`, `"uid":5,"x":"`}, {`"object":{`, `"object":null,"x":{`}, {"WARN", "\xff"}, {good[100:], ""},
+	} {
+		review := []byte(strings.Replace(good, change[0], change[1], 1))
+		expect.Equal(t, change[1], string(bytes.TrimSpace(repeater(ours(t), review)())), string(bytes.TrimSpace(repeater(longWay(t), review)())))
+	}
+}
+
 func TestATypicalPodTakesFewAllocations(t *testing.T) {
-	review := reviewer(ours(t), admit.Pod(admit.Typical))
+	review := repeater(ours(t), admit.Review(admit.Pod(admit.Typical)))
 	// Rendering the template alone would take as many again.
-	if allocations := testing.AllocsPerRun(100, func() { review() }); allocations > 400 {
-		t.Errorf("got %v, want at most 400", allocations)
+	if allocations := testing.AllocsPerRun(100, func() { review() }); allocations > 350 {
+		t.Errorf("got %v, want at most 350", allocations)
 	}
 }
 
@@ -85,9 +106,9 @@ func TestPodsAreReadAsTheAPIServerReadsThem(t *testing.T) {
 
 func BenchmarkAdmit(b *testing.B) {
 	for _, size := range admit.Sizes {
-		for name, h := range map[string]http.Handler{"fixed": admit.Fixed(), "slurmgate": ours(b), "defaulter": admit.Defaulter()} {
+		for name, h := range map[string]http.Handler{"fixed": admit.Fixed(), "slurmgate": ours(b), "long-way": longWay(b), "defaulter": admit.Defaulter()} {
 			b.Run(fmt.Sprint(size, "/", name), func(b *testing.B) {
-				review := reviewer(h, admit.Pod(size))
+				review := repeater(h, admit.Review(admit.Pod(size)))
 				b.ReportAllocs()
 				for b.Loop() {
 					review()

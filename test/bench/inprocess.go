@@ -46,7 +46,7 @@ func (b *bench) handler() []table {
 	t := table{{"Pod", "Handler", "µs: median (quartiles)", "p95", "Allocations", "KiB", "Time, against the fixed patch", "Time, against slurmgate"}}
 	for _, size := range admit.Sizes {
 		of := func(name string) timing { return timings[size.String()+"/"+name] }
-		for _, row := range [][2]string{{"fixed", "Fixed patch"}, {"slurmgate", "slurmgate"}, {"defaulter", "`Defaulter`"}} {
+		for _, row := range [][2]string{{"fixed", "Fixed patch"}, {"slurmgate", "slurmgate"}, {"long-way", "slurmgate, the long way"}, {"defaulter", "`Defaulter`"}} {
 			own := of(row[0])
 			t.add(fmt.Sprint(int(size), " KB"), row[1], own.microseconds.summary(), figure(own.microseconds.quantile(0.95)), count(int(own.allocs)), count(int(own.bytes>>10)),
 				figure(own.microseconds.over(of("fixed").microseconds).median()), figure(own.microseconds.over(of("slurmgate").microseconds).median()))
