@@ -90,7 +90,7 @@ func (o Options) parse() (s settings, err error) {
 	if s.StorageNamespaces, err = kube.ParseNamespaces(o.StorageNamespaces); err != nil {
 		return s, fmt.Errorf("--storage-namespaces: %w", err)
 	}
-	if s.selector, err = k8slabels.Parse(o.StorageSelector); err != nil || s.selector.Empty() {
+	if s.selector, err = k8slabels.Parse(o.StorageSelector); err != nil || s.selector.Empty() && len(s.StorageNamespaces) > 0 {
 		return s, fmt.Errorf("--storage-selector: %.80q is not a label selector; write it like app=minio", o.StorageSelector)
 	}
 	if o.UpdateInterval < time.Second {

@@ -28,8 +28,8 @@ type Rule struct {
 // Rules lists the placement annotations. A new one needs only a row here.
 var Rules = []Rule{
 	{"gpu", parseGPU},
-	{"min-gpus", atLeast(labels.GPUCount, parseCount)},
-	{"gpu-memory", atLeast(labels.GPUMemory, parseMemory)},
+	{"min-gpus", atLeast(labels.GPUCount, ParseCount)},
+	{"gpu-memory", atLeast(labels.GPUMemory, ParseMemory)},
 	{"cuda", atLeast(labels.CUDACode, hardware.ParseCUDA)},
 	{"storage", allOf(labels.StorageKinds)},
 	{"network", allOf(labels.NetworkKinds)},
@@ -95,7 +95,8 @@ func atLeast[N ~int](key labels.Key, parse func(string) (N, error)) func(string,
 	}
 }
 
-func parseCount(value string) (int, error) {
+// ParseCount reads a number of cards.
+func ParseCount(value string) (int, error) {
 	count, err := strconv.ParseUint(value, 10, 16)
 	if err != nil {
 		return 0, fmt.Errorf("%.80q is not a count; write a whole number like 4", value)
@@ -106,7 +107,8 @@ func parseCount(value string) (int, error) {
 // memoryPattern has room for three digits, so that a size in MiB is refused, not left Pending.
 var memoryPattern = regexp.MustCompile(`(?i)^(\d{1,3}) ?(?:g|gb|gi|gib)?$`)
 
-func parseMemory(value string) (int, error) {
+// ParseMemory reads a card's nominal size, in gigabytes.
+func ParseMemory(value string) (int, error) {
 	match := memoryPattern.FindStringSubmatch(value)
 	if match == nil {
 		return 0, fmt.Errorf("%.80q is not a card's nominal size; write whole gigabytes like 80, 80G, 80GB or 80Gi", value)

@@ -67,8 +67,7 @@ func nvidiaDriver(p *probe) (version, origin string) {
 }
 
 func setCUDA(p *probe, cuda hardware.CUDA, origin string) {
-	if cuda != 0 {
-		p.set(labels.CUDAVersion, cuda.String(), origin)
-		p.setNumber(labels.CUDACode, int(cuda), origin)
+	for key, value := range cuda.Labels() {
+		p.set(key, value, origin)
 	}
 }

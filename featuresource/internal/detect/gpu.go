@@ -82,13 +82,13 @@ func gpus(p *probe) {
 	}
 
 	first := found.main[0]
-	p.set(labels.GPUPresent, labels.True, first.origin)
-	p.set(labels.GPUVendor, string(first.Vendor), first.origin)
-	p.set(labels.GPUModel, first.Model, first.origin)
-	p.set(labels.GPUFamily, first.Family, first.origin)
-	p.setNumber(labels.GPUCount, len(found.main), first.origin)
-	p.setNumber(labels.GPUMemory, first.MemoryGB, cmp.Or(first.memoryOrigin, first.origin))
-	p.setNumber(labels.GPUCompute, first.Compute, first.origin)
+	for key, value := range first.Labels(len(found.main)) {
+		if key == labels.GPUMemory {
+			p.set(key, value, cmp.Or(first.memoryOrigin, first.origin))
+		} else {
+			p.set(key, value, first.origin)
+		}
+	}
 
 	if i := slices.IndexFunc(found.usable, func(c card) bool { return c.Vendor == hardware.NVIDIA }); p.Skippy && i >= 0 {
 		p.features = append(p.features, Feature{Key: labels.SkippyGPU, Origin: found.usable[i].origin})

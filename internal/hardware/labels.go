@@ -1,0 +1,39 @@
+package hardware
+
+import (
+	"maps"
+	"strconv"
+
+	"github.com/slurmgate/slurmgate/internal/labels"
+)
+
+// Labels returns those of a node whose main model this is, with so many cards. What is not known has none.
+func (g GPU) Labels(count int) map[labels.Key]string {
+	all := map[labels.Key]string{
+		labels.GPUPresent: labels.True, labels.GPUVendor: string(g.Vendor), labels.GPUModel: g.Model, labels.GPUFamily: g.Family,
+		labels.GPUCount: strconv.Itoa(count), labels.GPUMemory: strconv.Itoa(g.MemoryGB), labels.GPUCompute: strconv.Itoa(g.Compute),
+	}
+	maps.DeleteFunc(all, func(_ labels.Key, value string) bool { return value == "" || value == "0" })
+	return all
+}
+
+// Labels returns those of a node that runs this version; none for zero.
+func (v CUDA) Labels() map[labels.Key]string {
+	if v == 0 {
+		return nil
+	}
+	return map[labels.Key]string{labels.CUDAVersion: v.String(), labels.CUDACode: strconv.Itoa(int(v))}
+}
+
+// Least returns what holds for every card of a model: the smallest memory, and a family and a compute capability if they all agree.
+func (c *Catalog) Least(model GPU) GPU {
+	for _, card := range c.byID {
+		if card.Model != model.Model {
+			continue
+		}
+		if model.MemoryGB = min(model.MemoryGB, card.MemoryGB); card.Family != model.Family || card.Compute != model.Compute {
+			model.Family, model.Compute = "", 0
+		}
+	}
+	return model
+}
