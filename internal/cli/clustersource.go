@@ -17,7 +17,6 @@ func clusterSourceCommand() *cobra.Command {
 	var (
 		o            clustersource.Options
 		one          clustersource.Cluster
-		clustersFile string
 	)
 	command := &cobra.Command{
 		Use:   "cluster-source",
@@ -31,8 +30,7 @@ func clusterSourceCommand() *cobra.Command {
 	flags.StringVar(&o.Owner, "owner", "", "a ClusterRole whose deletion deletes all that was published")
 	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 for nowhere")
 	flags.StringVar(&o.HealthAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 for nowhere")
-	flags.StringVar(&o.NodeConfig, "node-config", "slurmgate-nodes", "the ConfigMap of the node config, as [namespace/]name")
-	flags.StringVar(&o.Prefix, "prefix", labels.Prefix, "for the node config's names that have none")
+	clustersFile := addInputFlags(command, &o)
 	flags.StringSliceVar(&o.StorageNamespaces, "storage-namespaces", nil, "where to look for storage Pods")
 	flags.StringVar(&o.StorageSelector, "storage-selector", "app=minio", "the labels of a storage Pod")
 	flags.BoolVar(&o.Skippy, "skippy", false, "also give skippy-daemon's storage and locality labels")
@@ -43,8 +41,6 @@ func clusterSourceCommand() *cobra.Command {
 	flags.StringVar(&one.TokenFile, "token-file", "", "the file with that user's token, read for each update")
 	flags.StringVar(&one.CAFile, "ca-file", "", "the certificates to trust there (default: the system's)")
 	flags.StringVar(&one.Name, "cluster-name", "", "its name in labels (default: its ClusterName)")
-	flags.StringVar(&clustersFile, "clusters", "", "a file that lists more Slurm clusters")
-	flags.DurationVar(&o.UpdateInterval, "update-interval", 30*time.Second, "how often to ask slurmrestd")
 
 	command.PreRunE = func(*cobra.Command, []string) error {
 		if one != (clustersource.Cluster{}) {
@@ -54,7 +50,7 @@ func clusterSourceCommand() *cobra.Command {
 		return o.Check()
 	}
 	command.RunE = server(func(ctx context.Context, log logr.Logger) error {
-		more, err := readClusters(clustersFile)
+		more, err := readClusters(*clustersFile)
 		if err != nil {
 			return err
 		}
@@ -66,6 +62,15 @@ func clusterSourceCommand() *cobra.Command {
 		return clustersource.Run(ctx, config, o, log)
 	})
 	return command
+}
+
+// addInputFlags adds those that the cluster source shares with the node pools, and returns the value of --clusters.
+func addInputFlags(command *cobra.Command, o *clustersource.Options) *string {
+	flags := command.Flags()
+	flags.StringVar(&o.NodeConfig, "node-config", "slurmgate-nodes", "the ConfigMap of the node config, as [namespace/]name")
+	flags.StringVar(&o.Prefix, "prefix", labels.Prefix, "for the node config's names that have none")
+	flags.DurationVar(&o.UpdateInterval, "update-interval", 30*time.Second, "how often to ask slurmrestd")
+	return flags.String("clusters", "", "a file that lists Slurm clusters")
 }
 
 func readClusters(path string) ([]clustersource.Cluster, error) {

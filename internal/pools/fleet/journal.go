@@ -1,0 +1,94 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/pools/cherry"
+)
+
+// Entry is an order as it is stored.
+type Entry struct {
+	ID   string `json:"id"`
+	Pool string `json:"pool"`
+	// Sent is zero while it is queued.
+	Sent time.Time `json:"sent"`
+	// Server is zero unless Cherry has replied.
+	Server   cherry.ID `json:"server,omitempty"`
+	Unwanted bool      `json:"unwanted,omitempty"`
+}
+
+// Journal holds each order from before it is sent until its server is listed, so
+// that a restart does not order it again. The zero one holds nothing.
+type Journal struct {
+	ConfigMaps typedcorev1.ConfigMapInterface
+
+	// last is the state that was last read or written; nil if there is none yet.
+	last *corev1.ConfigMap
+}
+
+const (
+	journalName, journalKey = "slurmgate-pools-orders", "orders.json"
+	journalVersion          = 1
+	journalTimeout          = 10 * time.Second
+)
+
+type journalContent struct {
+	Version int     `json:"version"`
+	Orders  []Entry `json:"orders"`
+}
+
+func (j *Journal) load(ctx context.Context) ([]Entry, error) {
+	if j.ConfigMaps == nil {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, journalTimeout)
+	defer cancel()
+	stored, err := j.ConfigMaps.Get(ctx, journalName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		j.last = nil
+		return nil, nil
+	}
+	var content journalContent
+	if err == nil {
+		err = json.Unmarshal([]byte(stored.Data[journalKey]), &content)
+	}
+	if err == nil && content.Version != journalVersion {
+		err = fmt.Errorf("this release reads version %d, not %d", journalVersion, content.Version)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the orders in the ConfigMap %s: %w", journalName, err)
+	}
+	j.last = stored
+	return content.Orders, nil
+}
+
+// save fails if somebody else has written since the last load, so that two processes cannot both order on what each has seen.
+func (j *Journal) save(ctx context.Context, entries []Entry) error {
+	content, err := json.Marshal(journalContent{journalVersion, entries})
+	if err != nil || j.ConfigMaps == nil || j.last == nil && len(entries) == 0 || j.last != nil && j.last.Data[journalKey] == string(content) {
+		return err
+	}
+	// What is known of an order is worth storing even as the process stops.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), journalTimeout)
+	defer cancel()
+	next := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: journalName}, Data: map[string]string{journalKey: string(content)}}
+	if j.last == nil {
+		next, err = j.ConfigMaps.Create(ctx, next, metav1.CreateOptions{})
+	} else {
+		next.ObjectMeta = j.last.ObjectMeta
+		next, err = j.ConfigMaps.Update(ctx, next, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("cannot store the orders in the ConfigMap %s: %w", journalName, err)
+	}
+	j.last = next
+	return nil
+}

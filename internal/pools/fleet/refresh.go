@@ -1,0 +1,150 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/slurmgate/slurmgate/internal/pools/cherry"
+)
+
+// Open reads the stored orders and the servers. Until it has, the Fleet's answers are wrong.
+func (f *Fleet) Open(ctx context.Context) error {
+	if err := f.recall(ctx); err != nil {
+		return err
+	}
+	return f.list(ctx)
+}
+
+// Run keeps the list fresh and carries out the changes, until ctx ends.
+func (f *Fleet) Run(ctx context.Context) {
+	for pause := f.Timing.Busy; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.wake:
+		case <-time.After(pause):
+		}
+		err := f.round(ctx)
+		if err != nil && ctx.Err() == nil {
+			f.Log.Error(err, "will try again")
+		}
+		if pause = f.Timing.Idle; err != nil || f.busy() {
+			pause = f.Timing.Busy
+		}
+	}
+}
+
+func (f *Fleet) busy() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.orders) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(f.members)), func(m *member) bool { return !m.gone() && (m.unwanted || m.Deploying()) })
+}
+
+// round deletes before it orders, to make room.
+func (f *Fleet) round(ctx context.Context) error {
+	// In this order: an order leaves the journal only once its server is in the list.
+	recallErr, listErr := f.recall(ctx), f.list(ctx)
+	deleteErr := f.deleteUnwanted(ctx)
+	if err := errors.Join(recallErr, listErr); err != nil {
+		f.failQueued(err)
+		return errors.Join(err, deleteErr)
+	}
+	return errors.Join(deleteErr, f.placeQueued(ctx), f.record(ctx))
+}
+
+// recall takes on the stored orders of another process.
+func (f *Fleet) recall(ctx context.Context) error {
+	entries, err := f.Journal.load(ctx)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, entry := range entries {
+		if f.Pool(entry.Pool) != nil && !slices.ContainsFunc(f.orders, func(o *order) bool { return o.ID == entry.ID }) {
+			f.orders = append(f.orders, &order{Entry: entry})
+		}
+	}
+	return err
+}
+
+// record stores the orders that are under way.
+func (f *Fleet) record(ctx context.Context) error {
+	var entries []Entry
+	f.mu.Lock()
+	for _, o := range f.orders {
+		if o.underWay() {
+			entries = append(entries, o.Entry)
+		}
+	}
+	f.mu.Unlock()
+	return f.Journal.save(ctx, entries)
+}
+
+func (f *Fleet) list(ctx context.Context) error {
+	asked := time.Now()
+	servers, err := f.Client.Servers(ctx, f.Config.Project)
+	if err != nil {
+		return err
+	}
+	// Paging can skip a server, and one that is not counted would be replaced.
+	for _, id := range f.expected() {
+		if _, listed := servers[id]; listed {
+			continue
+		}
+		if server, err := f.Client.Server(ctx, id); err == nil {
+			servers[id] = server
+		} else if !cherry.IsNotFound(err) {
+			return err
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	before := f.members
+	f.members = map[cherry.ID]*member{}
+	for id, server := range servers {
+		if pool := f.owner(server); pool != nil {
+			m := &member{Server: server, pool: pool}
+			// A server that has changed pools is no longer the one that was given up.
+			if known := before[id]; known != nil && known.pool == pool {
+				m.unwanted, m.deleted = known.unwanted, known.deleted
+			}
+			f.members[id] = m
+		}
+	}
+	f.orders = slices.DeleteFunc(f.orders, func(o *order) bool { return f.settle(o, asked) })
+	f.metrics.listed.SetToCurrentTime()
+	return nil
+}
+
+// expected returns the servers that are known to exist.
+func (f *Fleet) expected() (ids []cherry.ID) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for id, m := range f.members {
+		if !m.gone() {
+			ids = append(ids, id)
+		}
+	}
+	for _, o := range f.orders {
+		if o.Server != 0 && o.underWay() {
+			ids = append(ids, o.Server)
+		}
+	}
+	return ids
+}
+
+// settle reports whether an order is done with, by a list that was asked for at some time.
+func (f *Fleet) settle(o *order, asked time.Time) bool {
+	for _, m := range f.members {
+		if m.ID == o.Server || m.Tags[orderTag] == o.ID {
+			m.unwanted = m.unwanted || o.Unwanted
+			return true
+		}
+	}
+	if o.underWay() && asked.Sub(o.Sent) > f.Timing.Settle {
+		f.fail(o, Failed, fmt.Errorf("no server has come of the order in %v", f.Timing.Settle))
+	}
+	return o.Unwanted && !o.underWay()
+}
