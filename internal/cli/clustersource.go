@@ -15,8 +15,8 @@ import (
 
 func clusterSourceCommand() *cobra.Command {
 	var (
-		o            clustersource.Options
-		one          clustersource.Cluster
+		o   clustersource.Options
+		one clustersource.Cluster
 	)
 	command := &cobra.Command{
 		Use:   "cluster-source",

@@ -24,7 +24,9 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run one of the servers",
 		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return errors.New("name a server: webhook, cluster-source or pools") },
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("name a server: webhook, cluster-source or pools")
+		},
 	}
 	command.AddCommand(webhookCommand(), clusterSourceCommand(), poolsCommand())
 	return command

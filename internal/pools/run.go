@@ -109,7 +109,9 @@ func Run(ctx context.Context, o Options, log logr.Logger) error {
 	})
 	if o.Cluster != nil {
 		waiting := promauto.With(registry).NewGauge(prometheus.GaugeOpts{Name: "slurmgate_pools_nodes_starting", Help: "Nodes that have the startup taint."})
-		group.Go(func() error { return lifter{o.Cluster, p.fleet, p.templates, o.LabelTimeout, waiting, log}.run(ctx, o.Timing.Nodes) })
+		group.Go(func() error {
+			return lifter{o.Cluster, p.fleet, p.templates, o.LabelTimeout, waiting, log}.run(ctx, o.Timing.Nodes)
+		})
 	}
 	for _, s := range sideServers(o, registry) {
 		group.Go(func() error { return s.Start(ctx) })

@@ -39,7 +39,9 @@ type cloudInitData struct {
 
 func (d cloudInitData) BootstrapTokenID() (string, error) { return d.token(tokenIDVariable, 6) }
 
-func (d cloudInitData) BootstrapTokenSecret() (string, error) { return d.token(tokenSecretVariable, 16) }
+func (d cloudInitData) BootstrapTokenSecret() (string, error) {
+	return d.token(tokenSecretVariable, 16)
+}
 
 func (d cloudInitData) APIServerEndpoint() (string, error) {
 	endpoint := d.loader.fallback.APIServerEndpoint

@@ -113,7 +113,7 @@ func (f *Fleet) list(ctx context.Context) error {
 			f.members[id] = m
 		}
 	}
-	f.orders = slices.DeleteFunc(f.orders, func(o *order) bool { return f.settle(o, asked) })
+	f.orders = slices.DeleteFunc(f.orders, func(o *order) bool { return f.settle(o, servers, asked) })
 	f.metrics.listed.SetToCurrentTime()
 	return nil
 }
@@ -136,12 +136,17 @@ func (f *Fleet) expected() (ids []cherry.ID) {
 }
 
 // settle reports whether an order is done with, by a list that was asked for at some time.
-func (f *Fleet) settle(o *order, asked time.Time) bool {
+func (f *Fleet) settle(o *order, servers map[cherry.ID]cherry.Server, asked time.Time) bool {
 	for _, m := range f.members {
 		if m.ID == o.Server || m.Tags[orderTag] == o.ID {
 			m.unwanted = m.unwanted || o.Unwanted
 			return true
 		}
+	}
+	// Without its tags it may not be deleted, so it keeps its place under the maximum.
+	if server, exists := servers[o.Server]; exists && !server.Terminating() {
+		f.Log.Error(nil, "a server has lost the tags that it was ordered with; put them back, or delete it", "pool", o.Pool, "server", o.Server)
+		return false
 	}
 	if o.underWay() && asked.Sub(o.Sent) > f.Timing.Settle {
 		f.fail(o, Failed, fmt.Errorf("no server has come of the order in %v", f.Timing.Settle))
