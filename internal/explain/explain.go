@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/slurmgate/slurmgate/internal/hardware"
 	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/hardware"
 )
 
 // Reason is a code that scripts can rely on.

@@ -65,7 +65,11 @@ var (
 	slurmdbdIsDown = &scenario{
 		title:   "The controller waits for slurmdbd",
 		prepare: func(t *trial) { t.prepareClusterIP(withoutSlurmdbd) },
-		happen:  func(t *trial) time.Time { t.release("controller"); t.logged(t.id, "Connection refused"); return time.Time{} },
+		happen: func(t *trial) time.Time {
+			t.release("controller")
+			t.logged(t.id, "Connection refused")
+			return time.Time{}
+		},
 	}
 )
 

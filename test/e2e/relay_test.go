@@ -84,7 +84,9 @@ func TestAWaitingPodsFactsFollowItsNode(t *testing.T) {
 	n.apply(podYAML("p", worker, printFacts, "nodeName: "+sandbox.JetsonNode))
 	for _, step := range [][2]string{{"=true", "edge,late"}, {"-", "edge"}} {
 		n.kubectl("label node " + sandbox.JetsonNode + " slurmgate.io/feature.late" + step[0])
-		n.podWhere("p", func(pod *corev1.Pod) bool { return strings.HasSuffix(pod.Annotations["slurmgate.io/features"], step[1]) })
+		n.podWhere("p", func(pod *corev1.Pod) bool {
+			return strings.HasSuffix(pod.Annotations["slurmgate.io/features"], step[1])
+		})
 	}
 	n.kubectl("delete pod p --wait=false")
 }

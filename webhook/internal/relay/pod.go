@@ -108,4 +108,3 @@ func factsLimits(pod *corev1.Pod) corev1.ResourceList {
 }
 
 func takesFacts(c corev1.Container) bool { return slices.ContainsFunc(c.Env, nodefacts.Receives) }
-
