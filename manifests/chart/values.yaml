@@ -72,6 +72,27 @@ clusterSource:
   priorityClassName: ""
   podAnnotations: {}
 
+# Node pools on Cherry Servers, for Cluster Autoscaler. docs/pools.md explains these.
+pools:
+  enabled: false
+  # Like ["0:4:a100"].
+  nodes: []
+  # For sections without a cluster-name.
+  clusterName: ""
+  # It holds cloud-config and authtoken, and for the cloud-init token-id and token-secret.
+  secret: slurmgate-pools
+  # Default: Cherry's.
+  apiURL: ""
+  labelTimeout: 5m
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  # Keep it off the pools' own nodes.
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  priorityClassName: ""
+  podAnnotations: {}
+
 # These two need the Prometheus Operator. The labels are those that your Prometheus selects by.
 metrics:
   serviceMonitor: false

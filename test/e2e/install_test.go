@@ -98,7 +98,7 @@ func TestSurvivesAnUpgradeBetweenInstallAndUninstall(t *testing.T) {
 func TestAllButTheNodeSourceIsRestricted(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t, "pod-security.kubernetes.io/warn=restricted")
-	chart, err := box.Helm(t.Context(), "template", "manifests/chart", "--namespace="+n.name)
+	chart, err := box.Helm(t.Context(), "template", "manifests/chart", "--namespace="+n.name, "--set=pools.enabled=true,pools.nodes={0:1:a}")
 	expect.NoError(t, err)
 	var verdicts []string
 	for document := range strings.SplitSeq(chart, "\n---\n") {
@@ -107,7 +107,7 @@ func TestAllButTheNodeSourceIsRestricted(t *testing.T) {
 			verdicts = append(verdicts, fmt.Sprint(kind[1], " ", err == nil))
 		}
 	}
-	expect.Equal(t, "which pass", strings.Join(verdicts, ", "), "DaemonSet false, Deployment true, Deployment true, Job true")
+	expect.Equal(t, "which pass", strings.Join(verdicts, ", "), "DaemonSet false, Deployment true, Deployment true, Deployment true, Job true")
 }
 
 func TestNoAccountMayReadSecretsOrWriteNodes(t *testing.T) {

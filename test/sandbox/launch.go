@@ -46,7 +46,7 @@ func (s *Sandbox) launch(p parts) error {
 }
 
 func (s *Sandbox) writeMachines() error {
-	for _, node := range Nodes {
+	for _, node := range append([]string{SpareNode}, Nodes...) {
 		if _, err := machines.Extract(node, s.MachineRoot(node)); err != nil {
 			return err
 		}

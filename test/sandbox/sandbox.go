@@ -143,7 +143,7 @@ func (b *builder) prepare(ctx context.Context, suites []Suite) (p parts, err err
 	}
 	p.plan.Path = []string{kubernetes, etcd, certManager, coreDNS}
 	p.plan.CertManagerCRDs = filepath.Join(certManager, "crds")
-	p.plan.Nodes = slices.Clone(Nodes)
+	p.plan.Nodes, p.plan.Spare = append(slices.Clone(Nodes), SpareNode), SpareNode
 	p.nfdManifests = filepath.Join(nfd, "deployment", "overlays", "default")
 	return p, err
 }

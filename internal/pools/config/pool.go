@@ -17,13 +17,14 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
+// The labels of Cluster Autoscaler's own Cherry provider.
 const (
-	// PoolLabel and GPULabel are those of Cluster Autoscaler's own Cherry provider.
 	PoolLabel = "pool"
 	GPULabel  = "cherryservers.com/gpu"
-	// StartupTaint has the prefix by which the autoscaler knows that a node is still starting.
-	StartupTaint = "startup-taint.cluster-autoscaler.kubernetes.io/slurmgate"
 )
+
+// StartupTaint has the prefix by which the autoscaler knows that a node is still starting.
+const StartupTaint = "startup-taint.cluster-autoscaler.kubernetes.io/slurmgate"
 
 // Pool is one kind of server.
 type Pool struct {

@@ -21,7 +21,7 @@ import (
 
 const (
 	tokenIDVariable     = "BOOTSTRAP_TOKEN_ID"
-	tokenSecretVariable = "BOOTSTRAP_TOKEN_SECRET" //nolint:gosec // It is a variable's name.
+	tokenSecretVariable = "BOOTSTRAP_TOKEN_SECRET"
 )
 
 // hostnameData and cloudInitData are what the templates see. Their names are a promise to users.

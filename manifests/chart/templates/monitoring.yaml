@@ -6,7 +6,7 @@ metadata:
 {{- end }}
 
 {{- if .Values.metrics.serviceMonitor }}
-{{- range list "slurmgate-webhook" "slurmgate-cluster-source" "slurmgate-source" }}
+{{- range compact (list "slurmgate-webhook" "slurmgate-cluster-source" "slurmgate-source" (ternary "slurmgate-pools" "" .Values.pools.enabled)) }}
 ---
 apiVersion: v1
 kind: Service

@@ -6,3 +6,5 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slurmgate-config-reader}
 subjects:
   - {kind: ServiceAccount, namespace: slurmgate-system, name: slurmgate-cluster-source}
+  # The node pools, if you have them, put the partitions into their templates.
+  - {kind: ServiceAccount, namespace: slurmgate-system, name: slurmgate-pools}

@@ -41,6 +41,8 @@ type Plan struct {
 	// CertManagerCRDs is a manifest.
 	CertManagerCRDs string
 	Nodes           []string
+	// Spare is the one of the Nodes that waits for its JoinFile.
+	Spare string
 }
 
 // Dir is the folder with all of a sandbox's state.
@@ -69,6 +71,9 @@ func (d Dir) NodeEtc(node string) string { return d.File(node, "etc") }
 func (d Dir) KillFiles(daemon string) (order, answer string) {
 	return d.File("kill-" + daemon), d.File("killed-" + daemon)
 }
+
+// JoinFile returns the file that holds more flags for the spare node's kubelet.
+func (d Dir) JoinFile() string { return d.File("join") }
 
 // Save stores the plan for the sandbox's processes.
 func (p Plan) Save() error {

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
+	"time"
 )
 
 const (
@@ -72,6 +74,10 @@ func runNode(plan Plan, name string) error {
 	s.mount(dir.NodeVarLib(name), "/var/lib", "", syscall.MS_BIND)
 	s.mount("", "/", "", syscall.MS_REC|syscall.MS_SHARED)
 
+	var flags []string
+	if name == plan.Spare && s.err == nil {
+		flags = awaitJoin(dir)
+	}
 	s.write("/etc/cni/net.d/sandbox.conflist", fmt.Sprintf(cniConfig, nodePods(i)))
 	s.write("/etc/containerd/config.toml", containerdConfig)
 	s.daemon("containerd")
@@ -83,7 +89,7 @@ func runNode(plan Plan, name string) error {
 	kubeconfig := "--kubeconfig=" + dir.File(KubeconfigFile)
 	s.until("kubectl", "get", "--raw=/readyz")
 	s.write("/etc/kubelet.yaml", kubeletConfig)
-	s.daemon("kubelet", kubeconfig, "--config=/etc/kubelet.yaml", "--node-ip="+nodeIP(i))
+	s.daemon(append([]string{"kubelet", kubeconfig, "--config=/etc/kubelet.yaml", "--node-ip=" + nodeIP(i)}, flags...)...)
 	// Started before its Node exists, kube-proxy backs off for seconds.
 	s.until("kubectl", "get", "node", name)
 	// The zeros keep it from the machine's conntrack settings.
@@ -93,4 +99,12 @@ func runNode(plan Plan, name string) error {
 		return s.err
 	}
 	select {}
+}
+
+func awaitJoin(dir Dir) (flags []string) {
+	for ; ; time.Sleep(200 * time.Millisecond) {
+		if content, err := os.ReadFile(dir.JoinFile()); err == nil {
+			return strings.Fields(string(content))
+		}
+	}
 }

@@ -1,0 +1,66 @@
+{{- if .Values.pools.enabled }}
+# What the node pools' server may do. docs/security.md says why.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "slurmgate.metadata" (list $ "slurmgate-pools") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-pools") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+---
+{{ include "slurmgate.binding" (list $ "slurmgate-pools" "slurmgate-pools" "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-pools-orders") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [slurmgate-pools-orders], verbs: [get, update]}
+---
+{{ include "slurmgate.binding" (list $ "slurmgate-pools-orders" "slurmgate-pools" .Release.Namespace) }}
+---
+# A Node's Events are in the namespace default.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-pools-events") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+{{ include "slurmgate.binding" (list $ "slurmgate-pools-events" "slurmgate-pools" "default") }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-pools") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}
+  matchConditions:
+    - name: from-the-pools
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:slurmgate-pools'
+  validations:
+    - message: the node pools may create no ConfigMap but that of their orders
+      expression: request.operation != 'CREATE' || object.metadata.name == 'slurmgate-pools-orders'
+    - message: the node pools may change nothing of a Node but lift their startup taint
+      expression: >-
+        request.operation != 'UPDATE' ||
+        object.spec.?taints.orValue([]) == oldObject.spec.?taints.orValue([]).filter(taint, taint.key != 'startup-taint.cluster-autoscaler.kubernetes.io/slurmgate') &&
+        object.spec.?unschedulable == oldObject.spec.?unschedulable &&
+        object.spec.?providerID == oldObject.spec.?providerID &&
+        object.spec.?podCIDRs == oldObject.spec.?podCIDRs &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-pools") | nindent 2 }}
+spec:
+  policyName: slurmgate-pools
+  validationActions: [Deny]
+{{- end }}

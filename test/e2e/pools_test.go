@@ -1,0 +1,184 @@
+package e2e
+
+import (
+	"bufio"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/slurmgate/slurmgate/internal/pools/config"
+	pb "github.com/slurmgate/slurmgate/internal/pools/externalgrpc"
+	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/fakecherry"
+	"github.com/slurmgate/slurmgate/test/sandbox"
+)
+
+// autoscaler plays Cluster Autoscaler to the chart's server of pools, beside which runs the stand-in for Cherry.
+type autoscaler struct {
+	namespace
+	pb.CloudProviderClient
+	manifests, cherry string
+}
+
+const withStandIn = `{"spec": {"template": {"spec": {"volumes": [{"name": "cherry", "hostPath": {"path": %q}}], "initContainers": [{
+	"name": "cherry", "image": %q, "command": ["/cherry"], "restartPolicy": "Always",
+	"securityContext": {"runAsUser": 65534}, "volumeMounts": [{"name": "cherry", "mountPath": "/cherry"}]}]}}}}`
+
+// installPools installs the example's pools, as the manual says.
+func installPools(t *testing.T) autoscaler {
+	a, program := autoscaler{namespace: system(t)}, box.Dir()+"/cherry"
+	expect.NoError(t, exec.CommandContext(t.Context(), "go", "build", "-o", program, "../fakecherry/serve").Run())
+	a.kubectl("create secret generic slurmgate-pools --from-file=manifests/examples/pools --from-literal=authtoken=" + fakecherry.Token +
+		" --from-literal=token-id=abc123 --from-literal=token-secret=0123456789abcdef")
+	namespace{t, "node-feature-discovery"}.kubectl("patch daemonset nfd-worker --patch", `{"spec":{"template":{"spec":{"tolerations":[{"operator":"Exists"}]}}}}`)
+	var err error
+	a.manifests, err = box.Helm(t.Context(), "template", "manifests/chart", "--namespace="+a.name, "--show-only=templates/pools/*",
+		"--set=pools.enabled=true,pools.nodes={0:2:a100},pools.labelTimeout=1s,pools.apiURL=http://127.0.0.1:8090/v1/")
+	expect.NoError(t, err)
+	_, err = box.KubectlInput(t.Context(), strings.Replace(a.manifests, "replicas: 1", "replicas: 0", 1), "apply", "--filename=-")
+	expect.NoError(t, err)
+	a.kubectl("patch deployment slurmgate-pools --patch", fmt.Sprintf(withStandIn, program, sandbox.BusyboxImage))
+	a.kubectl("wait certificates --all --for=condition=Ready --timeout=5m")
+	a.kubectl("scale deployment slurmgate-pools --replicas=1")
+	a.kubectl("rollout status deployment slurmgate-pools --timeout=5m")
+
+	secret, err := box.Client.CoreV1().Secrets(a.name).Get(t.Context(), "slurmgate-pools-client-tls", metav1.GetOptions{})
+	expect.NoError(t, err)
+	pair, pairErr := tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
+	trusted, caErr := cert.NewPoolFromBytes(secret.Data["ca.crt"])
+	conn, err := grpc.NewClient(a.forward("8086"), grpc.WithTransportCredentials(credentials.NewTLS(
+		&tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: trusted, ServerName: "slurmgate-pools." + a.name + ".svc"})))
+	expect.NoError(t, errors.Join(pairErr, caErr, err))
+	t.Cleanup(func() { _ = conn.Close() })
+	a.CloudProviderClient, a.cherry = pb.NewCloudProviderClient(conn), a.forward("8090")
+	return a
+}
+
+// forward returns an address on the loopback for one of the Pod's ports.
+func (a autoscaler) forward(port string) string {
+	command := box.Command(a.t.Context(), "port-forward", "--namespace="+a.name, "--address=127.0.0.1", "deployment/slurmgate-pools", ":"+port)
+	output, err := command.StdoutPipe()
+	expect.NoError(a.t, errors.Join(err, command.Start()))
+	a.t.Cleanup(func() { _ = command.Wait() })
+	line, err := bufio.NewReader(output).ReadString('\n')
+	expect.NoError(a.t, err)
+	return strings.Fields(line)[2]
+}
+
+// servers waits until Cherry has servers in these states.
+func (a autoscaler) servers(states string) (all []fakecherry.Server) {
+	a.t.Helper()
+	a.until(func() error {
+		request, err := http.NewRequestWithContext(a.t.Context(), http.MethodGet, fmt.Sprintf("http://%s/v1/projects/%d/servers?limit=9", a.cherry, fakecherry.Project), nil)
+		expect.NoError(a.t, err)
+		request.Header.Set("Authorization", "Bearer "+fakecherry.Token)
+		reply, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return err
+		}
+		defer reply.Body.Close()
+		var got []string
+		err = json.NewDecoder(reply.Body).Decode(&all)
+		for _, server := range all {
+			got = append(got, server.State)
+		}
+		return errors.Join(err, unless(strings.Join(got, " ") == states, fmt.Sprint("the servers are ", got)))
+	})
+	return all
+}
+
+func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
+	n, ctx := newNamespace(t), t.Context()
+	// The node config stands in for the device plugin, too.
+	system(t).setConfig("slurmgate-nodes", "config: 'slurmgate.io/gpu.model=a100: {partitions: [pooled], resources: {nvidia.com/gpu: 2}}'")
+	a, pool := installPools(t), &pb.GroupQuery{Id: "a100"}
+	n.slurmHost("ctl", sandbox.Slurm2411)
+	n.startController("ctl", controllerConfig("SlurmctldHost=ctl\n"))
+	n.apply(podYAML("worker", worker+", slurm.gpu: a100, slurm.gpu-memory: '80', slurm.cuda: '12.2', slurm.partition: pooled",
+		printFacts+", resources: {limits: {nvidia.com/gpu: 2}}", "restartPolicy: Never"))
+	n.explains("worker", "Unschedulable")
+
+	pending, template := n.podIn(corev1.PodPending, "worker"), &corev1.Node{}
+	n.until(func() error {
+		answer, err := a.NodeGroupTemplateNodeInfo(ctx, pool)
+		template.Reset()
+		expect.NoError(t, errors.Join(err, template.Unmarshal(answer.GetNodeBytes())))
+		fits, err := nodeaffinity.GetRequiredNodeAffinity(pending).Match(template)
+		return errors.Join(err, unless(fits, fmt.Sprint("the worker does not fit ", template.Labels)))
+	})
+	expect.Equal(t, "the template's GPUs", template.Status.Allocatable.Name("nvidia.com/gpu", "").Value(), 2)
+	_, err := a.NodeGroupIncreaseSize(ctx, &pb.Resize{Id: pool.Id, Delta: 1})
+	expect.NoError(t, err)
+	server := a.servers("active")[0]
+
+	// It joins as its cloud-init says, but before its driver is loaded. The test stands in for Cherry's cloud controller.
+	driver := box.MachineRoot(sandbox.SpareNode) + "/sys/module/nvidia/version"
+	version, id := expect.ReadFile(t, driver), fmt.Sprint("cherryservers://", server.ID)
+	flags := regexp.MustCompile(`--node-labels=\S+ --register-with-taints=[^']+`).Find(server.Order.UserData)
+	expect.NoError(t, errors.Join(os.Remove(driver), box.Join(string(flags), "--provider-id="+id)))
+	expect.Eventually(t, "promises: slurmgate.io/cuda.code=12040 is missing; slurmgate.io/cuda.version=12.4 is missing\n", func() string {
+		return namespace{t, "default"}.kubectl("get events --field-selector=reason=LabelsDiffer") + "\n"
+	})
+	taints := func() string {
+		return a.kubectl("get node " + sandbox.SpareNode + " --output=jsonpath={.spec.taints[*].key}")
+	}
+	expect.Contains(t, taints(), config.StartupTaint)
+	expect.Equal(t, "the worker's node", n.podIn(corev1.PodPending, "worker").Spec.NodeName, "")
+	a.isConfined()
+
+	expect.NoError(t, os.WriteFile(driver, []byte(version), 0o644))
+	expect.Equal(t, "the worker's node", n.podIn(corev1.PodSucceeded, "worker").Spec.NodeName, sandbox.SpareNode)
+	expect.Contains(t, n.log("worker", "main"), "Gres=gpu:a100:2")
+	expect.Equal(t, "taints", taints(), "")
+
+	_, err = a.NodeGroupDeleteNodes(ctx, &pb.Deletion{Id: pool.Id, Nodes: []*pb.Node{{Name: sandbox.SpareNode, ProviderId: id}}})
+	expect.NoError(t, err)
+	a.servers("terminating")
+	a.servesTheManualsMetrics()
+
+	_, err = box.KubectlInput(ctx, a.manifests, "delete", "--filename=-", "--cascade=foreground")
+	expect.NoError(t, errors.Join(err, box.Leave(ctx)))
+	a.kubectl("delete configmap slurmgate-nodes slurmgate-pools-orders")
+	n.kubectl("delete pod ctl --wait=false")
+	doctorFinds(t)
+	waitForFixtureLabels(t)
+}
+
+func (a autoscaler) isConfined() {
+	client, err := box.ClientAs("system:serviceaccount:" + a.name + ":slurmgate-pools")
+	expect.NoError(a.t, err)
+	for _, patch := range []string{
+		`{"spec":{"taints":[{"key":"a","effect":"NoSchedule"}]}}`, `{"spec":{"unschedulable":true}}`,
+		`{"metadata":{"labels":{"a":"b"}}}`, `{"metadata":{"annotations":{"a":"b"}}}`,
+	} {
+		_, err := client.CoreV1().Nodes().Patch(a.t.Context(), sandbox.CPUNode, types.MergePatchType, []byte(patch), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		expect.ErrorContains(a.t, err, "but lift their startup taint")
+	}
+	_, err = client.CoreV1().ConfigMaps(a.name).Create(a.t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "other"}}, metav1.CreateOptions{})
+	expect.ErrorContains(a.t, err, "no ConfigMap but")
+	_, err = client.CoreV1().Secrets(a.name).List(a.t.Context(), metav1.ListOptions{})
+	expect.ErrorContains(a.t, err, "forbidden")
+}
+
+func (a autoscaler) servesTheManualsMetrics() {
+	pod := a.kubectl("get pods --selector=app.kubernetes.io/name=slurmgate-pools --output=jsonpath={.items[0].metadata.name}")
+	expect.Eventually(a.t, `slurmgate_pools_deletions_total{pool="a100",result="accepted"} 1`, func() string { return a.metrics(pod) })
+	served := a.metrics(pod)
+	expect.Contains(a.t, served, `slurmgate_pools_orders_total{pool="a100",result="accepted"} 1`)
+	expect.Contains(a.t, served, regexp.MustCompile(`slurmgate_pools_\w+`).FindAllString(expect.ReadFile(a.t, "../../docs/pools.md"), -1)...)
+}
