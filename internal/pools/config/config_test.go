@@ -80,6 +80,7 @@ func TestEveryFaultIsFoundAtTheStart(t *testing.T) {
 		"gpu: a100":                             "line 21: ",
 		"[pool]":                                `section "pool"`,
 		"region=":                               "the pool big: region: it is missing",
+		"[global]\ncluster-name=":               "with --cluster-name",
 		"ssh-key-ids=ssh-rsa":                   `ssh-key-ids: "ssh-rsa" is not a whole number`,
 		"os-partition-size=-1":                  "os-partition-size: ",
 		"spot=maybe":                            "neither true nor false",

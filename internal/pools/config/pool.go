@@ -48,9 +48,12 @@ func (l *loader) readPool(size Size, s *section) (*Pool, error) {
 	p := &Pool{Size: size, Cluster: cmp.Or(s.ClusterName, l.ClusterName, l.fallback.ClusterName), Region: s.Region, Plan: s.Plan, Image: s.OS}
 	var errs []error
 	fail := func(key string, err error) { errs = append(errs, under(key, err)) }
-	for _, required := range [][2]string{{"cluster-name", p.Cluster}, {"region", p.Region}, {"plan", p.Plan}} {
+	if p.Cluster == "" {
+		fail("cluster-name", errors.New("it is missing; set it in the default section, or with --cluster-name"))
+	}
+	for _, required := range [][2]string{{"region", p.Region}, {"plan", p.Plan}} {
 		if required[1] == "" {
-			fail(required[0], errors.New("it is missing; a named section takes no region and no plan from the default one"))
+			fail(required[0], fmt.Errorf("it is missing from [nodegroupdef %q], which inherits nothing; a pool without a section needs it in the default one", p.Name))
 		}
 	}
 	var err error
