@@ -105,10 +105,10 @@ metrics: {serviceMonitor: true, alerts: true, labels: {release: prometheus}}`)
 		object, err := yamldoc.Decode[corev1.ConfigMap](document.JSON)
 		expect.NoError(t, err)
 		for name, content := range object.Data {
-			expect.WriteFile(t, filepath.Join(dir, name), content)
+			expect.WriteFile(t, filepath.Join(dir, object.Name, name), content)
 		}
 	}
-	config, err := webhook.LoadConfig(dir + "/config.yaml")
+	config, err := webhook.LoadConfig(dir + "/slurmgate-config/config.yaml")
 	expect.NoError(t, err)
 	result, err := webhook.Inject([]byte(`{"metadata":{"namespace":"123","annotations":{"slurm.role":"accounting","slurm.gpu":"r100"}},"spec":{"containers":[{}]}}`), config)
 	expect.NoError(t, err)
@@ -117,7 +117,7 @@ metrics: {serviceMonitor: true, alerts: true, labels: {release: prometheus}}`)
 		patch += operation.Json()
 	}
 	expect.Contains(t, patch, `"registry.example.com/team/slurmgate-gate:20261225"`, `"Always"`, `{"name":"007"}`, `"r100"`)
-	clusters, err := clustersource.ParseClusters([]byte(expect.ReadFile(t, dir+"/clusters.yaml")))
+	clusters, err := clustersource.ParseClusters([]byte(expect.ReadFile(t, dir+"/slurmgate-clusters/clusters.yaml")))
 	expect.NoError(t, err)
 	expect.Equal(t, "the cluster", clusters[0].SlurmConf, "a: b")
 }
