@@ -124,6 +124,9 @@ func (c *Client) try(ctx context.Context, q request) reply {
 	if err != nil {
 		return reply{err: err}
 	}
+	if q.order != nil {
+		out.GetBody = nil // With it, package http itself repeats a request after some faults of HTTP/2.
+	}
 	out.Header = http.Header{
 		"Authorization": {"Bearer " + c.Token}, "User-Agent": {"slurmgate/" + version.String()},
 		"Accept": {"application/json"}, "Content-Type": {"application/json"},

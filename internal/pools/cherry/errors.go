@@ -25,7 +25,8 @@ func IsNotFound(err error) bool { return statusOf(err) == http.StatusNotFound }
 
 // IsRefusal reports whether asking again is of no use.
 func IsRefusal(err error) bool {
-	return reply{sent: true, status: statusOf(err)}.refused() && statusOf(err) != http.StatusTooManyRequests
+	r := reply{sent: true, status: statusOf(err), err: err}
+	return r.refused() && !r.passing()
 }
 
 func statusOf(err error) int {
