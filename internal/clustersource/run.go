@@ -109,7 +109,7 @@ func addController(mgr manager.Manager, p *publisher, log logr.Logger) error {
 		Watches(&nfd.NodeFeature{}, refresh).
 		Watches(&nfd.NodeFeatureRule{}, refresh).
 		WatchesRawSource(inputs).
-		WithOptions(kube.Patient(1)).
+		WithOptions(kube.Patient()).
 		Complete(p)
 }
 

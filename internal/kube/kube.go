@@ -41,12 +41,11 @@ func Knowing(kinds Kinds) func(*rest.Config, *http.Client) (meta.RESTMapper, err
 
 // Patient returns the options of a controller that outlasts a missing role or
 // CRD, logging what it lacks, and is back within seconds of its arrival.
-func Patient(workers int) controller.Options {
+func Patient() controller.Options {
 	return controller.Options{
-		MaxConcurrentReconciles: workers,
-		CacheSyncTimeout:        math.MaxInt64,
-		RateLimiter:             Retries[reconcile.Request](),
-		// A process may call Serve again.
+		CacheSyncTimeout: math.MaxInt64,
+		RateLimiter:      Retries[reconcile.Request](),
+		// A process may start it again.
 		SkipNameValidation: new(true),
 	}
 }
