@@ -70,6 +70,12 @@ func New(options Options) *Fleet {
 	return &Fleet{Options: options, metrics: newMetrics(options.Config.Pools), wake: make(chan struct{}, 1), members: map[cherry.ID]*member{}}
 }
 
+func (f *Fleet) locked(work func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	work()
+}
+
 // Pool returns the pool of a name, or nil.
 func (f *Fleet) Pool(name string) *config.Pool {
 	if i := slices.IndexFunc(f.Config.Pools, func(p *config.Pool) bool { return p.Name == name }); i >= 0 {

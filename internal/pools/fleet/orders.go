@@ -36,12 +36,6 @@ func (f *Fleet) failQueued(err error) {
 	}
 }
 
-func (f *Fleet) locked(work func()) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	work()
-}
-
 // fail is for an order of which no server will come. The caller holds the lock.
 func (f *Fleet) fail(o *order, how State, why error) {
 	o.failure, o.reason = how, why.Error()
