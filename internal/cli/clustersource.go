@@ -32,7 +32,7 @@ func clusterSourceCommand() *cobra.Command {
 	flags.StringVar(&o.HealthAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 for nowhere")
 	clustersFile := addInputFlags(command, &o)
 	flags.StringSliceVar(&o.StorageNamespaces, "storage-namespaces", nil, "where to look for storage Pods")
-	flags.StringVar(&o.StorageSelector, "storage-selector", "app=minio", "the labels of a storage Pod")
+	flags.StringVar(&o.StorageSelector, "storage-selector", clustersource.DefaultStorageSelector, "the labels of a storage Pod")
 	flags.BoolVar(&o.Skippy, "skippy", false, "also give skippy-daemon's storage and locality labels")
 	flags.StringVar(&one.SlurmConf, "slurm-conf", "", "the ConfigMap of a Slurm cluster's slurm.conf, as [namespace/]name")
 	flags.StringVar(&one.Endpoint, "endpoint", "", "the URL of its slurmrestd")

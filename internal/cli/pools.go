@@ -20,7 +20,7 @@ func poolsCommand() *cobra.Command {
 	var (
 		o        = pools.Options{Timing: pools.DefaultTiming}
 		source   = config.Source{Getenv: os.Getenv}
-		inputs   clustersource.Options
+		inputs   = clustersource.Options{StorageSelector: clustersource.DefaultStorageSelector}
 		nodes    []string
 		gpuTable string
 	)

@@ -19,6 +19,9 @@ import (
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 )
 
+// DefaultStorageSelector finds MinIO's Pods.
+const DefaultStorageSelector = "app=minio"
+
 // Options are the flags of slurmgate serve cluster-source, as they were typed.
 type Options struct {
 	// Namespace holds the NodeFeatures and the lease.
@@ -90,7 +93,7 @@ func (o Options) parse() (s settings, err error) {
 	if s.StorageNamespaces, err = kube.ParseNamespaces(o.StorageNamespaces); err != nil {
 		return s, fmt.Errorf("--storage-namespaces: %w", err)
 	}
-	if s.selector, err = k8slabels.Parse(o.StorageSelector); err != nil || s.selector.Empty() && len(s.StorageNamespaces) > 0 {
+	if s.selector, err = k8slabels.Parse(o.StorageSelector); err != nil || s.selector.Empty() {
 		return s, fmt.Errorf("--storage-selector: %.80q is not a label selector; write it like app=minio", o.StorageSelector)
 	}
 	if o.UpdateInterval < time.Second {
