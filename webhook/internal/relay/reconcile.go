@@ -44,11 +44,14 @@ func (r *relay) reconcile(ctx context.Context, name cache.ObjectName) error {
 
 // newFacts returns the annotations that carry the Pod's facts on a host; none if it has those, or takes none.
 func (p *slurmPod) newFacts(host nodefacts.Host) map[string]string {
+	if p.limits == nil {
+		return map[string]string{}
+	}
 	facts, annotations := host.Facts(p.limits), map[string]string{nodefacts.UIDAnnotation: string(p.UID)}
 	for _, variable := range nodefacts.Variables {
 		annotations[variable.Annotation] = variable.Value(facts)
 	}
-	if p.limits == nil || factsDigest(annotations) == p.delivered {
+	if factsDigest(annotations) == p.delivered {
 		clear(annotations)
 	}
 	return annotations
