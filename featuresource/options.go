@@ -11,8 +11,8 @@ import (
 
 	"github.com/slurmgate/slurmgate/featuresource/internal/detect"
 	"github.com/slurmgate/slurmgate/featuresource/internal/featurefile"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/hardware"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 // options are the command line.

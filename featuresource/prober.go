@@ -8,7 +8,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/featuresource/internal/detect"
 	"github.com/slurmgate/slurmgate/featuresource/internal/host"
-	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 )
 
 // patience is how long a probe waits for its detectors, which take milliseconds unless a file blocks.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/slurmgate/slurmgate/featuresource/internal/detect"
-	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slurmgate/slurmgate/internal/annotations"
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 )
 
 // commandsContainer returns the container that copies slurm.commands-dir out of
@@ -26,7 +26,7 @@ func (in *injection) commandsContainer(g *gate) ([]corev1.Container, error) {
 		in.addMount(c, corev1.VolumeMount{Name: target.Name, MountPath: dir})
 	}
 	return []corev1.Container{{
-		Name:         handoff.CommandsName,
+		Name:         api.CommandsName,
 		Image:        in.request.CommandsImage,
 		Command:      []string{program, "copy", dir, target.MountPath},
 		VolumeMounts: []corev1.VolumeMount{programMount, target},

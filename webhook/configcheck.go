@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/kube"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 // These checks repeat the API server's. A value that slipped past them would

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/slurmgate/slurmgate/internal/annotations"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slurmgate/slurmgate/internal/annotations"
-	"github.com/slurmgate/slurmgate/internal/handoff"
-	"github.com/slurmgate/slurmgate/internal/nodefacts"
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -20,13 +20,13 @@ func (in *injection) addFacts(g *gate) error {
 	if wanted := in.request.NodeFacts; wanted != nil && !*wanted || wanted == nil && !mentionsFacts(in.main) {
 		return nil
 	}
-	for _, variable := range nodefacts.Variables {
+	for _, variable := range gres.Variables {
 		if slices.ContainsFunc(in.main.Env, func(own corev1.EnvVar) bool { return own.Name == variable.Name }) {
 			in.warn("the container %s sets %s itself, so that is not the node's", in.main.Name, variable.Name)
 			continue
 		}
 		in.facts = append(in.facts, corev1.EnvVar{
-			Name: variable.Name, ValueFrom: &corev1.EnvVarSource{FieldRef: nodefacts.AnnotationField(variable.Annotation)},
+			Name: variable.Name, ValueFrom: &corev1.EnvVarSource{FieldRef: gres.AnnotationField(variable.Annotation)},
 		})
 	}
 	if len(in.facts) == 0 {
@@ -36,8 +36,8 @@ func (in *injection) addFacts(g *gate) error {
 		return fmt.Errorf("the container %s takes its node's facts, but the relay does not serve this namespace; add it to --relay-namespaces, or set %s: \"false\"", in.main.Name, annotations.NodeFacts)
 	}
 	volume := in.addVolume("facts", corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
-		{Path: handoff.PodUID, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}},
-		{Path: handoff.FactsUID, FieldRef: nodefacts.AnnotationField(nodefacts.UIDAnnotation)},
+		{Path: api.PodUID, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}},
+		{Path: api.FactsUID, FieldRef: gres.AnnotationField(gres.UIDAnnotation)},
 	}}})
 	mount := corev1.VolumeMount{Name: volume, MountPath: path.Join(scratchDir, "facts"), ReadOnly: true}
 	g.chores = append(g.chores, chore{"node-facts", mount, annotations.NodeFacts})
@@ -53,5 +53,5 @@ func mentionsFacts(c *corev1.Container) bool {
 	for _, variable := range c.Env {
 		texts = append(texts, variable.Name, variable.Value)
 	}
-	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, nodefacts.VariablePrefix) })
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, gres.VariablePrefix) })
 }

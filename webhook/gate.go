@@ -11,10 +11,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slurmgate/slurmgate/internal/annotations"
-	"github.com/slurmgate/slurmgate/internal/handoff"
-	"github.com/slurmgate/slurmgate/internal/labels"
-	"github.com/slurmgate/slurmgate/internal/nodefacts"
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/webhook/internal/initcontainer"
 	"github.com/slurmgate/slurmgate/webhook/internal/patch"
@@ -64,7 +64,7 @@ func (in *injection) addGate() error {
 		return err
 	}
 	if len(munged) > 0 {
-		in.shareUser(&first[slices.IndexFunc(first, named(handoff.GateName))], &first[len(first)-1])
+		in.shareUser(&first[slices.IndexFunc(first, named(api.GateName))], &first[len(first)-1])
 	}
 	in.warnOfMesh()
 
@@ -105,7 +105,7 @@ func (in *injection) gateProgram(g *gate, neededBy string) (string, corev1.Volum
 	}
 	mount := g.chores[i].mount
 	mount.ReadOnly = true
-	return path.Join(mount.MountPath, handoff.Program), mount
+	return path.Join(mount.MountPath, api.Program), mount
 }
 
 // render returns the template's containers, with their mounts.
@@ -169,7 +169,7 @@ func (in *injection) gateArgs(g *gate) []string {
 	if timeout := in.timeout(); timeout > 0 {
 		add("timeout", timeout.String())
 	}
-	if g.config.file != "" && in.request.Role == slurm.Worker && nodefacts.HasGPUs(in.main.Resources.Limits) {
+	if g.config.file != "" && in.request.Role == slurm.Worker && gres.HasGPUs(in.main.Resources.Limits) {
 		args = append(args, "--gpus")
 	}
 	for _, chore := range g.chores {

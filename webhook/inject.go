@@ -16,9 +16,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/slurmgate/slurmgate/internal/annotations"
-	"github.com/slurmgate/slurmgate/internal/handoff"
-	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/placement"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/webhook/internal/patch"
@@ -100,7 +100,7 @@ func (in *injection) skip() bool {
 		if keys := slices.DeleteFunc(annotations.Ours(pod.Annotations), func(key string) bool { return key == annotations.Role }); len(keys) > 0 {
 			in.warn("without %s nothing is injected, and these have no effect: %s", annotations.Role, strings.Join(keys, ", "))
 		}
-	case slices.ContainsFunc(pod.Spec.InitContainers, named(handoff.GateName)):
+	case slices.ContainsFunc(pod.Spec.InitContainers, named(api.GateName)):
 	case !in.config.namespaces.include(in.scope.namespace):
 		in.warn("%s is ignored: slurmgate's configuration does not list the namespace %s", annotations.Role, in.scope.namespace)
 	case unfit != "":

@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slurmgate/slurmgate/internal/annotations"
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 )
 
 // nodeContainers returns the two containers that keep a dynamic worker's record
@@ -46,7 +46,7 @@ func (in *injection) nodeContainers(g *gate) []corev1.Container {
 			Command: append([]string{program, command}, flags...), Env: env, EnvFrom: in.main.EnvFrom, VolumeMounts: mounts,
 		}
 	}
-	clearer, keeper := container(handoff.ClearNodeName, "clear-node"), container(handoff.KeepNodeName, "keep-node")
+	clearer, keeper := container(api.ClearNodeName, "clear-node"), container(api.KeepNodeName, "keep-node")
 	if timeout := in.timeout(); timeout > 0 {
 		clearer.Command = append(clearer.Command, "--timeout="+timeout.String())
 	}

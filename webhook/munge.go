@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slurmgate/slurmgate/internal/annotations"
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 )
 
 // mungeSocketDir is where every distribution's libmunge looks; /var/run is a link to /run.
@@ -37,12 +37,12 @@ func (in *injection) mungeContainer(g *gate) ([]corev1.Container, error) {
 		in.addMount(c, socket)
 	}
 	return []corev1.Container{{
-		Name:            handoff.MungeName,
+		Name:            api.MungeName,
 		Image:           in.main.Image,
 		ImagePullPolicy: in.main.ImagePullPolicy,
 		RestartPolicy:   new(corev1.ContainerRestartPolicyAlways),
 		Command: []string{
-			"munged", "--foreground", "--key-file=" + path.Join(key.MountPath, handoff.MungeKey),
+			"munged", "--foreground", "--key-file=" + path.Join(key.MountPath, api.MungeKey),
 			"--seed-file=" + path.Join(key.MountPath, "seed"), "--pid-file=" + path.Join(key.MountPath, "pid"),
 		},
 		// Slurm's daemons crash if they start first.

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/slurmgate/slurmgate/internal/manifest"
+	"github.com/slurmgate/slurmgate/internal/cli/manifest"
 	"github.com/slurmgate/slurmgate/internal/placement"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )

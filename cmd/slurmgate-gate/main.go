@@ -2,8 +2,8 @@
 package main
 
 import (
-	"github.com/slurmgate/slurmgate/internal/frugal"
 	"github.com/slurmgate/slurmgate/internal/gate"
+	"github.com/slurmgate/slurmgate/internal/lowmem"
 )
 
-func main() { frugal.Main(gate.Run) }
+func main() { lowmem.Main(gate.Run) }

@@ -3,7 +3,7 @@ package main
 
 import (
 	"github.com/slurmgate/slurmgate/featuresource"
-	"github.com/slurmgate/slurmgate/internal/frugal"
+	"github.com/slurmgate/slurmgate/internal/lowmem"
 )
 
-func main() { frugal.Main(featuresource.Main) }
+func main() { lowmem.Main(featuresource.Main) }

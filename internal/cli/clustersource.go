@@ -9,8 +9,8 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/clustersource"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 func clusterSourceCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slurmgate/slurmgate/internal/doctor"
+	"github.com/slurmgate/slurmgate/internal/cli/doctor"
 )
 
 func doctorCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/slurmgate/slurmgate/internal/explain"
+	"github.com/slurmgate/slurmgate/internal/cli/explain"
 )
 
 func explainCommand() *cobra.Command {

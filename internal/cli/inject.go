@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slurmgate/slurmgate/internal/manifest"
+	"github.com/slurmgate/slurmgate/internal/cli/manifest"
 	"github.com/slurmgate/slurmgate/webhook"
 )
 

@@ -15,10 +15,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8slabels "k8s.io/apimachinery/pkg/labels"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/hardware"
 	"github.com/slurmgate/slurmgate/internal/installation"
-	"github.com/slurmgate/slurmgate/internal/labels"
-	"github.com/slurmgate/slurmgate/internal/nodefacts"
 	"github.com/slurmgate/slurmgate/internal/placement"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
@@ -106,7 +106,7 @@ func rowOf(node corev1.Node) nodeRow {
 		Storage:    labels.Members(node.Labels, string(labels.StorageKind("").Key())),
 		Network:    labels.Members(node.Labels, string(labels.NetworkKind("").Key())),
 		Partitions: labels.Members(node.Labels, string(labels.Partition("", ""))),
-		Features:   nodefacts.Features(node.Labels),
+		Features:   gres.Features(node.Labels),
 	}
 }
 

@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
-	"github.com/slurmgate/slurmgate/internal/labels"
-	"github.com/slurmgate/slurmgate/internal/nodefacts"
+	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -59,7 +59,7 @@ func indexNodes(nodes []*corev1.Node) nodeIndex {
 	x := nodeIndex{byFeature: map[string][]string{}, byHost: map[string][]string{}, byShortName: map[string][]string{}}
 	for _, node := range nodes {
 		x.all = append(x.all, node.Name)
-		for _, feature := range nodefacts.Features(node.Labels) {
+		for _, feature := range gres.Features(node.Labels) {
 			x.byFeature[feature] = append(x.byFeature[feature], node.Name)
 		}
 		texts := []string{node.Name, node.Labels[corev1.LabelHostname]}

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 const (

@@ -80,7 +80,7 @@ func newManager(cluster *rest.Config, o Options, log logr.Logger) (manager.Manag
 		Scheme: scheme, Logger: log,
 		Metrics: metricsserver.Options{BindAddress: o.MetricsAddress}, HealthProbeBindAddress: o.HealthAddress,
 		LeaderElection: o.LeaderElect, LeaderElectionID: name, LeaderElectionNamespace: o.Namespace, LeaderElectionReleaseOnCancel: true,
-		MapperProvider: kube.Knowing(kube.Kinds{
+		MapperProvider: kube.StaticRESTMapper(kube.Kinds{
 			corev1.SchemeGroupVersion.WithKind("Node"):         meta.RESTScopeRoot,
 			rbacv1.SchemeGroupVersion.WithKind("ClusterRole"):  meta.RESTScopeRoot,
 			nfd.SchemeGroupVersion.WithKind("NodeFeature"):     meta.RESTScopeNamespace,
@@ -109,7 +109,7 @@ func addController(mgr manager.Manager, p *publisher, log logr.Logger) error {
 		Watches(&nfd.NodeFeature{}, refresh).
 		Watches(&nfd.NodeFeatureRule{}, refresh).
 		WatchesRawSource(inputs).
-		WithOptions(kube.Patient()).
+		WithOptions(kube.ControllerOptions()).
 		Complete(p)
 }
 

@@ -5,8 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 const skippyID sourceID = "skippy"

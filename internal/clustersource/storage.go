@@ -8,9 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8slabels "k8s.io/apimachinery/pkg/labels"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
 	"github.com/slurmgate/slurmgate/internal/kube"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 // storageSource marks the nodes on which a namespace has a ready storage Pod.

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
 )
 
 // Every copy here may run again over its own leftovers: the kubelet repeats
@@ -19,7 +19,7 @@ import (
 func install(dir string) error {
 	self, err := os.Executable()
 	if err == nil {
-		err = copyFile(self, filepath.Join(dir, handoff.Program), 0o755)
+		err = copyFile(self, filepath.Join(dir, api.Program), 0o755)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot install the gate: %w", err)

@@ -5,15 +5,15 @@ import (
 	"cmp"
 	"path/filepath"
 
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
 )
 
 // readFacts checks that the relay has annotated this Pod. The kubelet reads the
 // same annotations into the Slurm container's environment as that starts.
 func (r *reading) readFacts(o options) (problem string) {
 	const maxUID = 256
-	own, ownErr := r.head(filepath.Join(o.NodeFacts, handoff.PodUID), maxUID)
-	delivered, deliveredErr := r.head(filepath.Join(o.NodeFacts, handoff.FactsUID), maxUID)
+	own, ownErr := r.head(filepath.Join(o.NodeFacts, api.PodUID), maxUID)
+	delivered, deliveredErr := r.head(filepath.Join(o.NodeFacts, api.FactsUID), maxUID)
 	switch err := cmp.Or(ownErr, deliveredErr); {
 	case err != nil:
 		return err.Error()

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
 )
 
 const (
@@ -26,10 +26,10 @@ func (r *reading) readMungeKey(o options) (problem string) {
 		return err.Error()
 	case len(names) == 0:
 		return "its Secret does not exist, or is empty"
-	case slices.Contains(names, handoff.MungeKey):
-		names = []string{handoff.MungeKey}
+	case slices.Contains(names, api.MungeKey):
+		names = []string{api.MungeKey}
 	case len(names) > 1:
-		return fmt.Sprintf("its Secret has %s; name the key %s", strings.Join(names, ", "), handoff.MungeKey)
+		return fmt.Sprintf("its Secret has %s; name the key %s", strings.Join(names, ", "), api.MungeKey)
 	}
 	if r.mungeKey, err = r.head(filepath.Join(o.MungeSecret, names[0]), maxMungeKey); err != nil {
 		return err.Error()
@@ -43,7 +43,7 @@ func (r *reading) readMungeKey(o options) (problem string) {
 // stageMungeKey writes the key as munged demands it, and as no Secret's volume
 // has it: no link, and readable only by its own user.
 func stageMungeKey(key []byte, dir string) error {
-	if err := writeFile(filepath.Join(dir, handoff.MungeKey), bytes.NewReader(key), 0o600); err != nil {
+	if err := writeFile(filepath.Join(dir, api.MungeKey), bytes.NewReader(key), 0o600); err != nil {
 		return fmt.Errorf("cannot stage the munge key: %w", err)
 	}
 	return nil

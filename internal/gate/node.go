@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
@@ -31,7 +31,7 @@ type manager struct {
 }
 
 // repeat calls try until it returns nil, and logs why it does not.
-func (m *manager) repeat(ctx context.Context, subject handoff.Subject, interval time.Duration, try func() error) error {
+func (m *manager) repeat(ctx context.Context, subject api.Subject, interval time.Duration, try func() error) error {
 	for start := time.Now(); ; {
 		err := try()
 		switch {
@@ -52,7 +52,7 @@ func (m *manager) repeat(ctx context.Context, subject handoff.Subject, interval 
 // clear deletes the record that an earlier worker of this name left. Slurm
 // would keep its features, Gres, CPUs and memory, whatever the new one says.
 func (m *manager) clear(ctx context.Context) error {
-	return m.repeat(ctx, handoff.OldRecord, askInterval, func() error {
+	return m.repeat(ctx, api.OldRecord, askInterval, func() error {
 		record, err := m.node.Show(ctx)
 		switch {
 		case errors.Is(err, scontrol.ErrNoRecord):
@@ -100,7 +100,7 @@ func (m *manager) takeDown(ctx context.Context, record scontrol.Record, why stri
 	if err != nil {
 		return err
 	}
-	return m.repeat(ctx, handoff.OldJobs, askInterval, func() error {
+	return m.repeat(ctx, api.OldJobs, askInterval, func() error {
 		left, err := m.node.Completing(ctx, jobs)
 		if err == nil && len(left) > 0 {
 			return errors.New("still completing: " + strings.Join(left, ", "))
@@ -119,7 +119,7 @@ func (m *manager) keep(ctx context.Context) error {
 	// The kubelet kills this container when the Pod's grace period is over.
 	const limit = 10 * time.Second
 	return m.within(context.WithoutCancel(ctx), limit, func(ctx context.Context) error {
-		return m.repeat(ctx, handoff.Controller, askInterval, func() error { return m.seeOff(ctx, address) })
+		return m.repeat(ctx, api.Controller, askInterval, func() error { return m.seeOff(ctx, address) })
 	})
 }
 
@@ -133,7 +133,7 @@ func (m *manager) welcome(ctx context.Context) (address string, err error) {
 	if held != (hold{}) {
 		interval = eagerInterval
 	}
-	err = m.repeat(ctx, handoff.Registration, interval, func() error {
+	err = m.repeat(ctx, api.Registration, interval, func() error {
 		record, err := m.node.Show(ctx)
 		if address = record.Address; err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
 )
 
 // progress tells what a command is waiting for.
@@ -20,11 +20,11 @@ type progress struct {
 }
 
 // because returns a function that logs why the command waits for subject, once per reason.
-func (p *progress) because(subject handoff.Subject) func(detail string) {
+func (p *progress) because(subject api.Subject) func(detail string) {
 	return func(detail string) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if reason := handoff.WaitingFor + string(subject) + ": " + detail; reason != p.reason {
+		if reason := api.WaitingFor + string(subject) + ": " + detail; reason != p.reason {
 			p.reason = reason
 			p.logger.Print(reason)
 		}

@@ -5,7 +5,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 )
 
@@ -16,7 +16,7 @@ type reading struct {
 	mungeKey []byte
 	warnings []string
 	// problem is why the files of subject are not ready; empty if all are.
-	subject handoff.Subject
+	subject api.Subject
 	problem string
 	// files has every path that was tried, and what was there: nil for nothing.
 	files map[string]fs.FileInfo
@@ -26,13 +26,13 @@ type reading struct {
 func read(o options) *reading {
 	r := &reading{files: map[string]fs.FileInfo{}}
 	for _, step := range []struct {
-		subject handoff.Subject
+		subject api.Subject
 		path    string
 		read    func(options) (problem string)
 	}{
-		{handoff.Config, o.Config, r.readConfig},
-		{handoff.Munge, o.MungeSecret, r.readMungeKey},
-		{handoff.Facts, o.NodeFacts, r.readFacts},
+		{api.Config, o.Config, r.readConfig},
+		{api.Munge, o.MungeSecret, r.readMungeKey},
+		{api.Facts, o.NodeFacts, r.readFacts},
 	} {
 		if step.path != "" && r.problem == "" {
 			r.subject, r.problem = step.subject, step.read(o)

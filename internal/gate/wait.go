@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 	"github.com/slurmgate/slurmgate/internal/slurm/probe"
@@ -97,12 +97,12 @@ func whileFresh(ctx context.Context, r *reading) (context.Context, context.Cance
 // so that its answer is the newest. config is nil if there is none.
 func (w *waiter) forDaemons(ctx context.Context, config *conf.Config) error {
 	for _, endpoint := range w.WaitFor.Endpoints {
-		if _, err := w.prober(handoff.Dependency, nil).WaitForPort(ctx, endpoint); err != nil {
+		if _, err := w.prober(api.Dependency, nil).WaitForPort(ctx, endpoint); err != nil {
 			return err
 		}
 	}
 	if w.WaitFor.Accounting {
-		if _, err := w.prober(handoff.Accounting, config).WaitForPort(ctx, config.Accounting...); err != nil {
+		if _, err := w.prober(api.Accounting, config).WaitForPort(ctx, config.Accounting...); err != nil {
 			return err
 		}
 	}
@@ -120,7 +120,7 @@ func (w *waiter) forDaemons(ctx context.Context, config *conf.Config) error {
 	for i := range controllers {
 		controllers[i] = controllers[i].WithDefaultPort(port)
 	}
-	prober := w.prober(handoff.Controller, config)
+	prober := w.prober(api.Controller, config)
 	if len(controllers) == 0 {
 		prober.Report("the files in sight do not name it; set the annotation slurm.controller")
 	}
@@ -132,7 +132,7 @@ func (w *waiter) forDaemons(ctx context.Context, config *conf.Config) error {
 }
 
 // prober resolves names as Slurm will under config.
-func (w *waiter) prober(subject handoff.Subject, config *conf.Config) probe.Prober {
+func (w *waiter) prober(subject api.Subject, config *conf.Config) probe.Prober {
 	family := probe.AnyFamily
 	switch {
 	case config == nil || config.IPv4 == config.IPv6:

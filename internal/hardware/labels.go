@@ -4,7 +4,7 @@ import (
 	"maps"
 	"strconv"
 
-	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 )
 
 // Labels returns those of a node whose main model this is, with so many cards. What is not known has none.

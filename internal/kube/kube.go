@@ -26,10 +26,10 @@ import (
 // Kinds says of each kind whether it has namespaces.
 type Kinds map[schema.GroupVersionKind]meta.RESTScope
 
-// Knowing returns a manager's MapperProvider for a fixed set of kinds. It needs
+// StaticRESTMapper returns a manager's MapperProvider for a fixed set of kinds. It needs
 // no discovery, so a controller starts while the API server is away or a CRD is
 // not there yet, and catches up by itself.
-func Knowing(kinds Kinds) func(*rest.Config, *http.Client) (meta.RESTMapper, error) {
+func StaticRESTMapper(kinds Kinds) func(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	mapper := meta.NewDefaultRESTMapper(nil)
 	for kind, scope := range kinds {
 		mapper.Add(kind, scope)
@@ -39,9 +39,9 @@ func Knowing(kinds Kinds) func(*rest.Config, *http.Client) (meta.RESTMapper, err
 	return func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return mapper, nil }
 }
 
-// Patient returns the options of a controller that outlasts a missing role or
+// ControllerOptions returns the options of a controller that outlasts a missing role or
 // CRD, logging what it lacks, and is back within seconds of its arrival.
-func Patient() controller.Options {
+func ControllerOptions() controller.Options {
 	return controller.Options{
 		CacheSyncTimeout: math.MaxInt64,
 		RateLimiter:      Retries[reconcile.Request](),

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/cli"
-	"github.com/slurmgate/slurmgate/internal/doctor"
+	"github.com/slurmgate/slurmgate/internal/cli/doctor"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )

@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/slurmgate/slurmgate/featuresource/internal/host"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/hardware"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 // Feature is one label, and the file that it came from.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 )
 
 const (

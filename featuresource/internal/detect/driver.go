@@ -4,8 +4,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/hardware"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 var (

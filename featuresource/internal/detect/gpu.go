@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/hardware"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 // card is one GPU.

@@ -3,7 +3,7 @@ package detect
 import (
 	"strings"
 
-	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 )
 
 const dmi = "/sys/class/dmi/id/"

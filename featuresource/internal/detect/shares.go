@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/slurmgate/slurmgate/featuresource/internal/host"
-	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 )
 
 // mountInfo is the table of the host's first process. This process has only its container's.

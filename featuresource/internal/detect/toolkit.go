@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/hardware"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 // toolkit gives the CUDA toolkit that is installed on the host.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/lru"
 
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 )
@@ -122,15 +122,15 @@ func check(containers []corev1.Container) error {
 		switch {
 		case len(validation.IsDNS1123Label(c.Name)) > 0:
 			return fmt.Errorf("%q cannot be a container's name", c.Name)
-		case slices.Contains([]string{handoff.CommandsName, handoff.MungeName, handoff.ClearNodeName, handoff.KeepNodeName}, c.Name) || slices.Contains(names, c.Name):
+		case slices.Contains([]string{api.CommandsName, api.MungeName, api.ClearNodeName, api.KeepNodeName}, c.Name) || slices.Contains(names, c.Name):
 			return fmt.Errorf("the container name %s is taken", c.Name)
 		case c.Image == "":
 			return fmt.Errorf("the container %s has no image", c.Name)
 		}
 		names = append(names, c.Name)
 	}
-	if !slices.Contains(names, handoff.GateName) {
-		return errors.New("no container is named " + handoff.GateName)
+	if !slices.Contains(names, api.GateName) {
+		return errors.New("no container is named " + api.GateName)
 	}
 	return nil
 }

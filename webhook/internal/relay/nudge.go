@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 )
 
 // nudgeAnnotation holds a digest of the versions of the Pod's ConfigMaps. Until

@@ -9,10 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/kube"
-	"github.com/slurmgate/slurmgate/internal/labels"
-	"github.com/slurmgate/slurmgate/internal/nodefacts"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -50,8 +50,8 @@ func condensePod(pod *corev1.Pod) *slurmPod {
 
 // factsDigest changes with any of the annotations that carry facts.
 func factsDigest(annotations map[string]string) uint64 {
-	texts := []string{annotations[nodefacts.UIDAnnotation]}
-	for _, variable := range nodefacts.Variables {
+	texts := []string{annotations[gres.UIDAnnotation]}
+	for _, variable := range gres.Variables {
 		texts = append(texts, annotations[variable.Annotation])
 	}
 	return digest(texts)
@@ -68,7 +68,7 @@ func digest(texts []string) uint64 {
 
 func hasOpened(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool {
-		return s.Name == handoff.GateName && s.State.Terminated != nil && s.State.Terminated.ExitCode == 0
+		return s.Name == api.GateName && s.State.Terminated != nil && s.State.Terminated.ExitCode == 0
 	})
 }
 
@@ -107,4 +107,4 @@ func factsLimits(pod *corev1.Pod) corev1.ResourceList {
 	return limits
 }
 
-func takesFacts(c corev1.Container) bool { return slices.ContainsFunc(c.Env, nodefacts.Receives) }
+func takesFacts(c corev1.Container) bool { return slices.ContainsFunc(c.Env, gres.Receives) }

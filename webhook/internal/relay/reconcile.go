@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/slurmgate/slurmgate/internal/nodefacts"
+	"github.com/slurmgate/slurmgate/internal/gres"
 )
 
 // reconcile reads only from memory, and writes only what has changed.
@@ -43,12 +43,12 @@ func (r *relay) reconcile(ctx context.Context, name cache.ObjectName) error {
 }
 
 // newFacts returns the annotations that carry the Pod's facts on a host; none if it has those, or takes none.
-func (p *slurmPod) newFacts(host nodefacts.Host) map[string]string {
+func (p *slurmPod) newFacts(host gres.Host) map[string]string {
 	if p.limits == nil {
 		return map[string]string{}
 	}
-	facts, annotations := host.Facts(p.limits), map[string]string{nodefacts.UIDAnnotation: string(p.UID)}
-	for _, variable := range nodefacts.Variables {
+	facts, annotations := host.Facts(p.limits), map[string]string{gres.UIDAnnotation: string(p.UID)}
+	for _, variable := range gres.Variables {
 		annotations[variable.Annotation] = variable.Value(facts)
 	}
 	if factsDigest(annotations) == p.delivered {

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/slurmgate/slurmgate/internal/nodefacts"
+	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
@@ -62,7 +62,7 @@ func TestCondensingKeepsWhatIsReadAndNoAnnotation(t *testing.T) {
 
 func TestFactsAreWrittenOnlyWhenTheyDiffer(t *testing.T) {
 	pod, node := parse(t), &corev1.Node{}
-	fresh := func() map[string]string { return condensePod(pod).newFacts(nodefacts.HostOf(node)) }
+	fresh := func() map[string]string { return condensePod(pod).newFacts(gres.HostOf(node)) }
 	for _, change := range []func(){
 		func() {},
 		func() { node.Labels = map[string]string{"slurmgate.io/locality": "edge"} },

@@ -10,9 +10,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/kube"
-	"github.com/slurmgate/slurmgate/internal/labels"
-	"github.com/slurmgate/slurmgate/internal/nodefacts"
 )
 
 // watched is a cache of objects, each condensed into a T as it arrives.
@@ -91,10 +91,10 @@ func watchConfigMaps(client metadata.Interface, namespace string, changed func(b
 
 type node struct {
 	metav1.ObjectMeta
-	nodefacts.Host
+	gres.Host
 }
 
 func watchNodes(core rest.Interface, changed func(before, after *node)) watched[*node] {
 	source := cache.NewFilteredListWatchFromClient(core, "nodes", "", func(*metav1.ListOptions) {})
-	return watch(source, &corev1.Node{}, func(n *corev1.Node) *node { return &node{kube.Identity(n), nodefacts.HostOf(n)} }, nil, changed)
+	return watch(source, &corev1.Node{}, func(n *corev1.Node) *node { return &node{kube.Identity(n), gres.HostOf(n)} }, nil, changed)
 }

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/installation"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 // nfdPods returns the Pods of one of NFD's parts, as its kustomize base, its chart and the GPU Operator label them.

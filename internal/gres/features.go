@@ -1,6 +1,6 @@
-// Package nodefacts says in Slurm's words what a Node's labels and a
+// Package gres says in Slurm's words what a Node's labels and a
 // container's limits say in those of Kubernetes.
-package nodefacts
+package gres
 
 import (
 	"regexp"
@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/hardware"
-	"github.com/slurmgate/slurmgate/internal/labels"
 )
 
 // word matches text that is one feature or one type, and can be nothing more, to Slurm.

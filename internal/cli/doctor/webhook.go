@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/slurmgate/slurmgate/internal/annotations"
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/installation"
 	"github.com/slurmgate/slurmgate/internal/kube"
 )
@@ -86,7 +86,7 @@ func (e examination) injection(ctx context.Context) (Result, error) {
 	case err != nil:
 		return failed("a trial Pod in the namespace "+namespace+" is refused: "+err.Error(), "mend what is named, or choose another namespace with -n"), nil //nolint:nilerr // The refusal is the result.
 	}
-	i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == handoff.GateName })
+	i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.GateName })
 	if i < 0 {
 		return failed("a trial Pod in the namespace "+namespace+" is admitted without its gate", "add the namespace to slurmgate's setting namespaces, or choose another with -n"), nil
 	}

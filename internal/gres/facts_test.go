@@ -1,4 +1,4 @@
-package nodefacts_test
+package gres_test
 
 import (
 	"strings"
@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
-	"github.com/slurmgate/slurmgate/internal/nodefacts"
+	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/machines"
 )
@@ -41,7 +41,7 @@ func TestTheFeaturesOfTheSourcesLabels(t *testing.T) {
 	} {
 		labels, err := machines.Extract(machine, t.TempDir())
 		expect.NoError(t, err)
-		expect.Equal(t, machine, nodefacts.HostOf(node(labels)).Facts(nil).Features, want)
+		expect.Equal(t, machine, gres.HostOf(node(labels)).Facts(nil).Features, want)
 	}
 }
 
@@ -57,7 +57,7 @@ func TestACUDAMajorNeedsBothTheDriverAndTheGPU(t *testing.T) {
 		"gpu.compute=90":                        "unlabelled",
 		"cuda.code=twelve":                      "unlabelled",
 	} {
-		expect.Equal(t, labels, nodefacts.HostOf(node(labels)).Facts(nil).Features, want)
+		expect.Equal(t, labels, gres.HostOf(node(labels)).Facts(nil).Features, want)
 	}
 }
 
@@ -76,7 +76,7 @@ func TestNodeConf(t *testing.T) {
 		{"gpu.model=rtx-4090", "nvidia.com/gpu=1 nvidia.com/gpumem=8000", "gpu:rtx_4090:1", "Feature=rtx-4090 Gres=gpu:rtx_4090:1"},
 		{"locality=edge feature.b=true feature.a=true feature.edge=true feature.c=false", "", "gpu:0", "Feature=edge,a,b"},
 	} {
-		facts := nodefacts.HostOf(node(c.labels)).Facts(limits(c.limits))
+		facts := gres.HostOf(node(c.labels)).Facts(limits(c.limits))
 		expect.Equal(t, c.labels+" "+c.limits, facts.Gres+" | "+facts.NodeConf, c.gres+" | "+c.conf)
 	}
 }
@@ -88,7 +88,7 @@ func TestLabelTextAddsNoKeyAndLeavesNothingEmpty(t *testing.T) {
 		for _, key := range []string{"gpu.vendor", "gpu.model", "locality", "cuda.code", "feature." + text.Draw(r, "name")} {
 			n.Labels["slurmgate.io/"+key] = text.Draw(r, "value")
 		}
-		facts := nodefacts.HostOf(n).Facts(limits("nvidia.com/gpu=1"))
+		facts := gres.HostOf(n).Facts(limits("nvidia.com/gpu=1"))
 		if facts.Features == "" || strings.ContainsAny(facts.Features+facts.Gres, " \t\n=\"&|\\#") || strings.Count(facts.Gres, ":") > 2 ||
 			facts.NodeConf != "Feature="+facts.Features+" Gres="+facts.Gres {
 			r.Fatalf("%+v", facts)

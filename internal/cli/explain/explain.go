@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/hardware"
 )
 
@@ -98,7 +98,7 @@ func (e *Explainer) Explain(ctx context.Context, target Target) ([]Finding, erro
 func (e *Explainer) pod(ctx context.Context, pod *corev1.Pod) Finding {
 	var f Finding
 	switch {
-	case !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == handoff.GateName }):
+	case !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.GateName }):
 		f = e.notInjected(ctx, pod)
 	case pod.Status.Phase == corev1.PodSucceeded:
 		f = Finding{Reason: Completed, Message: "it has run to its end"}

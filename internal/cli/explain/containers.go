@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
 )
 
 // onItsNode explains the first container that is not up or done, in the order in which they start.
@@ -42,7 +42,7 @@ func (e *Explainer) container(ctx context.Context, pod *corev1.Pod, c corev1.Con
 	switch {
 	case strings.Contains(waiting.Reason, "Image"):
 		f := Finding{Reason: ImageNotPulled, Message: fmt.Sprintf("the image %s of the container %s cannot be pulled", c.Image, c.Name), Fix: "check the image's name and the Pod's imagePullSecrets"}
-		if f.Details = []string{waiting.Message}; c.Name == handoff.GateName {
+		if f.Details = []string{waiting.Message}; c.Name == api.GateName {
 			f.Fix = "push the gate's image with make images, or mend image and imagePullSecrets in slurmgate's configuration and create the Pod anew; a pull secret must be in the Pod's own namespace"
 		}
 		return f
@@ -75,7 +75,7 @@ func (e *Explainer) container(ctx context.Context, pod *corev1.Pod, c corev1.Con
 
 // lastWait returns the last line of a gate's log that gives a reason; empty if none can be had.
 func (e *Explainer) lastWait(ctx context.Context, pod *corev1.Pod, container string) (last string) {
-	if container != handoff.GateName && container != handoff.ClearNodeName {
+	if container != api.GateName && container != api.ClearNodeName {
 		return ""
 	}
 	// Up to 101 warnings can follow the line.
@@ -84,7 +84,7 @@ func (e *Explainer) lastWait(ctx context.Context, pod *corev1.Pod, container str
 		return ""
 	}
 	for line := range strings.Lines(string(log)) {
-		if strings.Contains(line, handoff.WaitingFor) && !strings.Contains(line, " warning: ") {
+		if strings.Contains(line, api.WaitingFor) && !strings.Contains(line, " warning: ") {
 			last = strings.TrimSpace(line)
 		}
 	}

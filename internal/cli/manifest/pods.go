@@ -10,7 +10,7 @@ import (
 
 	applypatch "github.com/evanphx/json-patch/v5"
 
-	"github.com/slurmgate/slurmgate/internal/annotations"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 )
 

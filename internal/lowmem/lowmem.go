@@ -1,6 +1,6 @@
-// Package frugal starts the programs that run once per Pod or per node. They
+// Package lowmem starts the programs that run once per Pod or per node. They
 // mostly sleep, thousands at a time, so their memory matters more than their speed.
-package frugal
+package lowmem
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package nodefacts
+package gres
 
 import (
 	"cmp"
@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slurmgate/slurmgate/internal/labels"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 )
 
 // Facts describe a worker to Slurm. None is ever empty: Slurm takes the word

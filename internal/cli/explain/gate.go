@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8slabels "k8s.io/apimachinery/pkg/labels"
 
-	"github.com/slurmgate/slurmgate/internal/annotations"
-	"github.com/slurmgate/slurmgate/internal/handoff"
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/installation"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -24,27 +24,27 @@ import (
 
 // atGate explains a line in which the gate says what it waits for.
 func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, line string) (f Finding, known bool) {
-	_, reason, known := strings.Cut(line, handoff.WaitingFor)
+	_, reason, known := strings.Cut(line, api.WaitingFor)
 	subject, detail, _ := strings.Cut(reason, ": ")
-	f.Message = "it is " + handoff.WaitingFor + reason
-	switch handoff.Subject(subject) {
-	case handoff.Config:
+	f.Message = "it is " + api.WaitingFor + reason
+	switch api.Subject(subject) {
+	case api.Config:
 		f.Reason, f.Fix = WaitingForConfig, "mend that file; slurmgate check shows all its faults"
 		e.checkConfigMaps(ctx, pod, detail, &f)
-	case handoff.Munge:
+	case api.Munge:
 		f.Reason = WaitingForMungeKey
 		f.Fix = "head -c 128 /dev/urandom | " + e.command("create secret generic %s --from-file=munge.key=/dev/stdin", strings.TrimSpace(pod.Annotations[annotations.MungeSecret])) +
 			"; a Secret takes up to 90 s to reach the Pod"
-	case handoff.Facts:
+	case api.Facts:
 		f.Reason, f.Fix = RelayDown, "slurmgate doctor; the Pod starts by itself once the relay works"
 		f.Details = e.relayFault(ctx)
-	case handoff.Controller:
+	case api.Controller:
 		f.Reason, f.Fix = ControllerNotServing, "start slurmctld, or read its log; the Pod starts by itself once it serves"
 		e.checkService(ctx, detail, &f)
-	case handoff.Accounting, handoff.Dependency:
+	case api.Accounting, api.Dependency:
 		f.Reason, f.Fix = WaitingForDependency, "start it, or take it out of "+annotations.WaitFor
 		e.checkService(ctx, detail, &f)
-	case handoff.OldRecord, handoff.OldJobs:
+	case api.OldRecord, api.OldJobs:
 		f.Reason, f.Fix = WaitingForOldNode, "mend what is named; scontrol needs the cluster's munge key, and root or SlurmUser"
 	default:
 		known = false
@@ -71,7 +71,7 @@ func (e *Explainer) checkConfigMaps(ctx context.Context, pod *corev1.Pod, detail
 		return
 	}
 	f.Fix = "add that file to the configuration's volume"
-	gate := pod.Spec.InitContainers[slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == handoff.GateName })]
+	gate := pod.Spec.InitContainers[slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.GateName })]
 	for _, volume := range pod.Spec.Volumes {
 		if volume.ConfigMap == nil || !slices.ContainsFunc(gate.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume.Name }) {
 			continue

@@ -1,6 +1,4 @@
-// Package handoff has the names that the gate shares with the webhook, which
-// mounts its files, and with slurmgate explain, which reads its log.
-package handoff
+package api
 
 const (
 	// Program is the gate's copy of itself, in the folder of --install.
