@@ -7,10 +7,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/slurmgate/slurmgate/certs"
+	"github.com/slurmgate/slurmgate/internal/server"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -45,7 +44,7 @@ func newMetrics(pair *certs.Pair) *metrics {
 		}, []string{"role", "outcome"}),
 		latency: auto.NewHistogram(prometheus.HistogramOpts{
 			Name: "slurmgate_admission_duration_seconds", Help: "From a Pod's request to the end of its reply.",
-			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, requestTime.Seconds()},
+			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, server.RequestTimeout.Seconds()},
 		}),
 		reloads: auto.NewCounterVec(prometheus.CounterOpts{
 			Name: "slurmgate_config_reloads_total", Help: "Changes of the configuration.",
@@ -94,11 +93,4 @@ func (m *metrics) timed(next http.Handler) http.Handler {
 		next.ServeHTTP(w, request)
 		m.latency.Observe(time.Since(start).Seconds())
 	})
-}
-
-// handler also serves controller-runtime's metrics, which has those of the process and the relay's queue.
-func (m *metrics) handler() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("/metrics", promhttp.HandlerFor(prometheus.Gatherers{m.registry, ctrlmetrics.Registry}, promhttp.HandlerOpts{}))
-	return mux
 }

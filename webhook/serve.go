@@ -4,9 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
-	"log/slog"
-	"net"
 	"net/http"
 	"time"
 
@@ -16,14 +13,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/slurmgate/slurmgate/certs"
+	"github.com/slurmgate/slurmgate/internal/server"
 	"github.com/slurmgate/slurmgate/webhook/internal/relay"
-)
-
-const (
-	// requestTime is as long as the API server waits for us.
-	requestTime = 5 * time.Second
-	// idleTime is longer than the API server's 90 s, so that we never close a connection as it is reused.
-	idleTime = 2 * time.Minute
 )
 
 // ServeOptions say where the server finds its files and where it listens.
@@ -72,18 +63,21 @@ func Serve(ctx context.Context, options ServeOptions) error {
 	})()
 	group, running := errgroup.WithContext(running)
 
-	// In this order, so that readiness is not served before admissions are.
-	for _, server := range []*http.Server{
-		// The API server speaks HTTP/1.1 to a Service.
-		{Addr: options.Address, Handler: closeWhenDraining(ctx, h.routes()), TLSConfig: &tls.Config{GetCertificate: pair.GetCertificate, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12}},
-		{Addr: options.MetricsAddress, Handler: metrics.handler()},
-		{Addr: options.HealthAddress, Handler: health(ctx, pair)},
-	} {
-		if server.TLSConfig != nil || server.Addr != "" && server.Addr != "0" {
-			if err := start(running, group, server, options.Log); err != nil {
-				return err
-			}
+	// The API server speaks HTTP/1.1 to a Service.
+	secure := &tls.Config{GetCertificate: pair.GetCertificate, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12}
+	admissions := &http.Server{Addr: options.Address, Handler: closeWhenDraining(ctx, h.routes()), TLSConfig: secure} //nolint:gosec // Listen sets the timeouts.
+	if err := server.Listen(running, group, admissions, options.Log); err != nil {
+		return err
+	}
+	// Only now, so that readiness is not served before admissions are.
+	status := server.Status{MetricsAddress: options.MetricsAddress, HealthAddress: options.HealthAddress, Metrics: metrics.registry, Ready: func() error {
+		if ctx.Err() != nil {
+			return errors.New("draining")
 		}
+		return pair.Check(time.Now())
+	}}
+	if err := status.Start(running, group, options.Log); err != nil {
+		return err
 	}
 	if options.Cluster != nil {
 		group.Go(func() error {
@@ -95,32 +89,6 @@ func Serve(ctx context.Context, options ServeOptions) error {
 	return group.Wait()
 }
 
-// start listens, and serves in the group until ctx ends. controller-runtime's
-// own server would let a slow request hold its connection for ever.
-func start(ctx context.Context, group *errgroup.Group, server *http.Server, log logr.Logger) error {
-	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", server.Addr)
-	if err != nil {
-		return err
-	}
-	if server.TLSConfig != nil {
-		listener = tls.NewListener(listener, server.TLSConfig)
-	}
-	server.ReadHeaderTimeout, server.ReadTimeout, server.WriteTimeout, server.IdleTimeout = requestTime, requestTime, 2*requestTime, idleTime
-	server.ErrorLog = slog.NewLogLogger(logr.ToSlogHandler(log), slog.LevelWarn)
-	group.Go(func() error {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	})
-	group.Go(func() error {
-		<-ctx.Done()
-		// The time limits above end every request.
-		return server.Shutdown(context.WithoutCancel(ctx))
-	})
-	return nil
-}
-
 // closeWhenDraining ends each connection after its next reply once ctx has
 // ended. A kept-alive one would stay with this replica until it is cut.
 func closeWhenDraining(ctx context.Context, next http.Handler) http.Handler {
@@ -130,20 +98,4 @@ func closeWhenDraining(ctx context.Context, next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, request)
 	})
-}
-
-// health puts the reason for not being ready into the reply.
-func health(ctx context.Context, pair *certs.Pair) http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if ctx.Err() != nil {
-			http.Error(w, "draining", http.StatusServiceUnavailable)
-		} else if err := pair.Check(time.Now()); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		} else {
-			fmt.Fprintln(w, "ok")
-		}
-	})
-	return mux
 }

@@ -11,13 +11,11 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
 	k8slabels "k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
@@ -26,16 +24,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/server"
 )
 
 const name = "slurmgate-cluster-source"
@@ -58,34 +54,26 @@ func Run(ctx context.Context, cluster *rest.Config, options Options, log logr.Lo
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), namespace: s.Namespace, owner: s.Owner,
 		sources: s.sources(api{core.RESTClient(), mgr.GetEventRecorder(name)}),
 	}
-	err = errors.Join(
-		p.register(metrics.Registry),
-		mgr.AddHealthzCheck("ping", healthz.Ping),
-		mgr.AddReadyzCheck("ping", healthz.Ping),
-		addController(mgr, p, log),
-	)
-	if err != nil {
+	registry := prometheus.NewRegistry()
+	if err := errors.Join(p.register(registry), addController(mgr, p, log)); err != nil {
 		return err
 	}
-	return mgr.Start(ctx)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		return server.Status{MetricsAddress: s.MetricsAddress, HealthAddress: s.HealthAddress, Metrics: registry}.Start(ctx, group, log)
+	})
+	group.Go(func() error { return mgr.Start(ctx) })
+	return group.Wait()
 }
 
 func newManager(cluster *rest.Config, o Options, log logr.Logger) (manager.Manager, error) {
-	scheme := runtime.NewScheme()
 	ours, err := k8slabels.Parse(sourceLabel)
-	if err := errors.Join(err, corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme), nfd.AddToScheme(scheme)); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	return manager.New(cluster, manager.Options{
-		Scheme: scheme, Logger: log,
-		Metrics: metricsserver.Options{BindAddress: o.MetricsAddress}, HealthProbeBindAddress: o.HealthAddress,
+	return kube.NewManager(cluster, manager.Options{
+		Logger:         log,
 		LeaderElection: o.LeaderElect, LeaderElectionID: name, LeaderElectionNamespace: o.Namespace, LeaderElectionReleaseOnCancel: true,
-		MapperProvider: kube.StaticRESTMapper(kube.Kinds{
-			corev1.SchemeGroupVersion.WithKind("Node"):         meta.RESTScopeRoot,
-			rbacv1.SchemeGroupVersion.WithKind("ClusterRole"):  meta.RESTScopeRoot,
-			nfd.SchemeGroupVersion.WithKind("NodeFeature"):     meta.RESTScopeNamespace,
-			nfd.SchemeGroupVersion.WithKind("NodeFeatureRule"): meta.RESTScopeRoot,
-		}),
 		Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields(), ByObject: map[client.Object]cache.ByObject{
 			&corev1.Node{}:         {Transform: kube.Trimming(trimNode)},
 			&nfd.NodeFeature{}:     {Label: ours, Namespaces: map[string]cache.Config{o.Namespace: {}}},

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,8 +18,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
-
-	"github.com/slurmgate/slurmgate/internal/kube"
 )
 
 // workers is how many Pods are patched at once, when thousands wait for one ConfigMap.
@@ -52,7 +51,7 @@ func Run(ctx context.Context, cluster *rest.Config, namespaces []string, registr
 	}
 	r := &relay{
 		scopes: map[string]*scope{},
-		queue:  workqueue.NewTypedRateLimitingQueueWithConfig(kube.Retries[cache.ObjectName](), workqueue.TypedRateLimitingQueueConfig[cache.ObjectName]{Name: "relay"}),
+		queue:  workqueue.NewTypedRateLimitingQueueWithConfig(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](100*time.Millisecond, 10*time.Second), workqueue.TypedRateLimitingQueueConfig[cache.ObjectName]{Name: "relay"}),
 	}
 	defer context.AfterFunc(ctx, r.queue.ShutDown)()
 	if r.client, err = metadata.NewForConfig(cluster); err != nil {
