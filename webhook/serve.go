@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/slurmgate/slurmgate/certs"
+	"github.com/slurmgate/slurmgate/internal/controller/relay"
 	"github.com/slurmgate/slurmgate/internal/server"
-	"github.com/slurmgate/slurmgate/webhook/internal/relay"
 )
 
 // ServeOptions say where the server finds its files and where it listens.
@@ -33,7 +33,9 @@ type ServeOptions struct {
 	Cluster *rest.Config
 	// RelayNamespaces limits the relay to those; with none it serves all.
 	RelayNamespaces []string
-	Log             logr.Logger
+	// LeaseNamespace holds the lease by which the replicas elect the one whose relay writes. Without it, all write.
+	LeaseNamespace string
+	Log            logr.Logger
 }
 
 // Serve runs the webhook and the relay until ctx ends. Admitting a Pod never calls the API server.
@@ -81,7 +83,9 @@ func Serve(ctx context.Context, options ServeOptions) error {
 	}
 	if options.Cluster != nil {
 		group.Go(func() error {
-			return relay.Run(running, options.Cluster, options.RelayNamespaces, metrics.registry, options.Log)
+			return relay.Run(running, options.Cluster, relay.Options{
+				Namespaces: options.RelayNamespaces, LeaseNamespace: options.LeaseNamespace, Metrics: metrics.registry, Log: options.Log,
+			})
 		})
 	}
 	go pair.Follow(running)

@@ -80,7 +80,7 @@ func indexNodes(nodes []*corev1.Node) nodeIndex {
 // find returns the Nodes that a Slurm node is. A name without a domain is that name in any domain.
 func (x nodeIndex) find(name string, node slurm.Node) (names []string) {
 	// A dynamic node at an address that no Node has is a Pod, whatever its name: worker-0 is a common one for both.
-	if address := parseHost(node.Address); node.Dynamic && address.isIP {
+	if address := parseHost(node.Address); node.Is(slurm.Dynamic) && address.isIP {
 		return x.byHost[address.full]
 	}
 	for _, text := range []string{name, node.Hostname, node.Address} {

@@ -76,8 +76,8 @@ func TestLiveMembers(t *testing.T) {
 		want     string
 	}{
 		"a static node":               {slurm.Node{Address: "10.9.9.9"}, nil, nil, "worker-0"},
-		"a Pod named like a Node":     {slurm.Node{Address: "10.9.9.9", Dynamic: true}, nil, nil, ""},
-		"a Pod on the host's network": {slurm.Node{Address: "10.0.0.1", Dynamic: true}, nil, nil, "a"},
+		"a Pod named like a Node":     {slurm.Node{Address: "10.9.9.9", State: slurm.Dynamic}, nil, nil, ""},
+		"a Pod on the host's network": {slurm.Node{Address: "10.0.0.1", State: slurm.Dynamic}, nil, nil, "a"},
 		"v0.0.38":                     {slurm.Node{}, nil, file, "a worker-0"},
 		"changed by scontrol":         {slurm.Node{}, map[string]string{"p": "disks"}, file, "b.example.com worker-0"},
 		"no NodeSet any longer":       {slurm.Node{}, map[string]string{"p": ""}, file, "worker-0"},

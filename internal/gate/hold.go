@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 // ownReason begins the reasons that the gate gives.
@@ -16,24 +16,24 @@ const ownReason = "slurmgate: "
 
 // hold is an admin's wish that a node take no jobs. It must outlive the node's record. The zero one is none.
 type hold struct {
-	state  scontrol.State
+	state  slurm.NodeState
 	reason string
 }
 
 // holdOf leaves out what Slurm or the gate said of the old worker, and is not true of a new one.
-func holdOf(r scontrol.Record) hold {
+func holdOf(r slurm.Node) hold {
 	startsWith := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(r.Reason, prefix) })
 	}
 	switch {
-	case startsWith(ownReason), r.Is(scontrol.InvalidReg) && startsWith("Low ", "gres/"):
+	case startsWith(ownReason), r.Is(slurm.InvalidReg) && startsWith("Low ", "gres/"):
 		return hold{}
-	case r.Is(scontrol.Drain):
-		return hold{scontrol.Drain, cmp.Or(r.Reason, "drained")}
-	case r.Is(scontrol.Fail):
-		return hold{scontrol.Fail, cmp.Or(r.Reason, "failing")}
-	case r.Is(scontrol.Down) && r.Reason != "" && !startsWith("Not responding", "Node unexpectedly rebooted"):
-		return hold{scontrol.Down, r.Reason}
+	case r.Is(slurm.Drain):
+		return hold{slurm.Drain, cmp.Or(r.Reason, "drained")}
+	case r.Is(slurm.Fail):
+		return hold{slurm.Fail, cmp.Or(r.Reason, "failing")}
+	case r.Is(slurm.Down) && r.Reason != "" && !startsWith("Not responding", "Node unexpectedly rebooted"):
+		return hold{slurm.Down, r.Reason}
 	}
 	return hold{}
 }
@@ -45,7 +45,7 @@ func (f holdFile) save(h hold) error {
 	if h == (hold{}) {
 		return removeLeftover(string(f))
 	}
-	return writeFile(string(f), strings.NewReader(string(h.state)+" "+h.reason), 0o644)
+	return writeFile(string(f), strings.NewReader(h.state.String()+" "+h.reason), 0o644)
 }
 
 func (f holdFile) load() (hold, error) {
@@ -54,5 +54,5 @@ func (f holdFile) load() (hold, error) {
 		return hold{}, nil
 	}
 	state, reason, _ := strings.Cut(string(content), " ")
-	return hold{scontrol.State(state), reason}, err
+	return hold{slurm.ParseNodeState(state), reason}, err
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
@@ -60,7 +61,7 @@ func (m *manager) clear(ctx context.Context) error {
 			return nil
 		case err != nil:
 			return err
-		case !record.Is(scontrol.Dynamic):
+		case !record.Is(slurm.Dynamic):
 			m.logger.Printf("%s is not a dynamic node, and is left as it is", m.node.Name)
 			return nil
 		}
@@ -70,7 +71,7 @@ func (m *manager) clear(ctx context.Context) error {
 		if err := m.takeDown(ctx, record, "its Pod is being replaced"); err != nil {
 			return err
 		}
-		if record.Is(scontrol.Reserved) {
+		if record.Is(slurm.Reserved) {
 			return errors.New("it is in a reservation, so Slurm will not delete it; take it out of that")
 		}
 		if err := m.node.Delete(ctx); err != nil {
@@ -83,19 +84,19 @@ func (m *manager) clear(ctx context.Context) error {
 
 // takeDown marks the node down, which requeues or ends its jobs, and waits for
 // them. Slurm 22.05's controller can crash if the node is deleted before that.
-func (m *manager) takeDown(ctx context.Context, record scontrol.Record, why string) error {
+func (m *manager) takeDown(ctx context.Context, record slurm.Node, why string) error {
 	held := holdOf(record)
 	reason := cmp.Or(held.reason, ownReason+why)
 	// The controller may act on slurmd's last answers seconds late, and under
 	// ReturnToService=2 any answer makes a down node idle. A drain outlasts that.
-	if held == (hold{}) && !record.Is(scontrol.Drain) {
-		if err := m.node.Set(ctx, scontrol.Drain, reason); err != nil {
+	if held == (hold{}) && !record.Is(slurm.Drain) {
+		if err := m.node.Set(ctx, slurm.Drain, reason); err != nil {
 			return err
 		}
 	}
 	jobs, err := m.node.Jobs(ctx)
-	if err == nil && !record.Is(scontrol.Down) {
-		err = m.node.Set(ctx, scontrol.Down, reason)
+	if err == nil && !record.Is(slurm.Down) {
+		err = m.node.Set(ctx, slurm.Down, reason)
 	}
 	if err != nil {
 		return err
@@ -171,8 +172,8 @@ func (m *manager) seeOff(ctx context.Context, address string) error {
 		if err := errors.Join(m.node.Create(ctx), m.node.Set(ctx, held.state, held.reason)); err != nil {
 			return err
 		}
-		return m.node.Set(ctx, scontrol.Down, held.reason)
-	case errors.Is(err, scontrol.ErrNoRecord), err == nil && !record.Is(scontrol.Dynamic):
+		return m.node.Set(ctx, slurm.Down, held.reason)
+	case errors.Is(err, scontrol.ErrNoRecord), err == nil && !record.Is(slurm.Dynamic):
 		return nil
 	case err != nil:
 		return err

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
@@ -75,14 +76,14 @@ func TestClearingDeletesOnlyADynamicNodeAndKeepsOnlyAnAdminsHold(t *testing.T) {
 		{"State=IDLE+DRAIN ThreadsPerCore=1\nComment=State=IDLE+DYNAMIC_NORM", "", hold{}},
 		{"State=IDLE+DYNAMIC_FUTURE", "", hold{}},
 		{"State=MIXED+DYNAMIC_NORM ThreadsPerCore=1", drained + replaced, hold{}},
-		{"State=IDLE+DRAIN+DYNAMIC_NORM\nReason=bad [fan] State=x [ann@2026-01-01T00:00:00]", `update State=DOWN Reason="bad [fan] State=x"; delete`, hold{scontrol.Drain, "bad [fan] State=x"}},
-		{"State=DOWN+DYNAMIC_NORM\nReason=repair [ann@now]", "delete", hold{scontrol.Down, "repair"}},
-		{"State=DOWN+FAIL+DYNAMIC_NORM\nReason=disk [ann@now]", "delete", hold{scontrol.Fail, "disk"}},
+		{"State=IDLE+DRAIN+DYNAMIC_NORM\nReason=bad [fan] State=x [ann@2026-01-01T00:00:00]", `update State=DOWN Reason="bad [fan] State=x"; delete`, hold{slurm.Drain, "bad [fan] State=x"}},
+		{"State=DOWN+DYNAMIC_NORM\nReason=repair [ann@now]", "delete", hold{slurm.Down, "repair"}},
+		{"State=DOWN+FAIL+DYNAMIC_NORM\nReason=disk [ann@now]", "delete", hold{slurm.Fail, "disk"}},
 		{"State=DOWN+DYNAMIC_NORM+NOT_RESPONDING\nReason=Not responding [slurm@now]", drained + "delete", hold{}},
 		{"State=DOWN+DRAIN+DYNAMIC_NORM\nReason=slurmgate: its Pod has stopped [root@now]", "delete", hold{}},
 		{"State=IDLE+DRAIN+DYNAMIC_NORM+NOT_RESPONDING\nReason=slurmgate: its Pod has stopped [root@now]", replaced, hold{}},
 		{"State=IDLE+DRAIN+DYNAMIC_NORM+INVALID_REG\nReason=gres/gpu count reported lower than configured (0 < 1) [slurm@now]", replaced, hold{}},
-		{"State=DOWN+DRAIN+DYNAMIC_NORM+INVALID_REG\nReason=repair [ann@now]", "delete", hold{scontrol.Drain, "repair"}},
+		{"State=DOWN+DRAIN+DYNAMIC_NORM+INVALID_REG\nReason=repair [ann@now]", "delete", hold{slurm.Drain, "repair"}},
 	} {
 		s := &slurmStandIn{record: c.record}
 		m := s.manager(t)
@@ -129,9 +130,9 @@ func TestKeeping(t *testing.T) {
 		"a stop":              {hold{}, here, here, stopped},
 		"a static node":       {hold{}, "State=IDLE", "State=IDLE", ""},
 		"a successor":         {hold{}, here, strings.Replace(here, ".1", ".2", 1), ""},
-		"a drain":             {hold{scontrol.Drain, "fan"}, here, here + "+DRAIN\nReason=fan", drain + `; update State=DOWN Reason="fan"`},
-		"a drain, undone":     {hold{scontrol.Drain, "fan"}, here, here, drain + "; " + stopped},
-		"a drain, no slurmd":  {hold{scontrol.Drain, "fan"}, "", "", "create State=FUTURE; " + drain + `; update State=DOWN Reason="fan"`},
+		"a drain":             {hold{slurm.Drain, "fan"}, here, here + "+DRAIN\nReason=fan", drain + `; update State=DOWN Reason="fan"`},
+		"a drain, undone":     {hold{slurm.Drain, "fan"}, here, here, drain + "; " + stopped},
+		"a drain, no slurmd":  {hold{slurm.Drain, "fan"}, "", "", "create State=FUTURE; " + drain + `; update State=DOWN Reason="fan"`},
 		"no drain, no slurmd": {hold{}, "", "", ""},
 	} {
 		s := &slurmStandIn{}

@@ -54,9 +54,3 @@ type Reach struct {
 	// Features are those of its NodeSets. Any one will do.
 	Features []string
 }
-
-// Node is how Slurm gets at a node. Either address may be empty.
-type Node struct {
-	Hostname, Address string
-	Dynamic           bool
-}

@@ -43,9 +43,8 @@ func (c *Client) Fetch(ctx context.Context) (Snapshot, error) {
 		Cluster: strings.ToLower(partitions.Meta.Slurm.Cluster), Nodes: make(map[string]slurm.Node, len(nodes.Nodes)),
 	}}
 	for _, n := range nodes.Nodes {
-		dynamic := slices.Contains(slices.Concat(n.State, n.StateFlags), "DYNAMIC_NORM")
-		snapshot.Nodes[n.Name] = slurm.Node{Hostname: n.Hostname, Address: n.Address, Dynamic: dynamic}
-		snapshot.Dynamic = snapshot.Dynamic || dynamic
+		node := slurm.Node{Hostname: n.Hostname, Address: n.Address, State: slurm.ParseNodeState(append(n.State, n.StateFlags...)...)}
+		snapshot.Nodes[n.Name], snapshot.Dynamic = node, snapshot.Dynamic || node.Is(slurm.Dynamic)
 	}
 	members := 0
 	for _, p := range partitions.Partitions {

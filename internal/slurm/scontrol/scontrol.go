@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+
+	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 // Runner runs a command and returns its standard output, also with an error.
@@ -31,30 +33,6 @@ func Exec(ctx context.Context, program string, args ...string) (string, error) {
 	return stdout.String(), err
 }
 
-// State is a node's base state, or one of its flags.
-type State string
-
-// The states that matter here.
-const (
-	Down       State = "DOWN"
-	Drain      State = "DRAIN"
-	Fail       State = "FAIL"
-	Dynamic    State = "DYNAMIC_NORM"
-	InvalidReg State = "INVALID_REG"
-	Reserved   State = "RESERVED"
-)
-
-// Record is what the controller holds of a node.
-type Record struct {
-	States  []State
-	Address string
-	// Reason is its first line, without the user and the time.
-	Reason string
-}
-
-// Is reports whether the node has a state or flag.
-func (r Record) Is(state State) bool { return slices.Contains(r.States, state) }
-
 // Node is one node of the cluster that the environment points to.
 type Node struct {
 	// Name must be no hostlist or keyword, which would stand for other nodes too.
@@ -66,21 +44,19 @@ type Node struct {
 var ErrNoRecord = errors.New("the controller has no such node")
 
 // Show returns the node's record.
-func (n Node) Show(ctx context.Context) (Record, error) {
+func (n Node) Show(ctx context.Context) (slurm.Node, error) {
 	output, err := n.Run(ctx, "scontrol", "--all", "show", "node", n.Name)
 	if strings.Contains(output, "Node "+n.Name+" not found") {
-		return Record{}, ErrNoRecord
+		return slurm.Node{}, ErrNoRecord
 	}
 	if err != nil {
-		return Record{}, err
+		return slurm.Node{}, err
 	}
-	var r Record
-	for state := range strings.SplitSeq(firstWord(field(output, "State")), "+") {
-		r.States = append(r.States, State(strings.TrimSuffix(state, "*")))
+	state := firstWord(field(output, "State"))
+	if state == "" {
+		return slurm.Node{}, fmt.Errorf("scontrol shows no state: %.200q", output)
 	}
-	if r.States[0] == "" {
-		return Record{}, fmt.Errorf("scontrol shows no state: %.200q", output)
-	}
+	r := slurm.Node{State: slurm.ParseNodeState(strings.Split(state, "+")...)}
 	r.Address, r.Reason = firstWord(field(output, "NodeAddr")), field(output, "Reason")
 	if i := strings.LastIndex(r.Reason, " ["); i >= 0 && strings.Contains(r.Reason[i:], "@") {
 		r.Reason = r.Reason[:i]
@@ -105,9 +81,9 @@ func firstWord(text string) string {
 }
 
 // Set gives the node a state or flag. The reason replaces any that it has.
-func (n Node) Set(ctx context.Context, state State, reason string) error {
+func (n Node) Set(ctx context.Context, state slurm.NodeState, reason string) error {
 	// scontrol takes off one pair of quotes.
-	_, err := n.Run(ctx, "scontrol", "update", "NodeName="+n.Name, "State="+string(state), `Reason="`+reason+`"`)
+	_, err := n.Run(ctx, "scontrol", "update", "NodeName="+n.Name, "State="+state.String(), `Reason="`+reason+`"`)
 	return err
 }
 

@@ -37,12 +37,23 @@ type scope struct {
 	configMaps watched[*metav1.ObjectMeta]
 }
 
+// Options say where the relay works.
+type Options struct {
+	// Namespaces limits the relay. With none it serves all.
+	Namespaces []string
+	// LeaseNamespace is empty for no leader election.
+	LeaseNamespace string
+	Metrics        prometheus.Registerer
+	Log            logr.Logger
+}
+
 // Run relays until ctx ends, in the given namespaces or else in all.
 //
 // Every replica runs it, with no leader: all write the same values, and each
 // patch names the version of the Pod that it is for. So losing a replica costs
 // no time, and losing the API server cannot end the process that admits Pods.
-func Run(ctx context.Context, cluster *rest.Config, namespaces []string, registry prometheus.Registerer, log logr.Logger) error {
+func Run(ctx context.Context, cluster *rest.Config, o Options) error {
+	namespaces, registry, log := o.Namespaces, o.Metrics, o.Log
 	cluster = rest.CopyConfig(cluster)
 	cluster.ContentType = runtime.ContentTypeProtobuf
 	core, err := typedcorev1.NewForConfig(cluster)
