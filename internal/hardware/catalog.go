@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/slurmgate/slurmgate/internal/suggest"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // Vendor is a maker of GPUs.
@@ -70,7 +71,7 @@ var Builtin = sync.OnceValue(func() *Catalog {
 // Extended returns the built-in catalog with the rows of an admin's table, which win over its own.
 func Extended(table string) (*Catalog, error) {
 	catalog := &Catalog{byID: maps.Clone(Builtin().byID), byName: maps.Clone(Builtin().byName)}
-	if err := catalog.add(table); err != nil {
+	if err := catalog.add(text.Decode([]byte(table))); err != nil {
 		return nil, err
 	}
 	return catalog, nil
@@ -82,6 +83,7 @@ var (
 )
 
 func (c *Catalog) add(table string) error {
+	// Files that were joined with cat have a byte order mark in the middle.
 	table = strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n").Replace(strings.ToLower(table))
 	for i, line := range strings.Split(table, "\n") {
 		line, _, _ = strings.Cut(line, "#")

@@ -1,19 +1,17 @@
-// Package yamldoc reads YAML as people save it, and words its faults for them.
+// Package yamldoc reads YAML as people save it, and reports errors in their terms.
 package yamldoc
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
+
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // Document is one document of a stream.
@@ -26,22 +24,18 @@ type Document struct {
 	JSON []byte
 }
 
-// Split reads a stream in UTF-8 or, as PowerShell writes it, UTF-16.
+// Split reads a stream in UTF-8 or, as PowerShell writes it, UTF-16. It refuses one whose aliases exceed MaxAliasBytes.
 func Split(stream []byte) ([]Document, error) {
-	stream, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), stream)
-	if err != nil {
-		return nil, err
-	}
 	var documents []Document
-	var text strings.Builder
+	var current strings.Builder
 	start, number := 1, 0
 	flush := func() {
-		if strings.TrimSpace(text.String()) != "" {
-			documents = append(documents, Document{Text: text.String(), Line: start})
+		if strings.TrimSpace(current.String()) != "" {
+			documents = append(documents, Document{Text: current.String(), Line: start})
 		}
-		text.Reset()
+		current.Reset()
 	}
-	for line := range strings.Lines(lineEnds.Replace(string(stream))) {
+	for line := range strings.Lines(lineEnds.Replace(text.Decode(stream))) {
 		number++
 		if marker := separator.FindString(line); marker != "" {
 			flush()
@@ -49,11 +43,12 @@ func Split(stream []byte) ([]Document, error) {
 				start++
 			}
 		}
-		text.WriteString(line)
+		current.WriteString(line)
 	}
 	flush()
+	var aliases expander
 	for i := range documents {
-		if err := documents[i].convert(); err != nil {
+		if err := documents[i].convert(&aliases); err != nil {
 			return nil, err
 		}
 	}
@@ -66,23 +61,38 @@ var (
 	lineNumber = regexp.MustCompile(`\bline (\d+)`)
 )
 
-func (d *Document) convert() error {
-	if d.JSON = []byte(d.Text); !json.Valid(d.JSON) {
-		var err error
-		if d.JSON, err = yaml.YAMLToJSONStrict([]byte(d.Text)); err != nil {
-			// Strictness also refuses a key that overrides a merged one, which is fine YAML.
-			if strings.Contains(d.Text, "<<:") {
-				d.JSON, err = yaml.YAMLToJSON([]byte(d.Text))
-			}
-		}
-		if err != nil {
-			return errors.New(lineNumber.ReplaceAllStringFunc(strings.Join(strings.Fields(err.Error()), " "), d.inStream) + d.likelyCause())
-		}
+func (d *Document) convert(aliases *expander) (err error) {
+	d.JSON = []byte(d.Text)
+	if !json.Valid(d.JSON) {
+		d.JSON, err = d.toJSON(aliases)
 	}
 	if strings.TrimSpace(string(d.JSON)) == "null" {
 		d.JSON = nil
 	}
-	return nil
+	return err
+}
+
+func (d *Document) toJSON(aliases *expander) ([]byte, error) {
+	// The converter limits the number of aliases, but not their size.
+	if strings.Contains(d.Text, "&") && strings.Contains(d.Text, "*") || strings.Contains(d.Text, "<<") {
+		if _, err := d.expand(aliases); err != nil {
+			return nil, err
+		}
+	}
+	convert := yaml.YAMLToJSONStrict
+	if strings.Contains(d.Text, "<<:") {
+		convert = yaml.YAMLToJSON // The strict one also refuses a key that overrides a merged one, which is valid YAML.
+	}
+	content, err := convert([]byte(d.Text))
+	if err != nil {
+		return nil, d.syntaxError(err)
+	}
+	return content, nil
+}
+
+// syntaxError puts a parser's error on one line, with the stream's line numbers.
+func (d *Document) syntaxError(err error) error {
+	return errors.New(lineNumber.ReplaceAllStringFunc(strings.Join(strings.Fields(err.Error()), " "), d.inStream) + d.likelyCause())
 }
 
 // pitfalls are what editors and web pages put into YAML, and its parser does not name.
@@ -126,44 +136,4 @@ func Single(stream []byte) ([]byte, error) {
 		content = []byte("null")
 	}
 	return content, err
-}
-
-// Decode decodes JSON as the API server does: by exact key, ignoring unknown fields.
-func Decode[T any](content []byte) (value T, err error) {
-	err = kjson.UnmarshalCaseSensitivePreserveInts(content, &value)
-	return value, explain(err)
-}
-
-// DecodeStrict is Decode, with unknown and repeated fields as errors.
-func DecodeStrict[T any](content []byte) (value T, err error) {
-	unknown, err := kjson.UnmarshalStrict(content, &value)
-	if err != nil {
-		return value, explain(err)
-	}
-	return value, errors.Join(unknown...)
-}
-
-// explain says in YAML's terms what package json says in Go's.
-func explain(err error) error {
-	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
-	if !ok {
-		return err
-	}
-	where := "the document"
-	if mismatch.Field != "" {
-		where = mismatch.Field
-	}
-	found := strings.NewReplacer("object", "mapping", "array", "list", "bool", "boolean").Replace(mismatch.Value)
-	want := "a number"
-	switch mismatch.Type.Kind() {
-	case reflect.String:
-		want = "text; put the value in quotes"
-	case reflect.Bool:
-		want = "true or false"
-	case reflect.Slice:
-		want = "a list"
-	case reflect.Map, reflect.Struct:
-		want = "a mapping"
-	}
-	return fmt.Errorf("%s has a %s where it needs %s", where, found, want)
 }

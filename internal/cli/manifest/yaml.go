@@ -9,6 +9,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"gomodules.xyz/jsonpatch/v2"
+
+	"github.com/slurmgate/slurmgate/internal/yamldoc"
 )
 
 // yaml returns the document's text, with the applied operations replayed on its syntax tree.
@@ -38,11 +40,11 @@ func (d *Document) yaml() (string, error) {
 }
 
 func (d *Document) replay() (*yaml.Node, error) {
-	var parsed yaml.Node
-	if err := yaml.Unmarshal([]byte(d.source.Text), &parsed); err != nil {
+	root, err := d.source.Tree(yamldoc.LastKeyWins)
+	if err != nil {
 		return nil, err
 	}
-	root := spellOut(&parsed)
+	root = clone(root)
 	for _, operation := range d.applied {
 		if err := add(root.Content[0], operation); err != nil {
 			return nil, fmt.Errorf("%s: %w", operation.Path, err)
@@ -51,37 +53,12 @@ func (d *Document) replay() (*yaml.Node, error) {
 	return root, nil
 }
 
-// spellOut copies a tree with its aliases and merges written out. Otherwise a
-// label added to the template would also reach a selector that shares its anchor.
-func spellOut(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return spellOut(node.Alias)
-	}
+// clone copies a tree. Otherwise a label added to the template would also reach a selector that shares its anchor.
+func clone(node *yaml.Node) *yaml.Node {
 	copied := *node
-	copied.Anchor, copied.Content = "", nil
-	for _, child := range node.Content {
-		copied.Content = append(copied.Content, spellOut(child))
-	}
-	if node.Kind != yaml.MappingNode {
-		return &copied
-	}
-	entries := copied.Content
 	copied.Content = nil
-	for entry := range slices.Chunk(entries, 2) {
-		if entry[0].Tag != "!!merge" {
-			set(&copied, entry[0], entry[1])
-			continue
-		}
-		merged := []*yaml.Node{entry[1]}
-		if entry[1].Kind == yaml.SequenceNode {
-			merged = entry[1].Content
-		}
-		// As kubectl reads a merge, its first mapping wins, and it replaces the keys above it.
-		for _, mapping := range slices.Backward(merged) {
-			for inherited := range slices.Chunk(mapping.Content, 2) {
-				set(&copied, inherited[0], inherited[1])
-			}
-		}
+	for _, child := range node.Content {
+		copied.Content = append(copied.Content, clone(child))
 	}
 	return &copied
 }
