@@ -10,13 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
-	"github.com/slurmgate/slurmgate/internal/clustersource"
+	"github.com/slurmgate/slurmgate/internal/controller/nodefeatures"
 )
 
 func clusterSourceCommand() *cobra.Command {
 	var (
-		o   clustersource.Options
-		one clustersource.Cluster
+		o   nodefeatures.Options
+		one nodefeatures.Cluster
 	)
 	command := &cobra.Command{
 		Use:   "cluster-source",
@@ -32,7 +32,7 @@ func clusterSourceCommand() *cobra.Command {
 	flags.StringVar(&o.HealthAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 for nowhere")
 	clustersFile := addInputFlags(command, &o)
 	flags.StringSliceVar(&o.StorageNamespaces, "storage-namespaces", nil, "where to look for storage Pods")
-	flags.StringVar(&o.StorageSelector, "storage-selector", clustersource.DefaultStorageSelector, "the labels of a storage Pod")
+	flags.StringVar(&o.StorageSelector, "storage-selector", nodefeatures.DefaultStorageSelector, "the labels of a storage Pod")
 	flags.BoolVar(&o.Skippy, "skippy", false, "also give skippy-daemon's storage and locality labels")
 	flags.StringVar(&one.SlurmConf, "slurm-conf", "", "the ConfigMap of a Slurm cluster's slurm.conf, as [namespace/]name")
 	flags.StringVar(&one.Endpoint, "endpoint", "", "the URL of its slurmrestd")
@@ -43,7 +43,7 @@ func clusterSourceCommand() *cobra.Command {
 	flags.StringVar(&one.Name, "cluster-name", "", "its name in labels (default: its ClusterName)")
 
 	command.PreRunE = func(*cobra.Command, []string) error {
-		if one != (clustersource.Cluster{}) {
+		if one != (nodefeatures.Cluster{}) {
 			o.Clusters = append(o.Clusters, one)
 		}
 		o.Namespace = "default" // Until the kubeconfig is read.
@@ -59,13 +59,13 @@ func clusterSourceCommand() *cobra.Command {
 			return err
 		}
 		o.Namespace, o.Clusters = namespace, append(more, o.Clusters...)
-		return clustersource.Run(ctx, config, o, log)
+		return nodefeatures.Run(ctx, config, o, log)
 	})
 	return command
 }
 
 // addInputFlags adds those that the cluster source shares with the node pools, and returns the value of --clusters.
-func addInputFlags(command *cobra.Command, o *clustersource.Options) *string {
+func addInputFlags(command *cobra.Command, o *nodefeatures.Options) *string {
 	flags := command.Flags()
 	flags.StringVar(&o.NodeConfig, "node-config", "slurmgate-nodes", "the ConfigMap of the node config, as [namespace/]name")
 	flags.StringVar(&o.Prefix, "prefix", labels.Prefix, "for the node config's names that have none")
@@ -73,7 +73,7 @@ func addInputFlags(command *cobra.Command, o *clustersource.Options) *string {
 	return flags.String("clusters", "", "a file that lists Slurm clusters")
 }
 
-func readClusters(path string) ([]clustersource.Cluster, error) {
+func readClusters(path string) ([]nodefeatures.Cluster, error) {
 	if path == "" {
 		return nil, nil
 	}
@@ -81,7 +81,7 @@ func readClusters(path string) ([]clustersource.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	clusters, err := clustersource.ParseClusters(content)
+	clusters, err := nodefeatures.ParseClusters(content)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
-	"github.com/slurmgate/slurmgate/internal/clustersource"
 	"github.com/slurmgate/slurmgate/internal/hardware"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/internal/pools/machine"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 )
@@ -100,7 +100,7 @@ func addPartitions(m machine.Machine, slurmConf string) error {
 	layout, err := config.Layout()
 	node := &corev1.Node{}
 	node.Labels = m.AllLabels()
-	clustersource.ForecastOf(layout).Apply(node)
+	nodelabels.ForecastOf(layout).Apply(node)
 	maps.Copy(m.Detected, node.Labels)
 	return err
 }

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/slurmgate/slurmgate/internal/clustersource"
+	"github.com/slurmgate/slurmgate/internal/controller/nodefeatures"
 	"github.com/slurmgate/slurmgate/internal/pools"
 	"github.com/slurmgate/slurmgate/internal/pools/cherry"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
@@ -20,7 +20,7 @@ func poolsCommand() *cobra.Command {
 	var (
 		o        = pools.Options{Timing: pools.DefaultTiming}
 		source   = config.Source{Getenv: os.Getenv}
-		inputs   = clustersource.Options{StorageSelector: clustersource.DefaultStorageSelector}
+		inputs   = nodefeatures.Options{StorageSelector: nodefeatures.DefaultStorageSelector}
 		nodes    []string
 		gpuTable string
 	)
@@ -73,7 +73,7 @@ func poolsCommand() *cobra.Command {
 				return err
 			}
 			o.Namespace, inputs.Namespace = namespace, namespace
-			if o.Forecast, err = clustersource.StartForecast(ctx, o.Cluster.CoreV1().RESTClient(), inputs, log); err != nil {
+			if o.Forecast, err = nodefeatures.StartForecast(ctx, o.Cluster.CoreV1().RESTClient(), inputs, log); err != nil {
 				return err
 			}
 		}

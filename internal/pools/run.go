@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/slurmgate/slurmgate/internal/clustersource"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/internal/pools/cherry"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
 	pb "github.com/slurmgate/slurmgate/internal/pools/externalgrpc"
@@ -52,7 +52,7 @@ type Options struct {
 	// Cluster is nil if there is none. Namespace holds the orders under way.
 	Cluster   kubernetes.Interface
 	Namespace string
-	Forecast  clustersource.Forecast
+	Forecast  nodelabels.Forecast
 
 	LabelTimeout time.Duration
 	Timing       Timing

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/slurmgate/slurmgate/internal/clustersource"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/internal/pools/cherry"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
 )
@@ -25,11 +25,11 @@ const podsPerNode = 110
 type templates struct {
 	// bare are the nodes without what the cluster source will add.
 	bare     map[*config.Pool]*corev1.Node
-	forecast clustersource.Forecast
+	forecast nodelabels.Forecast
 }
 
 // newTemplates checks each pool against its plan.
-func newTemplates(ctx context.Context, client *cherry.Client, pools []*config.Pool, forecast clustersource.Forecast, log logr.Logger) (templates, error) {
+func newTemplates(ctx context.Context, client *cherry.Client, pools []*config.Pool, forecast nodelabels.Forecast, log logr.Logger) (templates, error) {
 	t := templates{map[*config.Pool]*corev1.Node{}, forecast}
 	for _, pool := range pools {
 		plan, err := client.Plan(ctx, pool.Plan)

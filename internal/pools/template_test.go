@@ -11,7 +11,7 @@ import (
 	k8slabels "k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/slurmgate/slurmgate/internal/clustersource"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
 	pb "github.com/slurmgate/slurmgate/internal/pools/externalgrpc"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -35,7 +35,7 @@ func amounts(node *corev1.Node) string {
 
 // withPartitions has one partition for A100s, one for H100s, and one of nodes that are listed by name.
 func (r *rig) withPartitions() *rig {
-	r.options.Forecast = clustersource.ForecastOf(slurm.Layout{Cluster: "hpc", Dynamic: true, Partitions: []slurm.Partition{
+	r.options.Forecast = nodelabels.ForecastOf(slurm.Layout{Cluster: "hpc", Dynamic: true, Partitions: []slurm.Partition{
 		{Name: "ampere", Reach: slurm.Reach{Features: []string{"a100"}}}, {Name: "hopper", Reach: slurm.Reach{Features: []string{"h100"}}}, {Name: "fixed", Nodes: []string{"n1"}},
 	}})
 	return r

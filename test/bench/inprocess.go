@@ -62,7 +62,7 @@ func (b *bench) growth() []table {
 		sizes            []int
 	}{
 		{"Checking a slurm.conf with a line for each node", "./internal/slurm/conf", "BenchmarkParse", []int{500, 5_000, 50_000}},
-		{"The cluster source's refresh, with 50 partitions", "./internal/clustersource", "BenchmarkRefresh", []int{500, 5_000}},
+		{"The cluster source's refresh, with 50 partitions", "./internal/controller/nodefeatures", "BenchmarkRefresh", []int{500, 5_000}},
 	} {
 		timings := b.goBenchmarks(work.pkg, work.name, "200ms", 15)
 		for _, size := range work.sizes {

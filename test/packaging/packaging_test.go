@@ -12,7 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slurmgate/slurmgate/internal/clustersource"
+	"github.com/slurmgate/slurmgate/internal/controller/nodefeatures"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/webhook"
@@ -117,7 +117,7 @@ metrics: {serviceMonitor: true, alerts: true, labels: {release: prometheus}}`)
 		patch += operation.Json()
 	}
 	expect.Contains(t, patch, `"registry.example.com/team/slurmgate-gate:20261225"`, `"Always"`, `{"name":"007"}`, `"r100"`)
-	clusters, err := clustersource.ParseClusters([]byte(expect.ReadFile(t, dir+"/slurmgate-clusters/clusters.yaml")))
+	clusters, err := nodefeatures.ParseClusters([]byte(expect.ReadFile(t, dir+"/slurmgate-clusters/clusters.yaml")))
 	expect.NoError(t, err)
 	expect.Equal(t, "the cluster", clusters[0].SlurmConf, "a: b")
 }

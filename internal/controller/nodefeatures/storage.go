@@ -1,4 +1,4 @@
-package clustersource
+package nodefeatures
 
 import (
 	"context"
@@ -9,13 +9,13 @@ import (
 	k8slabels "k8s.io/apimachinery/pkg/labels"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
-	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 )
 
 // storageSource marks the nodes on which a namespace has a ready storage Pod.
 func storageSource(a api, namespace string, selector k8slabels.Selector, skippy bool) *source {
-	marks := nodeconfig.Properties{Labels: map[string]string{string(labels.Object.Key()): labels.True}}
+	marks := nodelabels.Properties{Labels: map[string]string{string(labels.Object.Key()): labels.True}}
 	if skippy {
 		marks.Labels[string(labels.SkippyStorage)] = ""
 	}

@@ -1,4 +1,4 @@
-package clustersource
+package nodefeatures
 
 import (
 	"maps"
@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
-	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/rest"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -34,7 +34,7 @@ var someNodes = []*corev1.Node{
 // membersOf returns which of someNodes are labelled as being in a partition.
 func membersOf(layout slurm.Layout, partition string) string {
 	described := describePartitions(layout)(someNodes, nil)
-	maps.DeleteFunc(described, func(name string, _ nodeconfig.Properties) bool {
+	maps.DeleteFunc(described, func(name string, _ nodelabels.Properties) bool {
 		return described[name].Labels[string(labels.Partition("", partition))] != "true" || described[name].Labels[string(labels.Partition("lab", partition))] != "true"
 	})
 	return strings.Join(slices.Sorted(maps.Keys(described)), " ")

@@ -1,7 +1,7 @@
-// Package clustersource is slurmgate serve cluster-source. It knows what no
+// Package nodefeatures is slurmgate serve cluster-source. It knows what no
 // single host does (the node config, storage Pods, Slurm's partitions) and
 // publishes that as NodeFeature objects, from which NFD writes the Nodes.
-package clustersource
+package nodefeatures
 
 import (
 	"context"

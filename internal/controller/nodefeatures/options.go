@@ -1,4 +1,4 @@
-package clustersource
+package nodefeatures
 
 import (
 	"cmp"
@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/internal/slurm/rest"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 )
@@ -63,7 +63,7 @@ func ParseClusters(content []byte) ([]Cluster, error) {
 type settings struct {
 	Options
 	nodeConfig types.NamespacedName
-	prefix     nodeconfig.Prefix
+	prefix     nodelabels.Prefix
 	selector   k8slabels.Selector
 	clusters   []slurmCluster
 }
@@ -87,7 +87,7 @@ func (o Options) parse() (s settings, err error) {
 	if s.nodeConfig, err = parseConfigMap(o.NodeConfig, o.Namespace); err != nil {
 		return s, fmt.Errorf("--node-config: %w", err)
 	}
-	if s.prefix, err = nodeconfig.ParsePrefix(o.Prefix); err != nil {
+	if s.prefix, err = nodelabels.ParsePrefix(o.Prefix); err != nil {
 		return s, fmt.Errorf("--prefix: %w", err)
 	}
 	if s.StorageNamespaces, err = kube.ParseNamespaces(o.StorageNamespaces); err != nil {

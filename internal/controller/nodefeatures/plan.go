@@ -1,4 +1,4 @@
-package clustersource
+package nodefeatures
 
 import (
 	"maps"
@@ -10,7 +10,7 @@ import (
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
-	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 )
 
 const (
@@ -46,8 +46,8 @@ func (p publications) labels(id sourceID, node string) map[string]string {
 	return nil
 }
 
-func propertiesOf(object *nfd.NodeFeature) nodeconfig.Properties {
-	properties := nodeconfig.Properties{Labels: object.Spec.Labels, Resources: map[string]int64{}}
+func propertiesOf(object *nfd.NodeFeature) nodelabels.Properties {
+	properties := nodelabels.Properties{Labels: object.Spec.Labels, Resources: map[string]int64{}}
 	for name, amount := range object.Spec.Features.Attributes[resourcesFeature].Elements {
 		properties.Resources[name], _ = strconv.ParseInt(amount, 10, 64) // specOf wrote it.
 	}
@@ -98,7 +98,7 @@ func plan(readings map[sourceID]describer, nodes []*corev1.Node, published publi
 }
 
 // publish adds the change, if any, that turns existing into the node's object. existing may be nil.
-func (c *changes) publish(id sourceID, node *corev1.Node, properties nodeconfig.Properties, existing *nfd.NodeFeature) {
+func (c *changes) publish(id sourceID, node *corev1.Node, properties nodelabels.Properties, existing *nfd.NodeFeature) {
 	if existing == nil {
 		c.create = append(c.create, &nfd.NodeFeature{
 			ObjectMeta: metav1.ObjectMeta{
@@ -122,7 +122,7 @@ func (c *changes) publish(id sourceID, node *corev1.Node, properties nodeconfig.
 	}
 }
 
-func specOf(properties nodeconfig.Properties, restore string) nfd.NodeFeatureSpec {
+func specOf(properties nodelabels.Properties, restore string) nfd.NodeFeatureSpec {
 	spec := nfd.NewNodeFeatureSpec()
 	maps.Copy(spec.Labels, properties.Labels)
 	if len(properties.Resources) > 0 {

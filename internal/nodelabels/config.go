@@ -1,6 +1,6 @@
-// Package nodeconfig reads what an admin says of nodes, in the format that
+// Package nodelabels reads what an admin says of nodes, in the format that
 // docs/cluster-source.md describes.
-package nodeconfig
+package nodelabels
 
 import (
 	"maps"

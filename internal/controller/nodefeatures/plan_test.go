@@ -1,4 +1,4 @@
-package clustersource
+package nodefeatures
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package nodeconfig
+package nodelabels
 
 import (
 	"fmt"
@@ -45,8 +45,8 @@ func (p Prefix) qualify(name string) (string, error) {
 	return name, nil
 }
 
-// Parse reads a node config. An error names the line.
-func Parse(text []byte, prefix Prefix) (*Config, error) {
+// ParseConfig reads a node config. An error names the line.
+func ParseConfig(text []byte, prefix Prefix) (*Config, error) {
 	documents, err := yamldoc.Split(text)
 	if err != nil {
 		return nil, err

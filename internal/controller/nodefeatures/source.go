@@ -1,4 +1,4 @@
-package clustersource
+package nodefeatures
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 )
 
 // sourceID names a source in objects, logs and metrics. It is a valid label value.
@@ -22,7 +22,7 @@ func (id sourceID) kind() string {
 }
 
 // byNode maps the names of Nodes to what one source gives each.
-type byNode map[string]nodeconfig.Properties
+type byNode map[string]nodelabels.Properties
 
 // describer is a source's reading of its input. It is a pure function of the
 // Nodes, and of what every source has published so far.

@@ -1,4 +1,4 @@
-package clustersource
+package nodelabels
 
 import (
 	"net/netip"
@@ -8,15 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
-	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
 	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// describePartitions labels each Node with the partitions that it is in, or that a worker on it would join.
-func describePartitions(layout slurm.Layout) describer {
-	return func(nodes []*corev1.Node, _ publications) byNode {
-		index, described := indexNodes(nodes), byNode{}
+// DescribePartitions labels each Node with the partitions that it is in, or that a worker on it would join.
+func DescribePartitions(layout slurm.Layout) func([]*corev1.Node) map[string]Properties {
+	return func(nodes []*corev1.Node) map[string]Properties {
+		index, described := indexNodes(nodes), map[string]Properties{}
 		// A Slurm node is in many partitions.
 		found := map[string][]string{}
 		for _, partition := range layout.Partitions {
@@ -24,7 +23,7 @@ func describePartitions(layout slurm.Layout) describer {
 			mark := func(names []string) {
 				for _, name := range names {
 					if described[name].Labels == nil {
-						described[name] = nodeconfig.Properties{Labels: map[string]string{}}
+						described[name] = Properties{Labels: map[string]string{}}
 					}
 					described[name].Labels[anyCluster], described[name].Labels[thisCluster] = labels.True, labels.True
 				}

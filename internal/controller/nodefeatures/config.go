@@ -1,4 +1,4 @@
-package clustersource
+package nodefeatures
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 )
 
 // configSource publishes the node config. No ConfigMap is an empty one.
-func configSource(a api, name types.NamespacedName, prefix nodeconfig.Prefix) *source {
+func configSource(a api, name types.NamespacedName, prefix nodelabels.Prefix) *source {
 	return &source{id: configID, follow: func(ctx context.Context, s *source) {
 		a.followConfigMap(ctx, name, func(configMap *corev1.ConfigMap) error {
 			describe, err := readNodeConfig(filesOf(configMap), prefix)
@@ -33,14 +33,14 @@ func configSource(a api, name types.NamespacedName, prefix nodeconfig.Prefix) *s
 	}}
 }
 
-func readNodeConfig(files map[string][]byte, prefix nodeconfig.Prefix) (describer, error) {
+func readNodeConfig(files map[string][]byte, prefix nodelabels.Prefix) (describer, error) {
 	key, keys := configKey, slices.Sorted(maps.Keys(files))
 	if len(keys) == 1 {
 		key = keys[0]
 	} else if len(keys) > 1 && !slices.Contains(keys, key) {
 		return nil, fmt.Errorf("it has the keys %s; name the node config %s", strings.Join(keys, ", "), configKey)
 	}
-	config, err := nodeconfig.Parse(files[key], prefix)
+	config, err := nodelabels.ParseConfig(files[key], prefix)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", key, err)
 	}

@@ -1,4 +1,4 @@
-package nodeconfig_test
+package nodelabels_test
 
 import (
 	"fmt"
@@ -11,16 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
 var gpu07 = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "gpu07", Labels: map[string]string{"rack": "3", "example.com/new": ""}}}
 
 // of returns what gpu07 gets, without the default prefix and the label that every listed node has.
-func of(t *testing.T, text string, prefix nodeconfig.Prefix) string {
+func of(t *testing.T, text string, prefix nodelabels.Prefix) string {
 	t.Helper()
-	config, err := nodeconfig.Parse([]byte(text), prefix)
+	config, err := nodelabels.ParseConfig([]byte(text), prefix)
 	expect.NoError(t, err)
 	properties, listed := config.For(gpu07)
 	if !listed {
@@ -67,11 +67,11 @@ func TestWhatANodeGets(t *testing.T) {
 }
 
 func TestThePrefixOfWLMOperator(t *testing.T) {
-	prefix, err := nodeconfig.ParsePrefix(" slurm.sylabs.io ")
+	prefix, err := nodelabels.ParsePrefix(" slurm.sylabs.io ")
 	expect.NoError(t, err)
 	expect.Equal(t, "labels", of(t, "gpu07: {labels: {a: b}, resources: {cpu: 2}}", prefix), "slurm.sylabs.io/a=b slurm.sylabs.io/workload-manager=slurm slurm.sylabs.io/cpu:2")
 	for _, bad := range []string{"", "a b", "a/b", "node.kubernetes.io"} {
-		_, err := nodeconfig.ParsePrefix(bad)
+		_, err := nodelabels.ParsePrefix(bad)
 		expect.ErrorContains(t, err, "cannot be a prefix")
 	}
 }
@@ -101,7 +101,7 @@ func TestAnErrorNamesItsLine(t *testing.T) {
 		"a:\n\tlabels: {}":                             "line 2 is indented with a tab",
 		"a:\n'!slurmgate.io/x': {labels: {x: 'true'}}": "line 2: the selector tests slurmgate.io/x, which the selector's entry on line 2 sets",
 	} {
-		_, err := nodeconfig.Parse([]byte(text), "slurmgate.io/")
+		_, err := nodelabels.ParseConfig([]byte(text), "slurmgate.io/")
 		expect.ErrorContains(t, err, want)
 	}
 }
@@ -110,7 +110,7 @@ func FuzzParse(f *testing.F) {
 	f.Add("a: &a {labels: {b: 1.0}, resources: {c: 1Gi}}\n'gpu*': {<<: *a, partitions: [x/y], locality: edge}\nrack=3:\ngpu[01-08]:")
 	f.Add("gpu07: &a {<<: *a}")
 	f.Fuzz(func(t *testing.T, text string) {
-		config, err := nodeconfig.Parse([]byte(text), "slurmgate.io/")
+		config, err := nodelabels.ParseConfig([]byte(text), "slurmgate.io/")
 		if err != nil {
 			return
 		}

@@ -1,4 +1,4 @@
-package clustersource
+package nodefeatures
 
 import (
 	"context"
@@ -6,7 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
-	"github.com/slurmgate/slurmgate/internal/clustersource/nodeconfig"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 )
 
 const skippyID sourceID = "skippy"
@@ -31,7 +31,7 @@ func describeSkippy(nodes []*corev1.Node, published publications) byNode {
 		if !set {
 			value = string(labels.Edge)
 		}
-		described[node.Name] = nodeconfig.Properties{Labels: map[string]string{key: value}}
+		described[node.Name] = nodelabels.Properties{Labels: map[string]string{key: value}}
 	}
 	return described
 }
