@@ -1,5 +1,6 @@
-// Package gate is slurmgate-gate, the init container of every Slurm Pod. It
-// links no Kubernetes client and no HTTP stack, to stay small and start fast.
+// Package gate is slurmgate-gate, the init container of every Slurm Pod: it waits and copies,
+// and passes clear-node and keep-node on to package agent. It links no Kubernetes
+// client and no HTTP stack, to stay small and start fast.
 package gate
 
 import (
@@ -10,19 +11,18 @@ import (
 	"io"
 	"log"
 	"os"
-	"path/filepath"
 
-	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
+	"github.com/slurmgate/slurmgate/internal/agent"
 	"github.com/slurmgate/slurmgate/internal/version"
 )
 
 // Exit codes.
 const (
-	exitOpen  = 0
-	exitShut  = 1
-	exitUsage = 2
+	exitOpen   = 0
+	exitFailed = 1
+	exitUsage  = 2
 	// exitStopped is what a shell reports for SIGTERM. It must not be zero, or
-	// the kubelet would take the gate for open.
+	// the kubelet would start the next container.
 	exitStopped = 143
 )
 
@@ -30,7 +30,7 @@ const usage = `Usage:
   slurmgate-gate wait --role ROLE [flags]   wait until Slurm can take this Pod
   slurmgate-gate clear-node [flags]         delete a dynamic node's old record
   slurmgate-gate keep-node [flags]          put back its drain, and mark it down on SIGTERM
-  slurmgate-gate copy FROM TO               copy a folder's contents
+  slurmgate-gate copy FROM TO               copy a directory's contents
   slurmgate-gate --version
 
 Run "slurmgate-gate COMMAND --help" for the flags.
@@ -62,12 +62,11 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		if err != nil {
 			return refuse(err)
 		}
-		m := &manager{&progress{logger: logger}, scontrol.Node{Name: options.Name, Run: scontrol.Exec}, holdFile(filepath.Join(options.StateDir, "hold"))}
 		if command == "keep-node" {
 			// Its work begins when it is told to stop.
-			return finish(context.WithoutCancel(ctx), logger, defaultTerminationLog, func() error { return m.keep(ctx) })
+			return finish(context.WithoutCancel(ctx), logger, defaultTerminationLog, func() error { return agent.KeepNode(ctx, options, logger) })
 		}
-		return finish(ctx, logger, defaultTerminationLog, func() error { return m.within(ctx, options.Timeout, m.clear) })
+		return finish(ctx, logger, defaultTerminationLog, func() error { return agent.ClearNode(ctx, options, logger) })
 	case command == "copy" && len(args) == 2:
 		return finish(ctx, logger, defaultTerminationLog, func() error { return copyTree(args[0], args[1]) })
 	case command == "--version":
@@ -102,7 +101,7 @@ func finish(ctx context.Context, logger *log.Logger, terminationLog string, work
 			fmt.Fprint(file, err)
 			_ = file.Close() // The log has the same message.
 		}
-		return exitShut
+		return exitFailed
 	}
 	return exitOpen
 }

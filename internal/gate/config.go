@@ -10,67 +10,83 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 )
 
 // readConfig reads slurm.conf and the ready file beside it.
-func (r *reading) readConfig(o options) (problem string) {
-	main := o.Mounts.there(o.Config)
-	r.config = conf.Parse(main, func(wanted string) (io.ReadCloser, error) {
+func (s *snapshot) readConfig(o options) api.Reason {
+	main := o.Mounts.toSlurm(o.Config)
+	var missing []string
+	s.config = conf.Parse(main, func(wanted string) (io.ReadCloser, error) {
+		gatePath, mounted := o.Mounts.toGate(wanted)
 		if wanted == main {
-			return r.open(o.Config)
+			gatePath = o.Config
+		} else if !mounted {
+			return nil, conf.ErrOutOfSight
 		}
-		if here, ok := o.Mounts.here(wanted); ok {
-			return r.open(here)
+		file, err := s.open(gatePath)
+		if errors.Is(err, fs.ErrNotExist) {
+			missing = append(missing, wanted)
 		}
-		return nil, conf.ErrOutOfSight
+		return file, err
 	})
-	for _, warning := range r.config.Warnings {
-		r.warnings = append(r.warnings, warning.String())
+	for _, warning := range s.config.Warnings {
+		s.warnings = append(s.warnings, warning.String())
 	}
-	problem = r.checkReadyFile(filepath.Join(filepath.Dir(o.Config), "ready"))
-	if mounted, ok := o.Mounts.here(filepath.Join(filepath.Dir(main), "ready")); ok && problem == "" {
-		problem = r.checkReadyFile(mounted)
+	reason := s.checkReadyFile(filepath.Join(filepath.Dir(o.Config), "ready"))
+	if mounted, ok := o.Mounts.toGate(filepath.Join(filepath.Dir(main), "ready")); ok && reason == ready {
+		reason = s.checkReadyFile(mounted)
 	}
-	switch errs := r.config.Errors; {
-	case problem != "":
-		return problem
-	case len(errs) > 1:
-		return fmt.Sprintf("%s (and %d more)", errs[0], len(errs)-1)
-	case len(errs) == 1:
-		return errs[0].String()
-	case o.WaitFor.Accounting && len(r.config.Accounting) == 0:
-		return "it does not set AccountingStorageType=accounting_storage/slurmdbd, so there is no accounting to wait for"
+	switch {
+	case reason != ready:
+		return reason
+	case len(s.config.Errors) > 0:
+		return configErrors(s.config.Errors, missing)
+	case o.WaitFor.Accounting && len(s.config.Accounting) == 0:
+		return api.Reason{Cause: api.Invalid, Target: main, Message: "it does not set AccountingStorageType=accounting_storage/slurmdbd, so there is no accounting to wait for"}
 	case o.GPUs:
-		r.checkGres(main, o.Mounts)
+		s.checkGres(main, o.Mounts)
 	}
-	return ""
+	return ready
 }
 
-func (r *reading) checkReadyFile(path string) (problem string) {
-	content, err := r.head(path, 64)
+// configErrors reports the first error. Each missing file is one error; the cause is Missing if there are no others.
+func configErrors(errs []conf.Finding, missing []string) api.Reason {
+	reason := api.Reason{Cause: api.Invalid, Target: errs[0].File, Message: errs[0].String()}
+	if len(errs) > 1 {
+		reason.Message += fmt.Sprintf(" (and %d more)", len(errs)-1)
+	}
+	if len(errs) <= len(missing) {
+		reason.Cause, reason.Target = api.Missing, missing[0]
+	}
+	return reason
+}
+
+func (s *snapshot) checkReadyFile(path string) api.Reason {
+	content, err := s.head(path, 64)
 	if errors.Is(err, fs.ErrNotExist) {
-		return ""
+		return ready
 	}
 	if err != nil {
-		return err.Error()
+		return unreadable(err)
 	}
 	if !conf.IsReady(content) {
-		return fmt.Sprintf("%s reads %q, not true", path, bytes.TrimSpace(content))
+		return api.Reason{Cause: api.NotReady, Target: path, Message: fmt.Sprintf("%s reads %q, not true", path, bytes.TrimSpace(content))}
 	}
-	return ""
+	return ready
 }
 
 // checkGres warns of what keeps Slurm from using the Pod's GPUs. main is Slurm's path of slurm.conf.
-func (r *reading) checkGres(main string, mounts view) {
-	if !slices.Contains(r.config.GresTypes, "gpu") {
-		r.warnings = append(r.warnings, "this Pod has GPUs, but "+main+" lacks GresTypes=gpu, so no job can ask for them")
+func (s *snapshot) checkGres(main string, mounts mounts) {
+	if !slices.Contains(s.config.GresTypes, "gpu") {
+		s.warnings = append(s.warnings, "this Pod has GPUs, but "+main+" lacks GresTypes=gpu, so no job can ask for them")
 	}
 	gresConf := filepath.Join(filepath.Dir(main), "gres.conf")
 	// Where the gate cannot look, the file may well be in the image.
-	if here, inSight := mounts.here(gresConf); inSight {
-		if _, err := os.Stat(here); errors.Is(err, fs.ErrNotExist) {
-			r.warnings = append(r.warnings, "this Pod has GPUs, but there is no "+gresConf+", so Slurm will drain a worker that declares them")
+	if gatePath, mounted := mounts.toGate(gresConf); mounted {
+		if _, err := os.Stat(gatePath); errors.Is(err, fs.ErrNotExist) {
+			s.warnings = append(s.warnings, "this Pod has GPUs, but there is no "+gresConf+", so Slurm will drain a worker that declares them")
 		}
 	}
 }

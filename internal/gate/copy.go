@@ -27,11 +27,11 @@ func install(dir string) error {
 	return nil
 }
 
-// copyTree copies the contents of the folder from into the folder to, with
+// copyTree copies the contents of the directory from into the directory to, with
 // their permissions. Links stay links.
 func copyTree(from, to string) error {
 	if info, err := os.Stat(from); err != nil || !info.IsDir() {
-		return fmt.Errorf("cannot copy %s: this image has no such folder", from)
+		return fmt.Errorf("cannot copy %s: this image has no such directory", from)
 	}
 	// Walking a DirFS follows from itself if it is a link, and no link below it.
 	err := fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -58,7 +58,7 @@ func copyEntry(from, to string, mode fs.FileMode) error {
 		} else if err != nil {
 			return err
 		}
-		// The owner must be able to fill the folder, even if the original is read-only.
+		// The owner must be able to fill the directory, even if the original is read-only.
 		return os.Chmod(to, mode.Perm()|0o700)
 	case fs.ModeSymlink:
 		target, err := os.Readlink(from)

@@ -39,18 +39,20 @@ func TestAWorkerSaysEachReasonOnceAndThenOpens(t *testing.T) {
 		expect.Eventually(t, reason, output)
 		reasons = append(reasons, reason)
 	}
-	says("slurm.conf: the file does not exist")
+	says("slurm.conf: the file does not exist [reason=Config/Missing target=" + dir + "/slurm.conf]")
 	write("ready", "false\n")
-	says(`ready reads "false", not true`)
+	says(`ready reads "false", not true [reason=Config/NotReady target=` + dir + "/ready]")
 	write("slurm.conf", confFor(fakectld.Absent(t))+"Include nodes.conf\n")
 	write("ready", "True\r\n")
-	says(`slurm.conf:4: the included file`)
+	says("[reason=Config/Missing target=" + dir + "/nodes.conf]")
 	write("nodes.conf", "NodeName=\n")
 	says("nodes.conf:1: NodeName= has no value")
+	says("[reason=Config/Invalid target=" + dir + "/nodes.conf]")
 	write("nodes.conf", "NodeName=n1\n")
-	says("refuses connections")
+	says("refuses connections [reason=Controller/Unreachable target=127.")
 	write("slurm.conf", confFor(fakectld.Start(t, fakectld.Starting(release)).Endpoint))
 	says("listens but is not serving yet")
+	says("[reason=Controller/NotServing target=127.")
 	close(release)
 	says("exit 0")
 	for _, reason := range reasons {
@@ -111,7 +113,7 @@ func TestTheTimeLimitLeavesTheReasonForTheKubelet(t *testing.T) {
 	expect.WriteFile(t, message, "")
 	expect.Eventually(t, "exit 1\n", run(t.Context(), "wait", "--role=rest", "--timeout=3",
 		"--controller="+fakectld.Absent(t).String(), "--termination-log="+message))
-	expect.Contains(t, expect.ReadFile(t, message), "gave up after 3s waiting for the controller", "refuses connections")
+	expect.Contains(t, expect.ReadFile(t, message), "gave up after 3s waiting for the controller", "refuses connections [reason=Controller/Unreachable")
 }
 
 func TestBadUsageExitsWithTwo(t *testing.T) {
@@ -131,9 +133,11 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 		"wait --role master stray":                 `unexpected argument "stray"`,
 		"wait --role master --wait-for accounting": "need --config",
 	} {
-		output := run(t.Context(), strings.Fields(args)...)
-		expect.Eventually(t, "exit 2", output)
-		expect.Contains(t, output(), want)
+		t.Run(args, func(t *testing.T) {
+			output := run(t.Context(), strings.Fields(args)...)
+			expect.Eventually(t, "exit 2", output)
+			expect.Contains(t, output(), want)
+		})
 	}
 }
 
@@ -153,7 +157,7 @@ func TestCopyKeepsModesAndLinksAndCanRunTwice(t *testing.T) {
 		t.Errorf("got mode %v and link %q", info.Mode(), target)
 	}
 
-	expect.Eventually(t, "this image has no such folder\nexit 1", run(t.Context(), "copy", image+"/none", to))
+	expect.Eventually(t, "this image has no such directory\nexit 1", run(t.Context(), "copy", image+"/none", to))
 	expect.NoError(t, syscall.Mkfifo(image+"/real/pipe", 0o600))
 	expect.Eventually(t, "a pipe or a socket\nexit 1", run(t.Context(), "copy", image+"/real", to))
 }

@@ -18,26 +18,26 @@ const (
 )
 
 // readMungeKey reads the key from a Secret's volume: munge.key, or the only entry.
-func (r *reading) readMungeKey(o options) (problem string) {
-	r.note(o.MungeSecret)
+func (s *snapshot) readMungeKey(o options) api.Reason {
+	s.note(o.MungeSecret)
 	names, err := volumeKeys(o.MungeSecret)
 	switch {
 	case err != nil:
-		return err.Error()
+		return unreadable(err)
 	case len(names) == 0:
-		return "its Secret does not exist, or is empty"
+		return api.Reason{Cause: api.Missing, Message: "its Secret does not exist, or is empty"}
 	case slices.Contains(names, api.MungeKey):
 		names = []string{api.MungeKey}
 	case len(names) > 1:
-		return fmt.Sprintf("its Secret has %s; name the key %s", strings.Join(names, ", "), api.MungeKey)
+		return api.Reason{Cause: api.Invalid, Message: fmt.Sprintf("its Secret has %s; name the key %s", strings.Join(names, ", "), api.MungeKey)}
 	}
-	if r.mungeKey, err = r.head(filepath.Join(o.MungeSecret, names[0]), maxMungeKey); err != nil {
-		return err.Error()
+	if s.mungeKey, err = s.head(filepath.Join(o.MungeSecret, names[0]), maxMungeKey); err != nil {
+		return unreadable(err)
 	}
-	if len(r.mungeKey) < minMungeKey {
-		return fmt.Sprintf("%s in its Secret has %d bytes, and munged needs at least %d", names[0], len(r.mungeKey), minMungeKey)
+	if len(s.mungeKey) < minMungeKey {
+		return api.Reason{Cause: api.Invalid, Message: fmt.Sprintf("%s in its Secret has %d bytes, and munged needs at least %d", names[0], len(s.mungeKey), minMungeKey)}
 	}
-	return ""
+	return ready
 }
 
 // stageMungeKey writes the key as munged demands it, and as no Secret's volume

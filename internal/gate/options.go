@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/agent"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -19,7 +20,7 @@ const defaultTerminationLog = "/dev/termination-log"
 type options struct {
 	Role           slurm.Role
 	Config         string
-	Mounts         view
+	Mounts         mounts
 	Controllers    []slurm.Endpoint
 	WaitFor        slurm.Dependencies
 	Timeout        time.Duration
@@ -43,11 +44,11 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	flags.Func("timeout", "give up after this `duration` (default: never)", into(&o.Timeout, slurm.ParseTimeout))
 	flags.Func("mount", "Slurm's `path[=path here]`; repeatable; includes outside every mount are not checked", o.Mounts.add)
 	flags.BoolVar(&o.GPUs, "gpus", false, "the Pod has GPUs: warn if the configuration has no place for them")
-	flags.StringVar(&o.NodeFacts, "node-facts", "", "wait until the files uid and facts-for in this `folder` agree")
-	flags.StringVar(&o.MungeSecret, "munge-secret", "", "wait until this `folder` holds a munge key")
-	flags.StringVar(&o.StageMungeKey, "stage-munge-key", "", "once open, copy that key into this `folder`, for munged")
-	flags.StringVar(&o.CopyConfig, "copy-config", "", "once open, copy the files beside slurm.conf into this `folder`")
-	flags.StringVar(&o.Install, "install", "", "copy this program into this `folder`, for a later container to run")
+	flags.StringVar(&o.NodeFacts, "node-facts", "", "wait until the files uid and facts-for in this `directory` agree")
+	flags.StringVar(&o.MungeSecret, "munge-secret", "", "wait until this `directory` holds a munge key")
+	flags.StringVar(&o.StageMungeKey, "stage-munge-key", "", "once open, copy that key into this `directory`, for munged")
+	flags.StringVar(&o.CopyConfig, "copy-config", "", "once open, copy the files beside slurm.conf into this `directory`")
+	flags.StringVar(&o.Install, "install", "", "copy this program into this `directory`, for a later container to run")
 	flags.StringVar(&o.TerminationLog, "termination-log", defaultTerminationLog, "the `file` that takes the reason for giving up")
 
 	switch err := parseFlags(flags, args, "--role ROLE [flags]", help); {
@@ -67,22 +68,17 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	return o, nil
 }
 
-// nodeOptions are the flags of clear-node and keep-node.
-type nodeOptions struct {
-	Name, StateDir string
-	Timeout        time.Duration
-}
-
-func parseNodeOptions(command string, args []string, help io.Writer) (nodeOptions, error) {
-	var o nodeOptions
+// parseNodeOptions reads the flags of clear-node and keep-node.
+func parseNodeOptions(command string, args []string, help io.Writer) (agent.Options, error) {
+	var o agent.Options
 	hostname, _ := os.Hostname() // Without one, --name is needed.
 	flags := flag.NewFlagSet(command, flag.ContinueOnError)
 	flags.StringVar(&o.Name, "name", hostname, "the node's `name` in Slurm")
-	flags.StringVar(&o.StateDir, "state-dir", "", "a `folder` that clear-node and keep-node share")
+	flags.StringVar(&o.StateDir, "state-dir", "", "a `directory` that clear-node and keep-node share")
 	if command == "clear-node" {
 		flags.Func("timeout", "give up after this `duration` (default: never)", into(&o.Timeout, slurm.ParseTimeout))
 	}
-	switch err := parseFlags(flags, args, "--state-dir FOLDER [flags]", help); {
+	switch err := parseFlags(flags, args, "--state-dir DIRECTORY [flags]", help); {
 	case err != nil:
 		return o, err
 	case o.StateDir == "":

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/progress"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 	"github.com/slurmgate/slurmgate/internal/slurm/probe"
@@ -16,14 +17,14 @@ import (
 
 const (
 	pollInterval = 100 * time.Millisecond
-	// retryInterval is for faults that leave no mark on a file, such as a file server's.
+	// retryInterval is for errors that do not change a file, such as a file server's.
 	retryInterval = 5 * time.Second
 )
 
 // waiter is one run of the wait command.
 type waiter struct {
 	options
-	*progress
+	log    *progress.Log
 	warned []string
 }
 
@@ -34,8 +35,8 @@ func wait(ctx context.Context, o options, logger *log.Logger) error {
 			return err
 		}
 	}
-	w, start := &waiter{options: o, progress: &progress{logger: logger}}, time.Now()
-	if err := w.within(ctx, o.Timeout, w.untilOpen); err != nil {
+	w, start := &waiter{options: o, log: &progress.Log{Logger: logger}}, time.Now()
+	if err := w.log.Within(ctx, o.Timeout, w.untilOpen); err != nil {
 		return err
 	}
 	logger.Printf("open after %v", time.Since(start).Round(time.Millisecond))
@@ -48,32 +49,32 @@ func (w *waiter) untilOpen(ctx context.Context) error {
 	for ctx.Err() == nil {
 		current := read(w.options)
 		w.warn(current.warnings)
-		fresh, cancel := whileFresh(ctx, current)
-		if current.problem != "" {
-			w.because(current.subject)(current.problem)
-			pause(fresh, retryInterval)
-		} else if err := w.forDaemons(fresh, current.config); err == nil && !current.stale() {
+		fresh, cancel := untilChanged(ctx, current)
+		if current.reason != ready {
+			w.log.Waiting(current.subject, current.reason)
+			progress.Pause(fresh, retryInterval)
+		} else if err := w.waitForDaemons(fresh, current.config); err == nil && !current.stale() {
 			cancel()
-			return w.handOver(current)
+			return w.writeOutputs(current)
 		}
 		cancel()
 	}
 	return ctx.Err()
 }
 
-// handOver leaves the files that later containers need.
-func (w *waiter) handOver(r *reading) (err error) {
+// writeOutputs writes the files that later containers need.
+func (w *waiter) writeOutputs(s *snapshot) (err error) {
 	if w.CopyConfig != "" {
 		err = copyConfig(filepath.Dir(w.Config), w.CopyConfig)
 	}
 	if err == nil && w.StageMungeKey != "" {
-		err = stageMungeKey(r.mungeKey, w.StageMungeKey)
+		err = stageMungeKey(s.mungeKey, w.StageMungeKey)
 	}
 	return err
 }
 
-// whileFresh returns a context that ends when one of the files changes.
-func whileFresh(ctx context.Context, r *reading) (context.Context, context.CancelFunc) {
+// untilChanged returns a context that ends when one of the files changes.
+func untilChanged(ctx context.Context, s *snapshot) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()
@@ -84,7 +85,7 @@ func whileFresh(ctx context.Context, r *reading) (context.Context, context.Cance
 			case <-ctx.Done():
 				return
 			case <-ticker.C:
-				if r.stale() {
+				if s.stale() {
 					return
 				}
 			}
@@ -93,9 +94,9 @@ func whileFresh(ctx context.Context, r *reading) (context.Context, context.Cance
 	return ctx, cancel
 }
 
-// forDaemons waits for everything on the network. The controller comes last,
+// waitForDaemons waits for everything on the network. The controller comes last,
 // so that its answer is the newest. config is nil if there is none.
-func (w *waiter) forDaemons(ctx context.Context, config *conf.Config) error {
+func (w *waiter) waitForDaemons(ctx context.Context, config *conf.Config) error {
 	for _, endpoint := range w.WaitFor.Endpoints {
 		if _, err := w.prober(api.Dependency, nil).WaitForPort(ctx, endpoint); err != nil {
 			return err
@@ -122,11 +123,11 @@ func (w *waiter) forDaemons(ctx context.Context, config *conf.Config) error {
 	}
 	prober := w.prober(api.Controller, config)
 	if len(controllers) == 0 {
-		prober.Report("the files in sight do not name it; set the annotation slurm.controller")
+		prober.Report(api.Reason{Cause: api.Missing, Message: "no SlurmctldHost was found in the mounted files; set the annotation slurm.controller"})
 	}
 	serving, err := prober.WaitForController(ctx, controllers, takeover)
 	if err == nil {
-		w.logger.Printf("the controller %s is serving", serving)
+		w.log.Printf("the controller %s is serving", serving)
 	}
 	return err
 }
@@ -141,14 +142,14 @@ func (w *waiter) prober(subject api.Subject, config *conf.Config) probe.Prober {
 	default:
 		family = probe.IPv6
 	}
-	return probe.Prober{Resolver: net.DefaultResolver, Family: family, Report: w.because(subject)}
+	return probe.Prober{Resolver: net.DefaultResolver, Family: family, Report: func(reason api.Reason) { w.log.Waiting(subject, reason) }}
 }
 
-// warn logs the warnings that the last reading did not have.
+// warn logs the warnings that the last snapshot did not have.
 func (w *waiter) warn(warnings []string) {
 	for _, warning := range warnings {
 		if !slices.Contains(w.warned, warning) {
-			w.logger.Print("warning: ", warning)
+			w.log.Print("warning: ", warning)
 		}
 	}
 	w.warned = warnings

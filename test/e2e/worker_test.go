@@ -72,7 +72,7 @@ func TestAtItsTimeLimitThePodFailsWithTheReason(t *testing.T) {
 	n.apply(podYAML("p", "slurm.role: login, slurm.config: absent, slurm.timeout: 3s", "", "restartPolicy: Never"))
 	ended := n.podIn(corev1.PodFailed, "p").Status.InitContainerStatuses[0].State.Terminated
 	expect.Equal(t, "the exit code", ended.ExitCode, 1)
-	expect.Equal(t, "the message", ended.Message, "gave up after 3s waiting for slurm.conf: /etc/slurm/slurm.conf: the file does not exist")
+	expect.Equal(t, "the message", ended.Message, "gave up after 3s waiting for slurm.conf: /etc/slurm/slurm.conf: the file does not exist [reason=Config/Missing target=/etc/slurm/slurm.conf]")
 }
 
 func TestAMungeSecretIsAwaitedInARestrictedNamespace(t *testing.T) {

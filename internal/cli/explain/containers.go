@@ -49,8 +49,7 @@ func (e *Explainer) container(ctx context.Context, pod *corev1.Pod, c corev1.Con
 	case strings.HasPrefix(waiting.Reason, "CreateContainer"):
 		return Finding{Reason: ContainerFailing, Message: "the container " + c.Name + " cannot be created: " + waiting.Message, Fix: "mend what is named"}
 	case status.State.Running != nil:
-		line := e.lastWait(ctx, pod, c.Name)
-		if f, known := e.atGate(ctx, pod, line); known {
+		if f, known := e.atGate(ctx, pod, e.gateLog(ctx, pod, c.Name)); known {
 			return f
 		}
 		if ended == nil {
@@ -73,20 +72,15 @@ func (e *Explainer) container(ctx context.Context, pod *corev1.Pod, c corev1.Con
 	return f
 }
 
-// lastWait returns the last line of a gate's log that gives a reason; empty if none can be had.
-func (e *Explainer) lastWait(ctx context.Context, pod *corev1.Pod, container string) (last string) {
+// gateLog returns the end of a gate's log; empty for other containers, or if it cannot be read.
+func (e *Explainer) gateLog(ctx context.Context, pod *corev1.Pod, container string) string {
 	if container != api.GateName && container != api.ClearNodeName {
 		return ""
 	}
-	// Up to 101 warnings can follow the line.
+	// Up to 101 warnings can follow the last reason.
 	log, err := e.Client.CoreV1().Pods(e.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container, TailLines: new(int64(200))}).DoRaw(ctx)
 	if err != nil {
 		return ""
 	}
-	for line := range strings.Lines(string(log)) {
-		if strings.Contains(line, api.WaitingFor) && !strings.Contains(line, " warning: ") {
-			last = strings.TrimSpace(line)
-		}
-	}
-	return last
+	return string(log)
 }

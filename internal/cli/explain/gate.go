@@ -22,15 +22,27 @@ import (
 	"github.com/slurmgate/slurmgate/internal/suggest"
 )
 
-// atGate explains a line in which the gate says what it waits for.
-func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, line string) (f Finding, known bool) {
-	_, reason, known := strings.Cut(line, api.WaitingFor)
-	subject, detail, _ := strings.Cut(reason, ": ")
-	f.Message = "it is " + api.WaitingFor + reason
-	switch api.Subject(subject) {
+// lastWait returns the last reason in a gate's log or termination message.
+func lastWait(log string) (api.Wait, bool) {
+	for _, line := range slices.Backward(strings.Split(log, "\n")) {
+		if wait, ok := api.ParseWait(line); ok {
+			return wait, true
+		}
+		if wait, ok := parseLegacyWait(line); ok {
+			return wait, true
+		}
+	}
+	return api.Wait{}, false
+}
+
+// atGate explains what a gate's log or termination message says that it waits for.
+func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f Finding, known bool) {
+	wait, known := lastWait(log)
+	f.Message = "it is " + wait.Sentence()
+	switch wait.For {
 	case api.Config:
 		f.Reason, f.Fix = WaitingForConfig, "mend that file; slurmgate check shows all its faults"
-		e.checkConfigMaps(ctx, pod, detail, &f)
+		e.checkConfigMaps(ctx, pod, wait.Reason, &f)
 	case api.Munge:
 		f.Reason = WaitingForMungeKey
 		f.Fix = "head -c 128 /dev/urandom | " + e.command("create secret generic %s --from-file=munge.key=/dev/stdin", strings.TrimSpace(pod.Annotations[annotations.MungeSecret])) +
@@ -40,10 +52,10 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, line string) (f
 		f.Details = e.relayFault(ctx)
 	case api.Controller:
 		f.Reason, f.Fix = ControllerNotServing, "start slurmctld, or read its log; the Pod starts by itself once it serves"
-		e.checkService(ctx, detail, &f)
+		e.checkService(ctx, wait.Reason, &f)
 	case api.Accounting, api.Dependency:
 		f.Reason, f.Fix = WaitingForDependency, "start it, or take it out of "+annotations.WaitFor
-		e.checkService(ctx, detail, &f)
+		e.checkService(ctx, wait.Reason, &f)
 	case api.OldRecord, api.OldJobs:
 		f.Reason, f.Fix = WaitingForOldNode, "mend what is named; scontrol needs the cluster's munge key, and root or SlurmUser"
 	default:
@@ -63,11 +75,11 @@ func (e *Explainer) relayFault(ctx context.Context) []string {
 }
 
 // checkConfigMaps tells a missing file from a missing ConfigMap.
-func (e *Explainer) checkConfigMaps(ctx context.Context, pod *corev1.Pod, detail string, f *Finding) {
-	if strings.Contains(detail, ", not true") {
-		f.Fix = "set the key ready to true, once the configuration is whole"
+func (e *Explainer) checkConfigMaps(ctx context.Context, pod *corev1.Pod, reason api.Reason, f *Finding) {
+	if reason.Cause == api.NotReady {
+		f.Fix = "set the key ready to true, once the configuration is complete"
 	}
-	if !strings.Contains(detail, "does not exist") {
+	if reason.Cause != api.Missing {
 		return
 	}
 	f.Fix = "add that file to the configuration's volume"
@@ -83,7 +95,7 @@ func (e *Explainer) checkConfigMaps(ctx context.Context, pod *corev1.Pod, detail
 		case err == nil:
 			keys := slices.Sorted(maps.Keys(configMap.Data))
 			f.Details = append(f.Details, fmt.Sprintf("the ConfigMap %s has the keys [%s]", name, strings.Join(keys, ", ")))
-			if len(volume.ConfigMap.Items) == 0 && slices.Contains(keys, path.Base(missingFile(detail))) {
+			if len(volume.ConfigMap.Items) == 0 && slices.Contains(keys, path.Base(reason.Target)) {
 				f.Fix = "none: it has the file, which reaches the Pod within 90 s, and with the relay at once"
 				if fault := e.relayFault(ctx); len(fault) > 0 {
 					f.Reason, f.Details, f.Fix = RelayDown, append(f.Details, fault...), "slurmgate doctor; without the relay the file takes up to 90 s to reach the Pod"
@@ -93,26 +105,16 @@ func (e *Explainer) checkConfigMaps(ctx context.Context, pod *corev1.Pod, detail
 	}
 }
 
-// missingFile returns the path in a finding about the main file, or about an include.
-func missingFile(detail string) string {
-	if quoted := strings.Split(detail, `"`); len(quoted) == 3 {
-		return quoted[1]
-	}
-	file, _, _ := strings.Cut(detail, ": ")
-	return file
-}
-
-// checkService looks at what is behind the host:port with which a detail begins.
-func (e *Explainer) checkService(ctx context.Context, detail string, f *Finding) {
-	word, _, _ := strings.Cut(detail, " ")
-	endpoint, err := slurm.ParseEndpoint(word)
+// checkService looks at what is behind the host:port that the gate cannot use.
+func (e *Explainer) checkService(ctx context.Context, reason api.Reason, f *Finding) {
+	endpoint, err := slurm.ParseEndpoint(reason.Target)
 	if _, ipErr := netip.ParseAddr(endpoint.Host); err != nil || ipErr == nil {
 		return
 	}
-	if strings.Contains(detail, "does not resolve") {
+	if reason.Cause == api.NotResolved {
 		f.Reason, f.Fix = NameNotResolving, "create a Service of that name, or put the Service's name into SlurmctldHost=name(address) or the annotation that has it"
 	}
-	if strings.Contains(detail, "not serving yet") {
+	if reason.Cause == api.NotServing {
 		f.Fix = "read slurmctld's log: it is loading its state, or waiting for slurmdbd"
 	}
 	service := e.serviceOf(ctx, endpoint.Host)

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/slurmgate/slurmgate/internal/api"
 )
 
 const (
-	// patience is how long a controller may take to close before it is called silent.
-	patience = 500 * time.Millisecond
+	// closeTimeout is how long a controller may take to close before it is called silent.
+	closeTimeout = 500 * time.Millisecond
 	// maxHold renews a silent connection, in case something between the ends forgot it.
 	maxHold = 5 * time.Minute
 )
@@ -29,14 +31,14 @@ func (t *target) watchPrimary(ctx context.Context) {
 
 func (t *target) watchBackup(ctx context.Context) {
 	// A controller without HTTP logs an error for each request, so it is asked once.
-	mute := false
+	lacksHTTP := false
 	for {
 		if t.passesTwice(ctx) {
 			answer := noHTTP
-			if !mute {
+			if !lacksHTTP {
 				answer = t.askReady(ctx)
 			}
-			mute = answer == noHTTP
+			lacksHTTP = answer == noHTTP
 			t.observe(answer)
 		}
 		if !sleep(ctx, slowPause) {
@@ -63,22 +65,22 @@ func (t *target) closes(ctx context.Context, conn *net.TCPConn) bool {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	err := conn.CloseWrite()
 	for start := time.Now(); err == nil; {
-		_ = conn.SetReadDeadline(time.Now().Add(patience)) // On a closed connection Read fails too.
+		_ = conn.SetReadDeadline(time.Now().Add(closeTimeout)) // On a closed connection Read fails too.
 		switch _, err = conn.Read(make([]byte, 1)); {
 		case err == nil:
-			t.observe(observation{listening, "is not slurmctld: it sends data unasked"})
+			t.observe(observation{listening, api.BadReply, "is not slurmctld: it sends data unasked"})
 			return false
 		case errors.Is(err, io.EOF):
 			return true
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			t.observe(observation{listening, "listens but is not serving yet; it is starting, or waiting for slurmdbd"})
+			t.observe(observation{listening, api.NotServing, "listens but is not serving yet; it is starting, or waiting for slurmdbd"})
 			if time.Since(start) > maxHold || t.movedFrom(ctx, conn) {
 				return false
 			}
 			err = nil
 		}
 	}
-	t.observe(observation{listening, "drops connections"})
+	t.observe(observation{listening, api.BadReply, "drops connections"})
 	return false
 }
 
@@ -91,9 +93,9 @@ func (t *target) movedFrom(ctx context.Context, conn *net.TCPConn) bool {
 // What a backup can say to GET /readyz.
 var (
 	ready   = observation{state: serving}
-	standby = observation{listening, "is a standby"}
-	noReply = observation{listening, "does not say whether it has taken over"}
-	noHTTP  = observation{answering, "is a backup that may not have taken over yet"}
+	standby = observation{listening, api.Standby, "is a standby"}
+	noReply = observation{listening, api.Standby, "does not say whether it has taken over"}
+	noHTTP  = observation{answering, api.Standby, "is a backup that may not have taken over yet"}
 )
 
 // askReady speaks just enough HTTP for /readyz; net/http would double the gate's size.

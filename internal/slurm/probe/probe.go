@@ -7,6 +7,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -14,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -37,7 +39,7 @@ type Prober struct {
 	Resolver Resolver
 	Family   Family
 	// Report is told why the wait goes on. It may be told the same thing twice.
-	Report func(reason string)
+	Report func(api.Reason)
 }
 
 // state is what was last seen of an endpoint.
@@ -57,6 +59,7 @@ const (
 
 type observation struct {
 	state  state
+	cause  api.Cause
 	detail string
 }
 
@@ -162,12 +165,16 @@ func (p Prober) race(
 	}
 }
 
-func describe(endpoints []slurm.Endpoint, statuses []status) string {
+// describe tells of every endpoint. The codes are those of the first that has been seen.
+func describe(endpoints []slurm.Endpoint, statuses []status) api.Reason {
+	var reason api.Reason
 	var parts []string
 	for i, s := range statuses {
 		if s.state != unknown {
 			parts = append(parts, fmt.Sprintf("%s %s", endpoints[i], s.detail))
+			reason.Cause, reason.Target = cmp.Or(reason.Cause, s.cause), cmp.Or(reason.Target, endpoints[i].String())
 		}
 	}
-	return strings.Join(parts, "; ")
+	reason.Message = strings.Join(parts, "; ")
+	return reason
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/probe"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -38,7 +39,7 @@ type waiting struct {
 
 func start(t *testing.T, takeover time.Duration, controllers ...slurm.Endpoint) *waiting {
 	w := &waiting{T: t}
-	prober := probe.Prober{Resolver: w, Report: func(reason string) { fmt.Fprintln(&w.log, reason) }}
+	prober := probe.Prober{Resolver: w, Report: func(r api.Reason) { fmt.Fprintln(&w.log, r.Message, r.Cause, r.Target) }}
 	go func() {
 		if serving, err := prober.WaitForController(t.Context(), controllers, takeover); err == nil {
 			fmt.Fprintln(&w.log, "open:", serving)
@@ -47,8 +48,8 @@ func start(t *testing.T, takeover time.Duration, controllers ...slurm.Endpoint) 
 	return w
 }
 
-// staysShut waits until the reason has been reported the given number of times.
-func (w *waiting) staysShut(reason string, times int) {
+// staysClosed waits until the reason has been reported the given number of times.
+func (w *waiting) staysClosed(reason string, times int) {
 	w.Helper()
 	expect.Eventually(w, "true", func() string {
 		log := w.log.String()
@@ -70,9 +71,9 @@ func TestAStartingControllerIsHeldOnOneConnection(t *testing.T) {
 	controller := fakectld.Start(t, fakectld.Starting(release))
 	w := start(t, 0, controller.Endpoint)
 	// On a slow machine the first dials may overlap.
-	w.staysShut("listens but is not serving yet", 2)
+	w.staysClosed("listens but is not serving yet", 2)
 	dialled := controller.Connections.Load()
-	w.staysShut("listens but is not serving yet", 5)
+	w.staysClosed("listens but is not serving yet", 5)
 	if more := controller.Connections.Load() - dialled; more != 0 {
 		t.Errorf("made %d more connections", more)
 	}
@@ -93,7 +94,7 @@ func TestOnlyTwoCleanClosesInARowOpen(t *testing.T) {
 	} {
 		controller := fakectld.Start(t, behaviour)
 		w := start(t, 0, controller.Endpoint)
-		w.staysShut(reason, 3)
+		w.staysClosed(reason, 3)
 		controller.Become(fakectld.Serving)
 		w.opensFor(controller.Endpoint)
 	}
@@ -109,11 +110,11 @@ func TestANameIsFollowedToItsNewAddress(t *testing.T) {
 
 	named := slurm.Endpoint{Host: "ctl", Port: controller.Port}
 	w := start(t, 0, named)
-	w.staysShut("does not resolve", 1)
+	w.staysClosed("does not resolve NotResolved "+named.String(), 1)
 	w.set("127.0.0.2")
-	w.staysShut("refuses connections", 1)
+	w.staysClosed("refuses connections Unreachable", 1)
 	w.set("127.0.0.3")
-	w.staysShut("not serving yet", 1)
+	w.staysClosed("slurmdbd NotServing", 1)
 	w.set("127.0.0.1")
 	w.opensFor(named)
 }
@@ -129,11 +130,11 @@ func TestBackupsAreLeftAloneWhileThePrimaryServes(t *testing.T) {
 	}
 }
 
-func TestABackupWithHTTPIsTakenAtItsWord(t *testing.T) {
+func TestABackupWithHTTPIsAskedIfItIsReady(t *testing.T) {
 	t.Parallel()
 	backup := fakectld.Start(t, fakectld.HTTP("500 Internal Server Error"))
 	w := start(t, 0, fakectld.Absent(t), backup.Endpoint)
-	w.staysShut("is a standby", 20)
+	w.staysClosed("is a standby", 20)
 	backup.Become(fakectld.HTTP("204 No Content"))
 	w.opensFor(backup.Endpoint)
 }
@@ -146,7 +147,7 @@ func TestABackupWithoutHTTPCountsAfterTheTimeout(t *testing.T) {
 			requests.Add(1)
 		}
 	})
-	start(t, time.Hour, fakectld.Absent(t), backup.Endpoint).staysShut("may not have taken over", 20)
+	start(t, time.Hour, fakectld.Absent(t), backup.Endpoint).staysClosed("may not have taken over", 20)
 	if n := requests.Load(); n != 1 {
 		t.Errorf("the backup was sent HTTP %d times, want once", n)
 	}
@@ -156,5 +157,5 @@ func TestABackupWithoutHTTPCountsAfterTheTimeout(t *testing.T) {
 func TestAStartingPrimaryIsNotGone(t *testing.T) {
 	t.Parallel()
 	primary, backup := fakectld.Start(t, fakectld.Starting(t.Context().Done())), fakectld.Start(t, fakectld.Serving)
-	start(t, 0, primary.Endpoint, backup.Endpoint).staysShut("may not have taken over", 15)
+	start(t, 0, primary.Endpoint, backup.Endpoint).staysClosed("may not have taken over", 15)
 }

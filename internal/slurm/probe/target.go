@@ -8,12 +8,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 const (
-	// addressLife is how long a resolved name is trusted. A re-created Pod has a new address.
-	addressLife = 2 * time.Second
+	// addressTTL is how long a resolved name is trusted. A re-created Pod has a new address.
+	addressTTL  = 2 * time.Second
 	dialTimeout = 3 * time.Second
 )
 
@@ -50,7 +51,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 
 // resolve renews t.addrs if they are old.
 func (t *target) resolve(ctx context.Context) error {
-	if time.Since(t.resolved) < addressLife {
+	if time.Since(t.resolved) < addressTTL {
 		return nil
 	}
 	if literal, err := netip.ParseAddr(t.endpoint.Host); err == nil {
@@ -59,7 +60,8 @@ func (t *target) resolve(ctx context.Context) error {
 	}
 	asked := time.Now()
 	addrs, err := t.prober.Resolver.LookupNetIP(ctx, string(t.prober.Family), t.endpoint.Host)
-	if t.lookup = time.Since(asked); err != nil {
+	t.lookup = time.Since(asked)
+	if err != nil {
 		return err
 	}
 	for i := range addrs {
@@ -91,7 +93,7 @@ func (t *target) connect(ctx context.Context) *net.TCPConn {
 		case <-next.C:
 			if err := t.resolve(ctx); err != nil {
 				newest = time.Now()
-				t.observe(observation{gone, t.describeLookup(err)})
+				t.observe(observation{gone, api.NotResolved, t.describeLookup(err)})
 			} else {
 				go dial(ctx, netip.AddrPortFrom(t.addrs[turn%len(t.addrs)], t.endpoint.Port), results)
 				turn++
@@ -101,10 +103,10 @@ func (t *target) connect(ctx context.Context) *net.TCPConn {
 			if result.err == nil {
 				return result.conn
 			}
-			// A dial that was overtaken has only old news.
+			// Ignore a dial that is older than the last one reported.
 			if result.started.After(newest) {
 				newest = result.started
-				t.observe(observation{gone, describeDial(result.err)})
+				t.observe(observation{gone, api.Unreachable, describeDial(result.err)})
 			}
 		}
 	}

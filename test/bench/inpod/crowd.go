@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/probe"
 	"github.com/slurmgate/slurmgate/test/bench/record"
@@ -40,7 +41,7 @@ func crowd(number, host string) error {
 	var all sync.WaitGroup
 	for range gates {
 		all.Go(func() {
-			prober := probe.Prober{Resolver: &resolver{}, Family: probe.IPv4, Report: func(string) {}}
+			prober := probe.Prober{Resolver: &resolver{}, Family: probe.IPv4, Report: func(api.Reason) {}}
 			if _, err := prober.WaitForController(context.Background(), []slurm.Endpoint{{Host: host, Port: slurm.ControllerPort}}, 0); err == nil {
 				open.Add(1)
 			}

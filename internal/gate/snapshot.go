@@ -9,53 +9,60 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 )
 
-// reading is every file that the gate waits for, at one moment.
-type reading struct {
+// snapshot is every file that the gate waits for, at one moment.
+type snapshot struct {
 	// config is nil if the Pod has none.
 	config   *conf.Config
 	mungeKey []byte
 	warnings []string
-	// problem is why the files of subject are not ready; empty if all are.
+	// reason is why the files of subject are not ready.
 	subject api.Subject
-	problem string
+	reason  api.Reason
 	// files has every path that was tried, and what was there: nil for nothing.
 	files map[string]fs.FileInfo
 }
 
+// ready is the Reason of files that are as they should be.
+var ready api.Reason
+
+func unreadable(err error) api.Reason {
+	return api.Reason{Cause: api.Unreadable, Message: err.Error()}
+}
+
 // read stops at the first thing that is not ready.
-func read(o options) *reading {
-	r := &reading{files: map[string]fs.FileInfo{}}
+func read(o options) *snapshot {
+	s := &snapshot{files: map[string]fs.FileInfo{}}
 	for _, step := range []struct {
 		subject api.Subject
 		path    string
-		read    func(options) (problem string)
+		read    func(options) api.Reason
 	}{
-		{api.Config, o.Config, r.readConfig},
-		{api.Munge, o.MungeSecret, r.readMungeKey},
-		{api.Facts, o.NodeFacts, r.readFacts},
+		{api.Config, o.Config, s.readConfig},
+		{api.Munge, o.MungeSecret, s.readMungeKey},
+		{api.Facts, o.NodeFacts, s.readFacts},
 	} {
-		if step.path != "" && r.problem == "" {
-			r.subject, r.problem = step.subject, step.read(o)
+		if step.path != "" && s.reason == ready {
+			s.subject, s.reason = step.subject, step.read(o)
 		}
 	}
-	return r
+	return s
 }
 
 // note records a file's state. Call it before the file is read, so that no later change is missed.
-func (r *reading) note(path string) {
-	if _, noted := r.files[path]; !noted {
-		r.files[path], _ = os.Stat(path)
+func (s *snapshot) note(path string) {
+	if _, noted := s.files[path]; !noted {
+		s.files[path], _ = os.Stat(path)
 	}
 }
 
-func (r *reading) open(path string) (io.ReadCloser, error) {
-	r.note(path)
+func (s *snapshot) open(path string) (io.ReadCloser, error) {
+	s.note(path)
 	return conf.OpenFile(path)
 }
 
 // head returns a file's first bytes.
-func (r *reading) head(path string, limit int64) ([]byte, error) {
-	file, err := r.open(path)
+func (s *snapshot) head(path string, limit int64) ([]byte, error) {
+	file, err := s.open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -65,8 +72,8 @@ func (r *reading) head(path string, limit int64) ([]byte, error) {
 
 // stale reports whether any of the files has changed. It costs a stat each,
 // and unlike inotify it works on network file systems.
-func (r *reading) stale() bool {
-	for path, then := range r.files {
+func (s *snapshot) stale() bool {
+	for path, then := range s.files {
 		now, _ := os.Stat(path)
 		if now == nil && then == nil {
 			continue

@@ -1,4 +1,4 @@
-package gate
+package agent
 
 import (
 	"cmp"
@@ -11,7 +11,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// ownReason begins the reasons that the gate gives.
+// ownReason begins the reasons that the agent gives.
 const ownReason = "slurmgate: "
 
 // hold is an admin's wish that a node take no jobs. It must outlive the node's record. The zero one is none.
@@ -20,7 +20,7 @@ type hold struct {
 	reason string
 }
 
-// holdOf leaves out what Slurm or the gate said of the old worker, and is not true of a new one.
+// holdOf leaves out what Slurm or the agent said of the old worker, and is not true of a new one.
 func holdOf(r slurm.Node) hold {
 	startsWith := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(r.Reason, prefix) })
@@ -42,10 +42,10 @@ func holdOf(r slurm.Node) hold {
 type holdFile string
 
 func (f holdFile) save(h hold) error {
-	if h == (hold{}) {
-		return removeLeftover(string(f))
+	if err := os.RemoveAll(string(f)); err != nil || h == (hold{}) {
+		return err
 	}
-	return writeFile(string(f), strings.NewReader(h.state.String()+" "+h.reason), 0o644)
+	return os.WriteFile(string(f), []byte(h.state.String()+" "+h.reason), 0o644) //nolint:gosec // Another container reads it, and it holds no secret.
 }
 
 func (f holdFile) load() (hold, error) {
