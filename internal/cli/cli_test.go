@@ -172,8 +172,10 @@ func TestExitCodesTellUsageFromFindings(t *testing.T) {
 		{2, "nodes --cuda twelve", "", `"twelve" is not a version`},
 		{2, "explain service/a", "", "is not a Pod or a workload"},
 	} {
-		_, errs := run(t, c.code, c.args, c.stdin)
-		expect.Contains(t, errs, c.want)
+		t.Run(c.args+": "+c.want, func(t *testing.T) {
+			_, errs := run(t, c.code, c.args, c.stdin)
+			expect.Contains(t, errs, c.want)
+		})
 	}
 }
 

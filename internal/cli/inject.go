@@ -16,7 +16,7 @@ func injectCommand() *cobra.Command {
 	var configPath, namespace string
 	command := &cobra.Command{
 		Use:   "inject -f FILE",
-		Short: "Show what the webhook makes of Pods and workloads",
+		Short: "Show how the webhook changes Pods and workloads",
 		Long: `Apply the webhook's own mutation to the Pods and workloads in a manifest, with no
 cluster. Other documents pass through. If a Pod would be denied, nothing is
 printed but the reason, and the exit code is 1.`,
@@ -66,7 +66,8 @@ func readManifest(file string, stdin io.Reader) (documents manifest.Manifest, er
 	if err != nil {
 		return nil, err
 	}
-	if documents, err = manifest.Parse(content); err != nil {
+	documents, err = manifest.Parse(content)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 	return documents, nil
@@ -84,9 +85,7 @@ func injectAll(documents manifest.Manifest, config *webhook.Config, namespace st
 			for _, warning := range result.Warnings {
 				report(stderr, "warning: "+pod.Owner+": ", warning)
 			}
-			if err == nil {
-				err = document.Apply(pod, result.Patch)
-			}
+			document.Apply(pod, result.Patch)
 			if err != nil {
 				allowed = false
 				report(stderr, "error: "+pod.Owner+": ", err.Error())

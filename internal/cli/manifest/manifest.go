@@ -14,8 +14,12 @@ import (
 	applypatch "github.com/evanphx/json-patch/v5"
 	"gomodules.xyz/jsonpatch/v2"
 
+	"github.com/slurmgate/slurmgate/internal/text"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 )
+
+// MaxDepth limits the nesting of a document. Each level is read again in a List, and indented in the output.
+const MaxDepth = 200
 
 // Manifest is the documents of one or more files.
 type Manifest []*Document
@@ -26,13 +30,16 @@ type Document struct {
 	// Warnings tell of a slurm.role that is on none of the Pods.
 	Warnings []string
 
-	source  yamldoc.Document
-	applied []jsonpatch.Operation
+	source yamldoc.Document
+	// patch has the operations for all of the Pods. It is applied once, on output.
+	patch []jsonpatch.Operation
+	// itemTypes has the operations that give the items of a typed list their own kind.
+	itemTypes []jsonpatch.Operation
 }
 
 // Parse reads YAML documents, or JSON objects one after the other.
 func Parse(content []byte) (Manifest, error) {
-	sources, err := yamldoc.Split(separateJSON(content))
+	sources, err := yamldoc.Split(separateJSON([]byte(text.Decode(content))))
 	if err != nil {
 		return nil, err
 	}
@@ -40,13 +47,29 @@ func Parse(content []byte) (Manifest, error) {
 	for _, source := range sources {
 		document := &Document{source: source}
 		if source.JSON != nil {
-			if err := document.findPods(source.JSON, ""); err != nil {
+			if err := document.read(); err != nil {
 				return nil, fmt.Errorf("line %d: %w", source.Line, err)
 			}
 		}
 		documents = append(documents, document)
 	}
 	return documents, nil
+}
+
+func (d *Document) read() error {
+	decoder := json.NewDecoder(bytes.NewReader(d.source.JSON))
+	decoder.UseNumber()
+	for depth := 0; depth <= MaxDepth; {
+		switch token, err := decoder.Token(); {
+		case err != nil: // The JSON is valid, so this is its end.
+			return d.findPods(d.source.JSON, "", objectType{})
+		case token == json.Delim('{'), token == json.Delim('['):
+			depth++
+		case token == json.Delim('}'), token == json.Delim(']'):
+			depth--
+		}
+	}
+	return fmt.Errorf("mappings and lists are nested more than %d deep, which is the limit", MaxDepth)
 }
 
 // separateJSON turns a stream of JSON objects, as jq prints it, into YAML documents.
@@ -64,34 +87,43 @@ func separateJSON(content []byte) []byte {
 }
 
 // Apply patches one of the document's Pods.
-func (d *Document) Apply(pod Pod, patch []jsonpatch.Operation) error {
-	if len(patch) == 0 {
-		return nil
+func (d *Document) Apply(pod Pod, patch []jsonpatch.Operation) {
+	for _, operation := range patch {
+		operation.Path = pod.path + operation.Path
+		d.patch = append(d.patch, operation)
 	}
-	patch = slices.Clone(patch)
-	for i := range patch {
-		patch[i].Path = pod.path + patch[i].Path
+}
+
+func applyJSON(document []byte, patch []jsonpatch.Operation) ([]byte, error) {
+	if len(patch) == 0 {
+		return document, nil
 	}
 	encoded, err := json.Marshal(patch)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	decoded, err := applypatch.DecodePatch(encoded)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	d.applied = append(d.applied, patch...)
-	d.source.JSON, err = decoded.ApplyWithOptions(d.source.JSON, &applypatch.ApplyOptions{})
-	return err
+	return decoded.ApplyWithOptions(document, &applypatch.ApplyOptions{})
 }
 
 // MarshalJSON gives a single object as it is, and any other number as a List.
 func (m Manifest) MarshalJSON() ([]byte, error) {
+	m = slices.DeleteFunc(slices.Clone(m), func(d *Document) bool { return d.source.JSON == nil })
 	var objects [][]byte
 	for _, document := range m {
-		if document.source.JSON != nil {
-			objects = append(objects, document.source.JSON)
+		patch := document.patch
+		if len(m) > 1 {
+			// kubectl infers the kind of an item only in the outermost list.
+			patch = slices.Concat(document.itemTypes, patch)
 		}
+		object, err := applyJSON(document.source.JSON, patch)
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", document.source.Line, err)
+		}
+		objects = append(objects, object)
 	}
 	if len(objects) == 1 {
 		return objects[0], nil
@@ -103,11 +135,11 @@ func (m Manifest) MarshalJSON() ([]byte, error) {
 func (m Manifest) WriteYAML(w io.Writer) error {
 	texts := make([]string, len(m))
 	for i, document := range m {
-		text, err := document.yaml()
+		content, err := document.yaml()
 		if err != nil {
 			return fmt.Errorf("line %d: %w", document.source.Line, err)
 		}
-		texts[i] = strings.TrimSuffix(text, "\n") + "\n"
+		texts[i] = strings.TrimSuffix(content, "\n") + "\n"
 	}
 	_, err := io.WriteString(w, strings.Join(texts, "---\n"))
 	return err

@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	applypatch "github.com/evanphx/json-patch/v5"
+	"gomodules.xyz/jsonpatch/v2"
 
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
@@ -39,11 +39,18 @@ var podPaths = map[groupKind]string{
 	{"batch", "CronJob"}:          "/spec/jobTemplate/spec/template",
 }
 
-// header is what every object has, in types that cannot fail on a value that is not ours to judge.
-type header struct {
+type objectType struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
-	Metadata   struct {
+}
+
+// maxTypeLength is that of the longest group, version and kind that Kubernetes allows.
+const maxTypeLength = 253 + 1 + 63 + 63
+
+// header is what every object has. Its raw fields leave validation to the API server.
+type header struct {
+	objectType
+	Metadata struct {
 		Name         json.RawMessage            `json:"name"`
 		Namespace    json.RawMessage            `json:"namespace"`
 		GenerateName json.RawMessage            `json:"generateName"`
@@ -52,21 +59,28 @@ type header struct {
 	Items json.RawMessage `json:"items"`
 }
 
-func (h header) hasRole() bool {
+func hasRole(object []byte) bool {
+	h, _ := yamldoc.Decode[header](object) // Injection reports what is wrong with a template.
 	_, ok := h.Metadata.Annotations[annotations.Role]
 	return ok
 }
 
-// findPods adds the Pods in the object at path.
-func (d *Document) findPods(object []byte, path string) error {
+// findPods adds the Pods in the object at path. An object that names no type has the implied one, as in kubectl.
+func (d *Document) findPods(object []byte, path string, implied objectType) error {
 	h, err := yamldoc.Decode[header](object)
+	if h.objectType == (objectType{}) && object[0] == '{' {
+		h.objectType = implied
+		d.itemTypes = append(d.itemTypes, jsonpatch.NewOperation("add", path+"/apiVersion", h.APIVersion), jsonpatch.NewOperation("add", path+"/kind", h.Kind))
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("this is not a Kubernetes object: %w", err)
 	case h.Kind == "":
 		return errors.New("this is not a Kubernetes object: it has no kind")
+	case len(h.APIVersion)+len(h.Kind) > maxTypeLength:
+		return fmt.Errorf("this is not a Kubernetes object: its apiVersion and kind have more than %d characters", maxTypeLength)
 	case strings.HasSuffix(h.Kind, "List") && h.Items != nil:
-		return d.findPodsInList(h.Items, path+"/items")
+		return d.findPodsInList(h.Items, path+"/items", objectType{h.APIVersion, strings.TrimSuffix(h.Kind, "List")})
 	}
 	group, _, hasGroup := strings.Cut(h.APIVersion, "/")
 	if !hasGroup {
@@ -84,15 +98,22 @@ func (d *Document) findPods(object []byte, path string) error {
 	}
 
 	pod := Pod{JSON: object, Owner: owner, path: path + podPath}
+	misplaced := ""
 	for _, key := range strings.Split(podPath, "/")[1:] {
 		fields, _ := yamldoc.Decode[map[string]json.RawMessage](pod.JSON)
-		if pod.JSON = fields[key]; pod.JSON == nil {
+		pod.JSON = fields[key]
+		if key == "jobTemplate" && hasRole(pod.JSON) {
+			misplaced = "the Job template"
+		}
+		if pod.JSON == nil {
 			return nil // A workload without a template is the API server's to refuse, or a patch.
 		}
 	}
-	// Injection reports what else is wrong with the template.
-	if template, _ := yamldoc.Decode[header](pod.JSON); h.hasRole() && !template.hasRole() {
-		d.Warnings = append(d.Warnings, fmt.Sprintf("%s: %s is on the workload, where it has no effect; move it to the Pod template", owner, annotations.Role))
+	if hasRole(object) {
+		misplaced = "the workload"
+	}
+	if misplaced != "" && !hasRole(pod.JSON) {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("%s: %s is on %s, where it has no effect; move it to the Pod template", owner, annotations.Role, misplaced))
 	}
 	if podPath != "" {
 		// Injection depends on these two, which the template's Pods will have.
@@ -117,9 +138,7 @@ func withMetadata(template []byte, field string, value json.RawMessage) []byte {
 	if value == nil {
 		return template
 	}
-	changed, err := applypatch.Patch{{
-		"op": new(json.RawMessage(`"add"`)), "path": new(json.RawMessage(`"/metadata/` + field + `"`)), "value": &value,
-	}}.Apply(template)
+	changed, err := applyJSON(template, []jsonpatch.Operation{jsonpatch.NewOperation("add", "/metadata/"+field, value)})
 	if err != nil {
 		return template
 	}
@@ -129,13 +148,13 @@ func withMetadata(template []byte, field string, value json.RawMessage) []byte {
 // roleKey finds the annotation at any depth of an object in JSON.
 var roleKey = regexp.MustCompile(regexp.QuoteMeta(`"`+annotations.Role+`"`) + `\s*:`)
 
-func (d *Document) findPodsInList(list []byte, path string) error {
+func (d *Document) findPodsInList(list []byte, path string, itemType objectType) error {
 	items, err := yamldoc.Decode[[]json.RawMessage](list)
 	if err != nil {
 		return fmt.Errorf("items: %w", err)
 	}
 	for i, item := range items {
-		if err := d.findPods(item, fmt.Sprintf("%s/%d", path, i)); err != nil {
+		if err := d.findPods(item, fmt.Sprintf("%s/%d", path, i), itemType); err != nil {
 			return fmt.Errorf("item %d: %w", i+1, err)
 		}
 	}

@@ -13,21 +13,21 @@ import (
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 )
 
-// yaml returns the document's text, with the applied operations replayed on its syntax tree.
+// yaml returns the document's text, with the patch replayed on its syntax tree.
 func (d *Document) yaml() (string, error) {
 	wasJSON := json.Valid([]byte(d.source.Text))
-	if !wasJSON && len(d.applied) == 0 || d.source.JSON == nil {
+	if !wasJSON && len(d.patch) == 0 || d.source.JSON == nil {
 		return d.source.Text, nil
 	}
-	var root *yaml.Node
-	var err error
-	if wasJSON {
-		root, err = fromJSON(d.source.JSON)
-	} else {
-		root, err = d.replay()
-	}
+	root, err := d.tree(wasJSON)
 	if err != nil {
 		return "", err
+	}
+	keys := keyIndex{}
+	for _, operation := range d.patch {
+		if err := keys.add(root.Content[0], operation); err != nil {
+			return "", fmt.Errorf("%s: %w", operation.Path, err)
+		}
 	}
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
@@ -39,18 +39,16 @@ func (d *Document) yaml() (string, error) {
 	return text.String(), err
 }
 
-func (d *Document) replay() (*yaml.Node, error) {
+func (d *Document) tree(wasJSON bool) (*yaml.Node, error) {
+	if wasJSON {
+		content, err := fromJSON(d.source.JSON)
+		return &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{content}}, err
+	}
 	root, err := d.source.Tree(yamldoc.LastKeyWins)
 	if err != nil {
 		return nil, err
 	}
-	root = clone(root)
-	for _, operation := range d.applied {
-		if err := add(root.Content[0], operation); err != nil {
-			return nil, fmt.Errorf("%s: %w", operation.Path, err)
-		}
-	}
-	return root, nil
+	return clone(root), nil
 }
 
 // clone copies a tree. Otherwise a label added to the template would also reach a selector that shares its anchor.
@@ -63,28 +61,34 @@ func clone(node *yaml.Node) *yaml.Node {
 	return &copied
 }
 
-// indexOf returns the position of a key's value in a mapping's content, or -1.
-func indexOf(mapping *yaml.Node, key string) int {
-	for i := 0; i+1 < len(mapping.Content); i += 2 {
-		if mapping.Content[i].Value == key {
-			return i + 1
+// keyIndex has, for each mapping that was searched, the position of each key's value in its content.
+// Without it, every operation would search the same wide mapping again.
+type keyIndex map[*yaml.Node]map[string]int
+
+func (k keyIndex) find(mapping *yaml.Node, key string) (position int, ok bool) {
+	if k[mapping] == nil {
+		k[mapping] = map[string]int{}
+		for i := 0; i < len(mapping.Content); i += 2 {
+			k[mapping][mapping.Content[i].Value] = i + 1
 		}
 	}
-	return -1
+	position, ok = k[mapping][key]
+	return position, ok
 }
 
-func set(mapping, key, value *yaml.Node) {
-	if i := indexOf(mapping, key.Value); i >= 0 {
+func (k keyIndex) set(mapping *yaml.Node, key string, value *yaml.Node) {
+	if i, ok := k.find(mapping, key); ok {
 		mapping.Content[i] = value
-	} else {
-		mapping.Content = append(mapping.Content, key, value)
+		return
 	}
+	mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: key}, value)
+	k[mapping][key] = len(mapping.Content) - 1
 }
 
 var unescaper = strings.NewReplacer("~1", "/", "~0", "~")
 
-// add does an add operation. It has been done on the JSON, so its path leads somewhere.
-func add(node *yaml.Node, operation jsonpatch.Operation) error {
+// add does an add operation.
+func (k keyIndex) add(node *yaml.Node, operation jsonpatch.Operation) error {
 	encoded, err := json.Marshal(operation.Value)
 	if err != nil {
 		return err
@@ -96,9 +100,10 @@ func add(node *yaml.Node, operation jsonpatch.Operation) error {
 	steps := strings.Split(operation.Path, "/")[1:]
 	for n, step := range steps {
 		step = unescaper.Replace(step)
-		i, notIndex := strconv.Atoi(step)
+		i, err := strconv.Atoi(step)
+		found := err == nil
 		if node.Kind == yaml.MappingNode {
-			i, notIndex = indexOf(node, step), nil
+			i, found = k.find(node, step)
 		}
 		last := n == len(steps)-1
 		if last && len(node.Content) == 0 {
@@ -106,8 +111,8 @@ func add(node *yaml.Node, operation jsonpatch.Operation) error {
 		}
 		switch {
 		case last && node.Kind == yaml.MappingNode:
-			set(node, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: step}, value)
-		case notIndex != nil || i < 0 || i > len(node.Content) || !last && i == len(node.Content):
+			k.set(node, step, value)
+		case !found || i < 0 || i > len(node.Content) || !last && i == len(node.Content):
 			return fmt.Errorf("there is no %q", step)
 		case last:
 			node.Content = slices.Insert(node.Content, i, value)
