@@ -29,7 +29,7 @@ func published(dir string) func() string {
 	}
 }
 
-func TestTheHookPrintsOnlyLabelsAndSucceedsDespiteAFault(t *testing.T) {
+func TestTheHookPrintsOnlyLabelsAndSucceedsDespiteAnError(t *testing.T) {
 	root, want := extract(t, "cpu-server")
 	expect.WriteFile(t, root+"/sys/module/nvidia/version", "?")
 	stdout, log := start(t.Context(), "--root", root)
@@ -65,12 +65,12 @@ func TestWatchFollowsTheHostAndLeavesItsFileBehind(t *testing.T) {
 
 func TestBadUsageNamesTheCause(t *testing.T) {
 	for args, want := range map[string]string{
-		"--root /no/such/folder": "is not a folder\nexit 2",
-		"--locality moon":        "use edge, cloud, on-prem\nexit 2",
-		"wach":                   "unknown command \"wach\"; see --help\nexit 2",
-		"watch now":              "unexpected argument \"now\"\nexit 2",
-		"watch --expiry 1s":      "three times as long\nexit 2",
-		"watch --root " + t.TempDir() + " --features-dir /no/such/folder": "no such file or directory\nexit 1",
+		"--root /no/such/directory": "is not a folder\nexit 2",
+		"--locality moon":           "use edge, cloud, on-prem\nexit 2",
+		"wach":                      "unknown command \"wach\"; see --help\nexit 2",
+		"watch now":                 "unexpected argument \"now\"\nexit 2",
+		"watch --expiry 1s":         "three times as long\nexit 2",
+		"watch --root " + t.TempDir() + " --features-dir /no/such/directory": "no such file or directory\nexit 1",
 	} {
 		_, log := start(t.Context(), strings.Fields(args)...)
 		expect.Eventually(t, want, log.String)
@@ -141,7 +141,7 @@ func scraper(t testing.TB, log string) func(path string) string {
 	}
 }
 
-func TestAReadErrorIsLoggedOnceCountedAndBridged(t *testing.T) {
+func TestAReadErrorIsLoggedOnceAndCountedAndTheLastGoodValueStays(t *testing.T) {
 	root, labels := extract(t, "dgx-h100")
 	dir := t.TempDir()
 	log := startWatch(t, root, dir, "--metrics-bind-address", "127.0.0.1:0")

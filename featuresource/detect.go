@@ -33,8 +33,8 @@ func Detect(root string) ([]Feature, error) {
 	for i, f := range r.features {
 		features[i] = Feature{string(f.Key), f.Value}
 	}
-	if len(r.faults) > 0 {
-		return features, errors.New(strings.Join(r.faults, "\n"))
+	if len(r.errors) > 0 {
+		return features, errors.New(strings.Join(r.errors, "\n"))
 	}
 	return features, nil
 }

@@ -81,7 +81,7 @@ func TestABadFileCostsOnlyItsOwnLabels(t *testing.T) {
 		"binary":    func(path string) error { return os.WriteFile(path, []byte("\x00\xff"), 0o600) },
 		"huge":      func(path string) error { return os.WriteFile(path, make([]byte, 5<<20), 0o600) },
 		"pipe":      func(path string) error { return syscall.Mkfifo(path, 0o600) },
-		"folder":    func(path string) error { return os.Mkdir(path, 0o700) },
+		"directory": func(path string) error { return os.Mkdir(path, 0o700) },
 		"loop":      func(path string) error { return os.Symlink(filepath.Base(path), path) },
 	}
 	for file, lost := range map[string][]string{

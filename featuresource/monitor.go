@@ -50,13 +50,13 @@ func (m *monitor) record(r report) {
 	for _, name := range r.failed {
 		m.errors.WithLabelValues(name).Inc()
 	}
-	if len(r.faults) == 0 {
+	if len(r.errors) == 0 {
 		m.lastSuccess.SetToCurrentTime()
 	}
 	m.probes.Inc()
 }
 
-// health passes despite faults: a restart would mend no file, and would forget the last good values.
+// health passes despite errors: a restart would fix no file, and would forget the last good values.
 func (m *monitor) health(w http.ResponseWriter, _ *http.Request) {
 	if last := m.lastProbe.Load(); last == nil || time.Since(*last) > m.staleAfter {
 		http.Error(w, "the feature file is not current", http.StatusServiceUnavailable)

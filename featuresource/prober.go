@@ -11,10 +11,10 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 )
 
-// patience is how long a probe waits for its detectors, which take milliseconds unless a file blocks.
-const patience = 5 * time.Second
+// probeTimeout is how long a probe waits for its detectors, which take milliseconds unless a file blocks.
+const probeTimeout = 5 * time.Second
 
-// prober looks at one host again and again, and bridges the times when it cannot.
+// prober looks at one host again and again, and keeps the last good values while it cannot.
 type prober struct {
 	root host.Root
 	// hold is how long features outlive the last time that they could be read.
@@ -27,9 +27,9 @@ type tracked struct {
 	detect.Detector
 	// running is the run that has not been heard from, if there is one.
 	running chan detect.Result
-	// trusted is the last result that was taken at its word.
-	trusted   detect.Result
-	trustedAt time.Time
+	// lastGood is the last result that was published as it came.
+	lastGood   detect.Result
+	lastGoodAt time.Time
 }
 
 func newProber(root string, hold time.Duration, detectors []detect.Detector) *prober {
@@ -44,9 +44,9 @@ func newProber(root string, hold time.Duration, detectors []detect.Detector) *pr
 type report struct {
 	// features are sorted as their lines are.
 	features []detect.Feature
-	// faults are sorted, and each is there once.
-	faults []string
-	// failed names the detectors that had a fault.
+	// errors are sorted, and each is there once.
+	errors []string
+	// failed names the detectors that had an error.
 	failed []string
 }
 
@@ -63,21 +63,21 @@ func (p *prober) probe(options detect.Options, now time.Time) report {
 	}
 
 	r := report{features: []detect.Feature{{Key: labels.Detected, Value: labels.True, Origin: "(always)"}}}
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(probeTimeout)
 	for _, t := range p.tracked {
 		wait := time.Until(deadline)
 		if stuck[t] {
 			wait = 0
 		}
 		result := t.await(wait)
-		if len(result.Faults) > 0 {
-			r.faults, r.failed = append(r.faults, result.Faults...), append(r.failed, t.Name)
+		if len(result.Errors) > 0 {
+			r.errors, r.failed = append(r.errors, result.Errors...), append(r.failed, t.Name)
 		}
-		r.features = append(r.features, t.believe(result, now, p.hold)...)
+		r.features = append(r.features, t.featuresOrLastGood(result, now, p.hold)...)
 	}
 	slices.SortFunc(r.features, func(a, b detect.Feature) int { return cmp.Compare(line(a), line(b)) })
-	slices.Sort(r.faults)
-	r.faults = slices.Compact(r.faults)
+	slices.Sort(r.errors)
+	r.errors = slices.Compact(r.errors)
 	return r
 }
 
@@ -87,7 +87,7 @@ func (t *tracked) await(wait time.Duration) (result detect.Result) {
 	case <-time.After(wait):
 		// With no time to wait, both may be ready.
 		if len(t.running) == 0 {
-			return detect.Result{Faults: []string{fmt.Sprintf("the detector %s is stuck in a file that blocks", t.Name)}}
+			return detect.Result{Errors: []string{fmt.Sprintf("the detector %s is stuck in a file that blocks", t.Name)}}
 		}
 		result = <-t.running
 	}
@@ -95,15 +95,15 @@ func (t *tracked) await(wait time.Duration) (result detect.Result) {
 	return result
 }
 
-// believe returns the features to publish. A fault is not absence: while there
-// is one that the trusted result did not have, that result stands, until hold is over.
-func (t *tracked) believe(result detect.Result, now time.Time, hold time.Duration) []detect.Feature {
-	worse := slices.ContainsFunc(result.Faults, func(fault string) bool { return !slices.Contains(t.trusted.Faults, fault) })
-	if !worse || now.Sub(t.trustedAt) >= hold {
-		t.trusted, t.trustedAt = result, now
+// featuresOrLastGood returns the features to publish. An error is not absence: while there
+// is one that the last good result did not have, that result stands, until hold is over.
+func (t *tracked) featuresOrLastGood(result detect.Result, now time.Time, hold time.Duration) []detect.Feature {
+	worse := slices.ContainsFunc(result.Errors, func(message string) bool { return !slices.Contains(t.lastGood.Errors, message) })
+	if !worse || now.Sub(t.lastGoodAt) >= hold {
+		t.lastGood, t.lastGoodAt = result, now
 		return result.Features
 	}
-	features := slices.Clone(t.trusted.Features)
+	features := slices.Clone(t.lastGood.Features)
 	for _, fresh := range result.Features {
 		if !slices.ContainsFunc(features, func(f detect.Feature) bool { return f.Key == fresh.Key }) {
 			features = append(features, fresh)

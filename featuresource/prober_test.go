@@ -13,11 +13,11 @@ import (
 
 const detected = "slurmgate.io/detected=true\n"
 
-func found(key, value string, faults ...string) detect.Result {
-	return detect.Result{Features: []detect.Feature{{Key: labels.Key(key), Value: value}}, Faults: faults}
+func found(key, value string, errors ...string) detect.Result {
+	return detect.Result{Features: []detect.Feature{{Key: labels.Key(key), Value: value}}, Errors: errors}
 }
 
-func TestAFaultKeepsTheLastGoodValueUntilItExpires(t *testing.T) {
+func TestAnErrorKeepsTheLastGoodValueUntilItExpires(t *testing.T) {
 	var next detect.Result
 	p := newProber(t.TempDir(), time.Hour, []detect.Detector{{Run: func(*detect.Scan) detect.Result { return next }}})
 	start := time.Now()
@@ -28,11 +28,11 @@ func TestAFaultKeepsTheLastGoodValueUntilItExpires(t *testing.T) {
 		want   string
 	}{
 		{"with nothing better, what could be read", 0, found("a", "8", "old"), "a=8\n"},
-		{"a fault that was always there holds nothing back", 1, found("a", "6", "old"), "a=6\n"},
+		{"an error that was always there holds nothing back", 1, found("a", "6", "old"), "a=6\n"},
 		{"a new one does", 2, found("a", "5", "old", "new"), "a=6\n"},
 		{"but lets a new label through", 3, found("b", "1", "new"), "a=6\nb=1\n"},
-		{"until the hour is over", 60, detect.Result{Faults: []string{"new"}}, "a=6\n"},
-		{"and no longer", 61, detect.Result{Faults: []string{"new"}}, ""},
+		{"until the hour is over", 60, detect.Result{Errors: []string{"new"}}, "a=6\n"},
+		{"and no longer", 61, detect.Result{Errors: []string{"new"}}, ""},
 		{"recovery is at once", 62, found("a", "8"), "a=8\n"},
 		{"and so is absence", 63, detect.Result{}, ""},
 	} {
@@ -59,13 +59,13 @@ func TestABlockedDetectorCostsOnlyItsOwnLabelsAndRunsOnce(t *testing.T) {
 		start := time.Now()
 		for range 3 {
 			r := p.probe(detect.Options{}, time.Now())
-			expect.Contains(t, r.faults[0], "the detector slow is stuck")
+			expect.Contains(t, r.errors[0], "the detector slow is stuck")
 			if r.lines() != "b=1\n"+detected {
 				t.Errorf("got %q", r.lines())
 			}
 		}
 		// The clock in here is synctest's, which moves only while everything waits.
-		if waited := time.Since(start); runs.Load() != 1 || waited != patience {
+		if waited := time.Since(start); runs.Load() != 1 || waited != probeTimeout {
 			t.Errorf("%d runs, and %v of waiting", runs.Load(), waited)
 		}
 		close(release)

@@ -30,7 +30,7 @@ func watch(ctx context.Context, o options, log *slog.Logger) error {
 		tableErr := o.gpuTable.reload(&o.Options)
 		current := prober.probe(o.Options, time.Now())
 		if tableErr != nil {
-			current.faults = append(current.faults, tableErr.Error()+"; keeping the last good table")
+			current.errors = append(current.errors, tableErr.Error()+"; keeping the last good table")
 		}
 		warnOfFaults(log, current, last)
 		lines := current.lines()
@@ -52,8 +52,8 @@ func watch(ctx context.Context, o options, log *slog.Logger) error {
 
 // warnOfFaults logs the faults that the probe before did not have.
 func warnOfFaults(log *slog.Logger, current, last report) {
-	for _, fault := range current.faults {
-		if !slices.Contains(last.faults, fault) {
+	for _, fault := range current.errors {
+		if !slices.Contains(last.errors, fault) {
 			log.Warn("cannot read", "fault", fault)
 		}
 	}

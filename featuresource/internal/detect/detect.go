@@ -46,10 +46,10 @@ var All = []Detector{
 	detector("locality", locality),
 }
 
-// Result is what a detector found. With faults, that is as much as could be read.
+// Result is what a detector found. With errors, that is as much as could be read.
 type Result struct {
 	Features []Feature
-	Faults   []string
+	Errors   []string
 }
 
 // Scan is one look at a host. It reads only once what several detectors need.
@@ -67,16 +67,16 @@ func NewScan(root host.Root, options Options) *Scan {
 	return s
 }
 
-// shared reads something for the first probe that asks, and gives each the faults of that reading.
+// shared reads something for the first probe that asks, and gives each the errors of that reading.
 func shared[T any](s *Scan, read func(*probe) T) func(*probe) T {
 	once := sync.OnceValues(func() (T, []string) {
 		p := s.newProbe()
 		value := read(p)
-		return value, p.Faults
+		return value, p.Errors
 	})
 	return func(p *probe) T {
-		value, faults := once()
-		p.Faults = append(p.Faults, faults...)
+		value, errors := once()
+		p.Errors = append(p.Errors, errors...)
 		return value
 	}
 }
@@ -94,7 +94,7 @@ func detector(name string, detect func(*probe)) Detector {
 	return Detector{name, func(s *Scan) Result {
 		p := s.newProbe()
 		detect(p)
-		return Result{p.features, p.Faults}
+		return Result{p.features, p.Errors}
 	}}
 }
 

@@ -45,18 +45,18 @@ func disks(p *probe) {
 }
 
 // localKinds returns what kinds of local disk a block device is. Only NVMe and
-// SCSI disks can be one: loop, optical and virtio devices say nothing true
-// about what backs them.
+// SCSI disks can be one: loop, optical and virtio devices do not say
+// anything about what backs them.
 func localKinds(p *probe, name, dir string) []labels.StorageKind {
 	nvme := strings.HasPrefix(name, "nvme")
 	if !nvme && !strings.HasPrefix(name, "sd") {
 		return nil
 	}
 	link := p.Link(dir)
-	faults := len(p.Faults)
+	errors := len(p.Errors)
 	model := p.Text(dir + "/device/model")
 	// A disk whose model cannot be read may well be on the network.
-	if len(p.Faults) > faults ||
+	if len(p.Errors) > errors ||
 		slices.ContainsFunc(remoteBuses, func(bus string) bool { return strings.Contains(link, bus) }) ||
 		slices.ContainsFunc(remoteModels, func(remote string) bool { return strings.HasPrefix(model, remote) }) ||
 		// A hidden device is one path to a disk that is listed as well.

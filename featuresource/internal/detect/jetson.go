@@ -19,7 +19,7 @@ func jetson(p *probe) (card, bool) {
 	return card{GPU: gpu, id: "tegra", origin: compatible, productFile: deviceTree + "/model"}, known || strings.Contains(boards, "nvidia,tegra")
 }
 
-// isJetson also believes L4T's release file, for hosts that hide the device tree.
+// isJetson also accepts L4T's release file, for hosts that hide the device tree.
 func isJetson(p *probe) bool {
 	_, found := jetson(p)
 	return found || p.Text("/etc/nv_tegra_release") != ""

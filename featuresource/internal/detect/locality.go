@@ -42,7 +42,7 @@ func locality(p *probe) {
 	switch {
 	case p.Site != "":
 		p.set(labels.Locality, string(p.Site), "--locality")
-	case site == labels.Cloud || len(p.Faults) == 0:
+	case site == labels.Cloud || len(p.Errors) == 0:
 		// The other sites follow from the lack of a cloud, which a file that cannot be read does not show.
 		p.set(labels.Locality, string(site), origin)
 	}

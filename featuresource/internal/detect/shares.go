@@ -18,7 +18,7 @@ var remoteTypes = map[string]labels.StorageKind{
 	"afs": "", "autofs": "", "cifs": "", "fuse": "", "panfs": "", "smb3": "",
 }
 
-// Mounts that come and go with Pods lie in one of these folders, or have one of these marks in their path.
+// Mounts that come and go with Pods lie in one of these directories, or have one of these marks in their path.
 var (
 	podFolders = []string{"/var/lib/kubelet", "/var/lib/docker", "/var/lib/containerd", "/run/containerd", "/run/weka-fs-mounts"}
 	podMarks   = []string{"/volumes/kubernetes.io~", "/volume-subpaths/", "/plugins/kubernetes.io/", "/kubelet/pods/", "/kubelet/plugins/"}
@@ -69,7 +69,7 @@ func readMounts(p *probe) (mounts []mount) {
 		}
 	}
 	if !whole {
-		p.Malformed(mountInfo, "a whole mount table")
+		p.Malformed(mountInfo, "a complete mount table")
 	}
 	return mounts
 }

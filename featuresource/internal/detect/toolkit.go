@@ -78,7 +78,7 @@ func toolkitIn(p *probe, dir string) (hardware.CUDA, string) {
 	if code, err := strconv.Atoi(version); err == nil {
 		return hardware.CUDA(code), origin
 	}
-	// Removing the packages leaves an empty folder behind, whose name proves nothing.
+	// Removing the packages leaves an empty directory behind, whose name proves nothing.
 	resolved := p.Resolve(dir)
 	if version, ok := strings.CutPrefix(path.Base(resolved), "cuda-"); ok && strings.Contains(version, ".") && len(p.List(dir)) > 0 {
 		return parsed(version, resolved)

@@ -33,7 +33,7 @@ func InstallHook(dir string) error {
 	return replace(dir, program, 0o755)
 }
 
-// Uninstall removes slurmgate's files from both folders, and takes back what Prepare granted.
+// Uninstall removes slurmgate's files from both directories, and takes back what Prepare granted.
 func Uninstall(featuresDir, hooksDir string) error {
 	var errs []error
 	for _, dir := range []string{featuresDir, hooksDir} {

@@ -18,20 +18,20 @@ const maxSize = 4 << 20
 
 // Files reads a host's files. Links, absolute ones too, resolve inside its root.
 //
-// A file that is absent is no fault. One that is there and cannot be read also
-// reads as absent, and is added to Faults, so a detector can read on without a
+// A file that is absent is no error. One that is there and cannot be read also
+// reads as absent, and is added to Errors, so a detector can read on without a
 // check at every line. Files is for one goroutine.
 type Files struct {
 	Root Root
-	// Avoid has folders of the host that are never touched, and count as absent.
+	// Avoid has directories of the host that are never touched, and count as absent.
 	Avoid []string
-	// Faults name a file and what is wrong with it.
-	Faults []string
+	// Errors name a file and what is wrong with it.
+	Errors []string
 }
 
 // Malformed records that a file does not hold what it should.
 func (f *Files) Malformed(name, want string) {
-	f.Faults = append(f.Faults, fmt.Sprintf("%s: it does not hold %s", name, want))
+	f.Errors = append(f.Errors, fmt.Sprintf("%s: it does not hold %s", name, want))
 }
 
 // check reports whether err is nil, and records it unless it only means that there is no such file.
@@ -40,7 +40,7 @@ func (f *Files) check(name string, err error) bool {
 		err = pathErr.Err
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ENOTDIR) {
-		f.Faults = append(f.Faults, fmt.Sprintf("%s: %v", name, err))
+		f.Errors = append(f.Errors, fmt.Sprintf("%s: %v", name, err))
 	}
 	return err == nil
 }
@@ -71,7 +71,7 @@ func (f *Files) read(name string) (string, error) {
 	case info.Mode&unix.S_IFMT != unix.S_IFREG:
 		return "", errors.New("it is not a regular file")
 	}
-	// The kernel's files lie about their size, so both it and what comes are checked.
+	// The kernel's files report a wrong size, so both it and what comes are checked.
 	var content strings.Builder
 	for buffer := make([]byte, 4096); info.Size <= maxSize && content.Len() <= maxSize; {
 		switch n, err := unix.Read(fd, buffer); {
@@ -88,7 +88,7 @@ func (f *Files) read(name string) (string, error) {
 	return "", errors.New("it is over 4 MiB")
 }
 
-// List returns the names in a folder, sorted.
+// List returns the names in a directory, sorted.
 func (f *Files) List(name string) []string {
 	fd, err := f.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
 	if !f.check(name, err) {

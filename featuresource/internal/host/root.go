@@ -14,7 +14,7 @@ import (
 
 // Root says where the host's files are.
 type Root struct {
-	// dir is an absolute path, and top the host's folder that it shows.
+	// dir is an absolute path, and top the host's directory that it shows.
 	dir, top string
 }
 
@@ -39,7 +39,7 @@ func Within(name, dir string) bool {
 	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }
 
-// open has the kernel resolve the path where it can, which is one call in place of one for each folder.
+// open has the kernel resolve the path where it can, which is one call in place of one for each directory.
 func (f *Files) open(name string, flags int) (int, error) {
 	if !Within(name, f.Root.top) {
 		return -1, fs.ErrNotExist
@@ -68,7 +68,7 @@ func openInRoot(root, name string, flags int) (int, error) {
 	return unix.Openat2(dir, name, &unix.OpenHow{Flags: uint64(flags), Resolve: unix.RESOLVE_IN_ROOT}) //nolint:gosec // Flags are positive.
 }
 
-// resolve follows a path one step at a time, and stops before a folder that is to be avoided.
+// resolve follows a path one step at a time, and stops before a directory that is to be avoided.
 func (f *Files) resolve(name string) (string, error) {
 	if !Within(name, f.Root.top) {
 		return "", fs.ErrNotExist
