@@ -45,13 +45,13 @@ func (f *clusterFlags) load() (*rest.Config, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	// The API server shares out its own time.
+	// No client-side rate limit: API Priority and Fairness does that.
 	config.QPS = -1
 	namespace, _, err := loader.Namespace()
 	return config, namespace, err
 }
 
-// connect is for a command that somebody is waiting for.
+// connect returns a client with a timeout, for interactive commands.
 func (f *clusterFlags) connect() (kubernetes.Interface, string, error) {
 	config, namespace, err := f.load()
 	if clientcmd.IsEmptyConfig(err) {

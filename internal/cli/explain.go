@@ -74,7 +74,7 @@ func writeFindings(w io.Writer, findings []explain.Finding) {
 	}
 }
 
-// printable keeps a Pod's log from steering the terminal.
+// printable keeps a Pod's log from sending control codes to the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {

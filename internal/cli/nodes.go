@@ -27,7 +27,7 @@ func nodesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "nodes",
 		Short:   "List the nodes' hardware",
-		Long:    "List the nodes' hardware. The filters take the values of the slurm.* annotations,\nand leave the nodes that a Pod with those could get. The exit code is 1 if there is none.",
+		Long:    "List the nodes' hardware. The filters take the values of the slurm.* annotations,\nand keep the nodes that a Pod with those annotations could run on. The exit code is 1 if there is none.",
 		Example: "  slurmgate nodes --gpu h100 --cuda 12\n  slurmgate nodes --partition gpu -o name",
 		Args:    cobra.NoArgs,
 	}

@@ -16,7 +16,7 @@ import (
 
 // Exit codes.
 const (
-	exitFine    = 0
+	exitOK      = 0
 	exitFinding = 1
 	exitUsage   = 2
 )
@@ -49,7 +49,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	failed, isFailure := errors.AsType[failure](err)
 	switch {
 	case err == nil:
-		return exitFine
+		return exitOK
 	case !isFailure:
 		fmt.Fprintf(stderr, "error: %v\nRun %q for usage.\n", strings.TrimSpace(err.Error()), command.CommandPath()+" --help")
 		return exitUsage

@@ -25,7 +25,7 @@ func uninstallSourceCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// Neither of these may hold up an uninstall.
+		// Neither of these may block an uninstall.
 		switch left, err := installation.UninstallSource(command.Context(), client, *namespace, *timeout); {
 		case errors.Is(err, installation.ErrNoSource):
 			report(command.ErrOrStderr(), "warning: ", err.Error())

@@ -42,7 +42,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	flags.Func("controller", "the controllers, a `list` of host[:port], primary first (default: those in slurm.conf)", into(&o.Controllers, slurm.ParseEndpoints))
 	flags.Func("wait-for", "more to wait for, a `list` of accounting or host:port", into(&o.WaitFor, slurm.ParseDependencies))
 	flags.Func("timeout", "give up after this `duration` (default: never)", into(&o.Timeout, slurm.ParseTimeout))
-	flags.Func("mount", "Slurm's `path[=path here]`; repeatable; includes outside every mount are not checked", o.Mounts.add)
+	flags.Func("mount", "Slurm's `path[=path in the gate]`; repeatable; includes outside every mount are not checked", o.Mounts.add)
 	flags.BoolVar(&o.GPUs, "gpus", false, "the Pod has GPUs: warn if the configuration has no place for them")
 	flags.StringVar(&o.NodeFacts, "node-facts", "", "wait until the files uid and facts-for in this `directory` agree")
 	flags.StringVar(&o.MungeSecret, "munge-secret", "", "wait until this `directory` holds a munge key")

@@ -65,7 +65,7 @@ func (i *Installation) Serves(namespace *corev1.Namespace) bool {
 	return i.Registered.NamespaceSelector == nil || err == nil && selector.Matches(k8slabels.Set(namespace.Labels))
 }
 
-// Pods returns those of one of the Deployments, or of the DaemonSet.
+// Pods returns the Pods of one of the Deployments, or of the DaemonSet.
 func (i *Installation) Pods(ctx context.Context, name string) ([]corev1.Pod, error) {
 	pods, err := i.Client.CoreV1().Pods(i.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + name})
 	if err != nil {
@@ -74,8 +74,8 @@ func (i *Installation) Pods(ctx context.Context, name string) ([]corev1.Pod, err
 	return pods.Items, nil
 }
 
-// RelayFault returns why the relay cannot work in a namespace, as far as can be seen from outside; empty if it can.
-func (i *Installation) RelayFault(ctx context.Context, namespace string) (string, error) {
+// RelayProblem returns why the relay cannot work in a namespace, as far as can be seen from outside; empty if it can.
+func (i *Installation) RelayProblem(ctx context.Context, namespace string) (string, error) {
 	pods, err := i.Pods(ctx, Webhook)
 	if err != nil {
 		return "", err

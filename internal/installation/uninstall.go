@@ -45,7 +45,7 @@ func UninstallSource(ctx context.Context, client kubernetes.Interface, namespace
 	return 0, err
 }
 
-// ErrNoSource is the error of UninstallSource if there is nothing to do it with.
+// ErrNoSource is the error of UninstallSource if the DaemonSet does not exist.
 var ErrNoSource = errors.New("there is no DaemonSet " + Source)
 
 func unfinished(set *appsv1.DaemonSet) int32 {

@@ -16,7 +16,7 @@ const (
 	minimal    = `ClusterName=lab\nSlurmctldHost=ctl\n`
 )
 
-func TestFilesMountedBySubPathAreAwaitedAndArriveWhole(t *testing.T) {
+func TestFilesMountedBySubPathAreAwaitedAndArriveComplete(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)
 	n.apply(podYAML("p", configured, `command: [cat, /etc/slurm/slurm.conf, /etc/slurm/nodes.conf], volumeMounts: [
@@ -50,10 +50,10 @@ data: {slurm.conf: "` + minimal + `Include own.conf\n", cgroup.conf: "CgroupPlug
 	expect.Contains(t, n.log("file", "main"), "ClusterName=lab", "CgroupPlugin=disabled", "KillWait=5")
 
 	n.kubectl(`create configmap simple --from-literal`, "slurm.conf=ClusterName=lab\nSlurmctldHost=ctl\nInclude own/own.conf\n")
-	n.apply(podYAML("folder", configured+", slurm.config: simple",
+	n.apply(podYAML("directory", configured+", slurm.config: simple",
 		"command: [cat, /etc/slurm/slurm.conf, /etc/slurm/own/own.conf], volumeMounts: [{name: own, mountPath: /etc/slurm/own}]", spec))
-	n.podIn(corev1.PodSucceeded, "folder")
-	expect.Contains(t, n.log("folder", "main"), "ClusterName=lab", "KillWait=5")
+	n.podIn(corev1.PodSucceeded, "directory")
+	expect.Contains(t, n.log("directory", "main"), "ClusterName=lab", "KillWait=5")
 }
 
 func TestCommandsAppearInAnotherImageAndTheJobEnds(t *testing.T) {

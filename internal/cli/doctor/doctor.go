@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
@@ -40,11 +41,11 @@ func failed(message, fix string) Result { return Result{Status: Failed, Message:
 // examination is one run.
 type examination struct {
 	*installation.Installation
-	// asked is the namespace in which the user wants to run Slurm Pods.
-	asked string
+	// trialNamespace returns the namespace in which to try a Pod. It is looked up once.
+	trialNamespace func() (string, error)
 }
 
-// checks are in the order of cause and effect, so the first failure is the one to mend.
+// checks are in the order of cause and effect, so the first failure is the one to fix.
 var checks = []struct {
 	name string
 	run  func(examination, context.Context) (Result, error)
@@ -70,8 +71,9 @@ func Examine(ctx context.Context, client kubernetes.Interface, namespace string)
 		return nil, err
 	}
 	results := []Result{{Check: "installation", Status: OK, Message: "in the namespace " + found.Namespace}}
+	e := examination{found, sync.OnceValues(func() (string, error) { return servedNamespace(ctx, found, namespace) })}
 	for _, check := range checks {
-		result, err := check.run(examination{found, namespace}, ctx)
+		result, err := check.run(e, ctx)
 		switch {
 		case apierrors.IsNotFound(err):
 			result = failed(err.Error(), reapply)

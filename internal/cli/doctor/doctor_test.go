@@ -21,7 +21,7 @@ func says(t *testing.T, r Result, want string) {
 	expect.Equal(t, r.Message+" has a fix", r.Fix != "", r.Status != OK)
 }
 
-func TestACertificateIsJudgedByItsDatesToo(t *testing.T) {
+func TestACertificateIsCheckedByItsDatesToo(t *testing.T) {
 	const ready = "conditions: [{type: Ready, status: 'True'}]\n"
 	for text, want := range map[string]string{
 		"": "failed: cert-manager has not issued",
@@ -32,16 +32,16 @@ func TestACertificateIsJudgedByItsDatesToo(t *testing.T) {
 	} {
 		var status certmanagerv1.CertificateStatus
 		expect.NoError(t, yaml.UnmarshalStrict([]byte(text), &status))
-		says(t, judgeCertificate(status, time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), "fix"), want)
+		says(t, checkCertificate(status, time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), "fix"), want)
 	}
 }
 
 func TestABundleNeedsACAThatHasNotExpired(t *testing.T) {
 	bundle, _, err := cert.GenerateSelfSignedCertKey("a", nil, nil)
 	expect.NoError(t, err)
-	says(t, judgeBundle(nil, time.Now()), "failed: the webhook's registration has no CA")
-	says(t, judgeBundle(bundle, time.Now()), "ok: injected")
-	says(t, judgeBundle(bundle, time.Now().AddDate(2, 0, 0)), "failed: the CA in the webhook's registration expired")
+	says(t, checkBundle(nil, time.Now()), "failed: the webhook's registration has no CA")
+	says(t, checkBundle(bundle, time.Now()), "ok: injected")
+	says(t, checkBundle(bundle, time.Now().AddDate(2, 0, 0)), "failed: the CA in the webhook's registration expired")
 }
 
 func TestFreshLabelsNeedBothTheSourceAndNFD(t *testing.T) {

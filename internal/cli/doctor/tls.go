@@ -29,14 +29,14 @@ func (e examination) certificate(ctx context.Context) (Result, error) {
 	if err == nil {
 		err = json.Unmarshal(content, &certificate)
 	}
-	return judgeCertificate(certificate.Status, time.Now(), "see that cert-manager runs, and "+e.command("describe certificate,issuer")), err
+	return checkCertificate(certificate.Status, time.Now(), "check that cert-manager runs, and "+e.command("describe certificate,issuer")), err
 }
 
 // renewalGrace is how long a renewal may take before it is overdue.
 const renewalGrace = 10 * time.Minute
 
-// judgeCertificate goes by the dates too: with cert-manager down, Ready stays true for ever.
-func judgeCertificate(status certmanagerv1.CertificateStatus, now time.Time, fix string) Result {
+// checkCertificate checks the dates too: with cert-manager down, Ready stays true for ever.
+func checkCertificate(status certmanagerv1.CertificateStatus, now time.Time, fix string) Result {
 	i := slices.IndexFunc(status.Conditions, func(c certmanagerv1.CertificateCondition) bool {
 		return c.Type == certmanagerv1.CertificateConditionReady
 	})
@@ -54,10 +54,10 @@ func judgeCertificate(status certmanagerv1.CertificateStatus, now time.Time, fix
 }
 
 func (e examination) caBundle(context.Context) (Result, error) {
-	return judgeBundle(e.Registered.ClientConfig.CABundle, time.Now()), nil
+	return checkBundle(e.Registered.ClientConfig.CABundle, time.Now()), nil
 }
 
-// workloadCheck matters because that webhook fails open, and so in silence.
+// workloadCheck matters because that webhook fails open, so nothing else shows that it is broken.
 func (e examination) workloadCheck(ctx context.Context) (Result, error) {
 	registration, err := e.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, installation.Registration, metav1.GetOptions{})
 	switch {
@@ -66,16 +66,16 @@ func (e examination) workloadCheck(ctx context.Context) (Result, error) {
 	case err != nil:
 		return Result{}, err
 	}
-	result := judgeBundle(registration.Webhooks[0].ClientConfig.CABundle, time.Now())
+	result := checkBundle(registration.Webhooks[0].ClientConfig.CABundle, time.Now())
 	if result.Status == OK {
 		result.Message = "it is registered, with its CA"
 	}
 	return result, nil
 }
 
-// judgeBundle leaves it to the dry run to show that the bundle signed what is served. That way no Secret is read.
-func judgeBundle(bundle []byte, now time.Time) Result {
-	const fix = "see that cert-manager's cainjector runs, and that no deployment tool overwrites caBundle"
+// checkBundle leaves it to the dry run to show that the bundle signed what is served. That way no Secret is read.
+func checkBundle(bundle []byte, now time.Time) Result {
+	const fix = "check that cert-manager's cainjector runs, and that no deployment tool overwrites caBundle"
 	authorities, err := cert.ParseCertsPEM(bundle)
 	if err != nil {
 		return failed("the webhook's registration has no CA", fix)

@@ -47,26 +47,26 @@ func (e examination) replicas(ctx context.Context) (Result, error) {
 	return ok("%s", message), err
 }
 
-// trialNamespace returns the asked one, or another if the API server does not send that one's Pods to the webhook.
-func (e examination) trialNamespace(ctx context.Context) (string, error) {
-	asked, err := e.Client.CoreV1().Namespaces().Get(ctx, e.asked, metav1.GetOptions{})
-	if err == nil && e.Serves(asked) {
-		return e.asked, nil
+// servedNamespace returns name, or another namespace if the API server does not send the Pods of name to the webhook.
+func servedNamespace(ctx context.Context, i *installation.Installation, name string) (string, error) {
+	wanted, err := i.Client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+	if err == nil && i.Serves(wanted) {
+		return name, nil
 	}
-	all, err := e.Client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
+	all, err := i.Client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return "", err
 	}
-	for i := range all.Items {
-		if e.Serves(&all.Items[i]) {
-			return all.Items[i].Name, nil
+	for _, other := range all.Items {
+		if i.Serves(&other) {
+			return other.Name, nil
 		}
 	}
-	return e.asked, nil
+	return name, nil
 }
 
 func (e examination) injection(ctx context.Context) (Result, error) {
-	namespace, err := e.trialNamespace(ctx)
+	namespace, err := e.trialNamespace()
 	if err != nil {
 		return Result{}, err
 	}
@@ -80,11 +80,11 @@ func (e examination) injection(ctx context.Context) (Result, error) {
 	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	switch {
 	case err != nil && strings.Contains(err.Error(), "x509:"):
-		return failed(err.Error(), "the CA bundle did not sign what the webhook serves; "+e.command("rollout restart deployment "+installation.Webhook)+", and see that cert-manager's cainjector runs"), nil
+		return failed(err.Error(), "the CA bundle did not sign what the webhook serves; "+e.command("rollout restart deployment "+installation.Webhook)+", and check that cert-manager's cainjector runs"), nil
 	case apierrors.IsInternalError(err):
 		return failed(err.Error(), "if the replicas are ready, let the API server reach their port 9443: check firewalls and NetworkPolicies"), nil
 	case err != nil:
-		return failed("a trial Pod in the namespace "+namespace+" is refused: "+err.Error(), "mend what is named, or choose another namespace with -n"), nil //nolint:nilerr // The refusal is the result.
+		return failed("a trial Pod in the namespace "+namespace+" is refused: "+err.Error(), "fix what is named, or choose another namespace with -n"), nil //nolint:nilerr // The refusal is the result.
 	}
 	i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.GateName })
 	if i < 0 {
@@ -94,15 +94,15 @@ func (e examination) injection(ctx context.Context) (Result, error) {
 }
 
 func (e examination) relay(ctx context.Context) (Result, error) {
-	namespace, err := e.trialNamespace(ctx)
+	namespace, err := e.trialNamespace()
 	if err != nil {
 		return Result{}, err
 	}
-	fault, err := e.RelayFault(ctx, namespace)
-	if fault != "" {
-		return failed(fault, "see to the replicas, and bind the ClusterRoles slurmgate-relay and slurmgate-relay-nodes: "+reapply), err
+	problem, err := e.RelayProblem(ctx, namespace)
+	if problem != "" {
+		return failed(problem, "check the replicas, and bind the ClusterRoles slurmgate-relay and slurmgate-relay-nodes: "+reapply), err
 	}
-	return ok("it may work in the namespace %s", namespace), err
+	return ok("it has the permissions to work in the namespace %s", namespace), err
 }
 
 func (e examination) relayPolicy(ctx context.Context) (Result, error) {

@@ -12,10 +12,10 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 )
 
-// onItsNode explains the first container that is not up or done, in the order in which they start.
-func (e *Explainer) onItsNode(ctx context.Context, pod *corev1.Pod) Finding {
+// scheduled explains the first container that is not up or done, in the order in which they start.
+func (e *Explainer) scheduled(ctx context.Context, pod *corev1.Pod) Finding {
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
-		return Finding{Reason: ContainerFailing, Message: "the node " + pod.Spec.NodeName + " gave it up: " + pod.Status.Message, Fix: "create the Pod anew"}
+		return Finding{Reason: ContainerFailing, Message: "the node " + pod.Spec.NodeName + " rejected or evicted it: " + pod.Status.Message, Fix: "recreate the Pod"}
 	}
 	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
 	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
@@ -42,18 +42,19 @@ func (e *Explainer) container(ctx context.Context, pod *corev1.Pod, c corev1.Con
 	switch {
 	case strings.Contains(waiting.Reason, "Image"):
 		f := Finding{Reason: ImageNotPulled, Message: fmt.Sprintf("the image %s of the container %s cannot be pulled", c.Image, c.Name), Fix: "check the image's name and the Pod's imagePullSecrets"}
-		if f.Details = []string{waiting.Message}; c.Name == api.GateName {
-			f.Fix = "push the gate's image with make images, or mend image and imagePullSecrets in slurmgate's configuration and create the Pod anew; a pull secret must be in the Pod's own namespace"
+		f.Details = []string{waiting.Message}
+		if c.Name == api.GateName {
+			f.Fix = "push the gate's image with make images, or fix image and imagePullSecrets in slurmgate's configuration and recreate the Pod; a pull secret must be in the Pod's own namespace"
 		}
 		return f
 	case strings.HasPrefix(waiting.Reason, "CreateContainer"):
-		return Finding{Reason: ContainerFailing, Message: "the container " + c.Name + " cannot be created: " + waiting.Message, Fix: "mend what is named"}
+		return Finding{Reason: ContainerFailing, Message: "the container " + c.Name + " cannot be created: " + waiting.Message, Fix: "fix what is named"}
 	case status.State.Running != nil:
 		if f, known := e.atGate(ctx, pod, e.gateLog(ctx, pod, c.Name)); known {
 			return f
 		}
 		if ended == nil {
-			return Finding{Reason: Starting, Message: "the container " + c.Name + " is at work", Fix: "if that lasts, " + logs}
+			return Finding{Reason: Starting, Message: "the container " + c.Name + " is running", Fix: "if that lasts, " + logs}
 		}
 	case ended == nil:
 		if message := e.lastWarning(ctx, func(o corev1.ObjectReference) bool { return o.UID == pod.UID }, "FailedMount", "FailedAttachVolume"); message != "" && c.Name == pod.Spec.InitContainers[0].Name {

@@ -51,7 +51,7 @@ type Finding struct {
 	Fix     string   `json:"fix,omitempty"`
 }
 
-// Fine reports whether there is nothing to wait for or to mend.
+// Fine reports whether there is nothing to wait for or to fix.
 func (f Finding) Fine() bool { return f.Reason == Running || f.Reason == Completed }
 
 // Explainer looks at one namespace. It needs to read Pods and their logs. What
@@ -92,7 +92,8 @@ func (e *Explainer) Explain(ctx context.Context, target Target) ([]Finding, erro
 			}
 		}
 	}
-	return nil, fmt.Errorf("there is no Pod %s in the namespace %s, and no workload that fails to create it; if it was refused, slurmgate inject shows why", target.name, e.Namespace)
+	return nil, fmt.Errorf("there is no Pod %s in the namespace %s, and no workload that fails to create it; if it was refused, slurmgate inject shows why; "+
+		"if a LimitRange or a quota refused values that are not its own, %s", target.name, e.Namespace, injectedResourcesFix)
 }
 
 func (e *Explainer) pod(ctx context.Context, pod *corev1.Pod) Finding {
@@ -101,11 +102,11 @@ func (e *Explainer) pod(ctx context.Context, pod *corev1.Pod) Finding {
 	case !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.GateName }):
 		f = e.notInjected(ctx, pod)
 	case pod.Status.Phase == corev1.PodSucceeded:
-		f = Finding{Reason: Completed, Message: "it has run to its end"}
+		f = Finding{Reason: Completed, Message: "it has completed"}
 	case pod.Spec.NodeName == "":
 		f = e.unscheduled(ctx, pod)
 	default:
-		f = e.onItsNode(ctx, pod)
+		f = e.scheduled(ctx, pod)
 	}
 	f.Object = "pod/" + pod.Name
 	return f
@@ -114,6 +115,13 @@ func (e *Explainer) pod(ctx context.Context, pod *corev1.Pod) Finding {
 // command returns a kubectl command for the namespace.
 func (e *Explainer) command(format string, args ...any) string {
 	return "kubectl -n " + e.Namespace + " " + fmt.Sprintf(format, args...)
+}
+
+// dryRun returns the Pod that the API server would make of a template.
+func (e *Explainer) dryRun(ctx context.Context, name string, template corev1.PodTemplateSpec) (*corev1.Pod, error) {
+	pod := &corev1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{GenerateName: name + "-", Labels: template.Labels, Annotations: template.Annotations}}
+	pod.Spec.EphemeralContainers = nil
+	return e.Client.CoreV1().Pods(e.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 }
 
 // lastWarning returns the message of the latest event with one of the reasons whose object passes a test.

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,7 +21,7 @@ import (
 
 func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "lab", Name: name} }
 
-func TestAFileThatItsConfigMapHasIsTheRelaysToBring(t *testing.T) {
+func TestAFileThatItsConfigMapHasWaitsForTheRelay(t *testing.T) {
 	e := &Explainer{Namespace: "lab", Client: fake.NewSimpleClientset(
 		&corev1.ConfigMap{ObjectMeta: named("conf"), Data: map[string]string{"slurm.conf": "", "nodes.conf": ""}},
 		&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "slurmgate"}, Webhooks: []admissionv1.MutatingWebhook{
@@ -31,14 +32,37 @@ func TestAFileThatItsConfigMapHasIsTheRelaysToBring(t *testing.T) {
 		InitContainers: []corev1.Container{{Name: "init-slurm", VolumeMounts: []corev1.VolumeMount{{Name: "v"}}}},
 		Volumes:        []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "conf"}}}}},
 	}}
-	for detail, want := range map[string]Reason{
-		"/etc/slurm/slurm.conf: the file does not exist":                                    RelayDown,
-		`/etc/slurm/slurm.conf:3: the included file "/etc/slurm/nodes.conf" does not exist`: RelayDown,
-		`/etc/slurm/slurm.conf:3: the included file "/etc/slurm/other.conf" does not exist`: WaitingForConfig,
-	} {
-		f, _ := e.atGate(t.Context(), pod, "2026/01/01 00:00:00 waiting for slurm.conf: "+detail)
-		expect.Equal(t, detail, f.Reason, want)
+	for file, want := range map[string]Reason{"slurm.conf": RelayDown, "nodes.conf": RelayDown, "other.conf": WaitingForConfig} {
+		t.Run(file, func(t *testing.T) {
+			f, _ := e.atGate(t.Context(), pod, "2026/01/01 00:00:00 any words: will do [reason=Config/Missing target=/etc/slurm/"+file+"]\n")
+			expect.Equal(t, "the reason", f.Reason, want)
+		})
 	}
+}
+
+func TestTheCodesDecideAndNotTheSentence(t *testing.T) {
+	e := &Explainer{Namespace: "lab", Client: fake.NewSimpleClientset()}
+	for codes, want := range map[string]Reason{
+		"Controller/NotResolved target=ctl:6817": NameNotResolving,
+		"Controller/Unreachable target=ctl:6817": ControllerNotServing,
+		"Controller/NewInALaterRelease":          ControllerNotServing,
+		"Accounting/Unreachable target=db:6819":  WaitingForDependency,
+		"MungeKey/Missing":                       WaitingForMungeKey,
+		"OldJobs/Pending":                        WaitingForOldNode,
+	} {
+		t.Run(codes, func(t *testing.T) {
+			f, _ := e.atGate(t.Context(), &corev1.Pod{}, "waiting for the controller: ctl:6817 does not resolve [reason="+codes+"]")
+			expect.Equal(t, "the reason", f.Reason, want)
+		})
+	}
+}
+
+func TestARoleOnAJobTemplateIsFound(t *testing.T) {
+	cronJob := &batchv1.CronJob{ObjectMeta: named("nightly")}
+	cronJob.Spec.JobTemplate.Annotations = map[string]string{"slurm.role": "login"}
+	findings, err := (&Explainer{Namespace: "lab", Client: fake.NewSimpleClientset(cronJob)}).Explain(t.Context(), Target{name: "nightly"})
+	expect.NoError(t, err)
+	expect.Equal(t, "the reason", findings[0].Reason, NotInjected)
 }
 
 func TestAUserWhoMayNotCreatePodsGetsTheControllersLastTry(t *testing.T) {
@@ -51,7 +75,9 @@ func TestAUserWhoMayNotCreatePodsGetsTheControllersLastTry(t *testing.T) {
 	})
 	e := &Explainer{Namespace: "lab", Client: client}
 	for name, want := range map[string]string{"w": "true slurmgate denies its Pods: slurm.cuda: bad", "other": "false "} {
-		f, refused := e.tryTemplate(t.Context(), workload{ObjectMeta: named(name)}, true)
-		expect.Equal(t, name, fmt.Sprint(refused, " ", f.Message), want)
+		t.Run(name, func(t *testing.T) {
+			f, refused := e.tryTemplate(t.Context(), workload{ObjectMeta: named(name)}, true)
+			expect.Equal(t, name, fmt.Sprint(refused, " ", f.Message), want)
+		})
 	}
 }

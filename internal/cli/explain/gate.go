@@ -41,7 +41,7 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 	f.Message = "it is " + wait.Sentence()
 	switch wait.For {
 	case api.Config:
-		f.Reason, f.Fix = WaitingForConfig, "mend that file; slurmgate check shows all its faults"
+		f.Reason, f.Fix = WaitingForConfig, "fix that file; slurmgate check shows all its errors"
 		e.checkConfigMaps(ctx, pod, wait.Reason, &f)
 	case api.Munge:
 		f.Reason = WaitingForMungeKey
@@ -49,7 +49,7 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 			"; a Secret takes up to 90 s to reach the Pod"
 	case api.Facts:
 		f.Reason, f.Fix = RelayDown, "slurmgate doctor; the Pod starts by itself once the relay works"
-		f.Details = e.relayFault(ctx)
+		f.Details = e.relayProblems(ctx)
 	case api.Controller:
 		f.Reason, f.Fix = ControllerNotServing, "start slurmctld, or read its log; the Pod starts by itself once it serves"
 		e.checkService(ctx, wait.Reason, &f)
@@ -57,18 +57,18 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 		f.Reason, f.Fix = WaitingForDependency, "start it, or take it out of "+annotations.WaitFor
 		e.checkService(ctx, wait.Reason, &f)
 	case api.OldRecord, api.OldJobs:
-		f.Reason, f.Fix = WaitingForOldNode, "mend what is named; scontrol needs the cluster's munge key, and root or SlurmUser"
+		f.Reason, f.Fix = WaitingForOldNode, "fix what is named; scontrol needs the cluster's munge key, and root or SlurmUser"
 	default:
 		known = false
 	}
 	return f, known
 }
 
-// relayFault returns what is wrong with the relay; nothing if it works, or the user may not look.
-func (e *Explainer) relayFault(ctx context.Context) []string {
+// relayProblems returns what is wrong with the relay; nothing if it works, or the user may not look.
+func (e *Explainer) relayProblems(ctx context.Context) []string {
 	if i, err := installation.Find(ctx, e.Client); err == nil {
-		if fault, _ := i.RelayFault(ctx, e.Namespace); fault != "" {
-			return []string{fault}
+		if problem, _ := i.RelayProblem(ctx, e.Namespace); problem != "" {
+			return []string{problem}
 		}
 	}
 	return nil
@@ -97,8 +97,8 @@ func (e *Explainer) checkConfigMaps(ctx context.Context, pod *corev1.Pod, reason
 			f.Details = append(f.Details, fmt.Sprintf("the ConfigMap %s has the keys [%s]", name, strings.Join(keys, ", ")))
 			if len(volume.ConfigMap.Items) == 0 && slices.Contains(keys, path.Base(reason.Target)) {
 				f.Fix = "none: it has the file, which reaches the Pod within 90 s, and with the relay at once"
-				if fault := e.relayFault(ctx); len(fault) > 0 {
-					f.Reason, f.Details, f.Fix = RelayDown, append(f.Details, fault...), "slurmgate doctor; without the relay the file takes up to 90 s to reach the Pod"
+				if problem := e.relayProblems(ctx); len(problem) > 0 {
+					f.Reason, f.Details, f.Fix = RelayDown, append(f.Details, problem...), "slurmgate doctor; without the relay the file takes up to 90 s to reach the Pod"
 				}
 			}
 		}
@@ -131,11 +131,11 @@ func (e *Explainer) checkService(ctx context.Context, reason api.Reason, f *Find
 	about := "the Service " + service.Namespace + "/" + service.Name
 	switch ready := slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return kube.IsReady(&pod) }); {
 	case len(pods.Items) == 0:
-		f.Details, f.Fix = append(f.Details, fmt.Sprintf("%s selects %s, which no Pod has", about, k8slabels.Set(service.Spec.Selector))), "start that Pod, or mend the Service's selector"
+		f.Details, f.Fix = append(f.Details, fmt.Sprintf("%s selects %s, which no Pod has", about, k8slabels.Set(service.Spec.Selector))), "start that Pod, or fix the Service's selector"
 	case !ready:
 		f.Details, f.Fix = append(f.Details, about+" has no Pod that is ready"), fmt.Sprintf("slurmgate explain -n %s %s", service.Namespace, pods.Items[0].Name)
 	case f.Reason == NameNotResolving:
-		f.Details, f.Fix = append(f.Details, about+" has a ready Pod"), "check the rest of the name, and the cluster's DNS, which may remember a miss for 30 s"
+		f.Details, f.Fix = append(f.Details, about+" has a ready Pod"), "check the rest of the name, and the cluster's DNS, which may cache a failed lookup for 30 s"
 	case service.Spec.ClusterIP != corev1.ClusterIPNone && !slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == int32(endpoint.Port) }):
 		f.Details, f.Fix = append(f.Details, fmt.Sprintf("%s has no port %d", about, endpoint.Port)), "add that port to the Service"
 	default:

@@ -16,12 +16,12 @@ import (
 	"github.com/slurmgate/slurmgate/internal/suggest"
 )
 
-const recreate = "then create the Pod anew: injection happens only at creation"
+const recreate = "then recreate the Pod: injection happens only at creation"
 
 func (e *Explainer) notInjected(ctx context.Context, pod *corev1.Pod) Finding {
 	found := func(message, fix string) Finding { return Finding{Reason: NotInjected, Message: message, Fix: fix} }
 	if !annotations.Enabled(pod.Annotations) {
-		return found(e.whereIsTheRole(ctx, pod), "put "+annotations.Role+" among the annotations of the Pod or its template, and "+recreate)
+		return found(e.findMisplacedRole(ctx, pod), "put "+annotations.Role+" among the annotations of the Pod or its template, and "+recreate)
 	}
 	if why := annotations.Unfit(pod.Annotations, &pod.Spec); why != "" {
 		return found(why, "run Slurm in an ordinary Linux Pod")
@@ -31,12 +31,10 @@ func (e *Explainer) notInjected(ctx context.Context, pod *corev1.Pod) Finding {
 		return found(err.Error(), "install slurmgate, and "+recreate)
 	case err != nil:
 	case pod.CreationTimestamp.Before(&i.Created):
-		return found("it is older than slurmgate's webhook", "create the Pod anew")
+		return found("it is older than slurmgate's webhook", "recreate the Pod")
 	}
 	// Whether a Pod like it would be injected now tells the remaining causes apart.
-	twin := &corev1.Pod{Spec: pod.Spec, ObjectMeta: metav1.ObjectMeta{GenerateName: pod.Name + "-", Labels: pod.Labels, Annotations: pod.Annotations}}
-	twin.Spec.EphemeralContainers = nil
-	switch twin, err := e.Client.CoreV1().Pods(e.Namespace).Create(ctx, twin, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); {
+	switch twin, err := e.dryRun(ctx, pod.Name, corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}); {
 	case err != nil:
 		f := found("it did not pass through the webhook with its "+annotations.Role, "slurmgate doctor, and "+recreate)
 		f.Details = []string{"trying a Pod like it gives: " + err.Error()}
@@ -44,11 +42,11 @@ func (e *Explainer) notInjected(ctx context.Context, pod *corev1.Pod) Finding {
 	case len(twin.Spec.InitContainers) == len(pod.Spec.InitContainers):
 		return found("slurmgate is limited to namespaces other than "+e.Namespace, "add it to slurmgate's setting namespaces, and "+recreate)
 	}
-	return found("a Pod like it is injected now, so it got its "+annotations.Role+" after its creation, or slurmgate did not serve it then", "create the Pod anew")
+	return found("a Pod like it is injected now, so it got its "+annotations.Role+" after its creation, or slurmgate did not serve it then", "recreate the Pod")
 }
 
-// whereIsTheRole looks in the places where it is put by mistake.
-func (e *Explainer) whereIsTheRole(ctx context.Context, pod *corev1.Pod) string {
+// findMisplacedRole looks in the places where it is put by mistake.
+func (e *Explainer) findMisplacedRole(ctx context.Context, pod *corev1.Pod) string {
 	if _, blank := pod.Annotations[annotations.Role]; blank {
 		return "its " + annotations.Role + " is empty"
 	}

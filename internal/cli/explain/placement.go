@@ -38,10 +38,10 @@ func (e *Explainer) unscheduled(ctx context.Context, pod *corev1.Pod) Finding {
 			required = append(required, own)
 		}
 	}
-	return judge(required, e.nodes.Items, scheduler)
+	return explainPlacement(required, e.nodes.Items, scheduler)
 }
 
-func judge(required []placement.Requirement, nodes []corev1.Node, scheduler string) Finding {
+func explainPlacement(required []placement.Requirement, nodes []corev1.Node, scheduler string) Finding {
 	f, left := Finding{Reason: Unschedulable}, slices.Clone(nodes)
 	var blocking []placement.Requirement
 	for _, r := range required {
@@ -60,11 +60,11 @@ func judge(required []placement.Requirement, nodes []corev1.Node, scheduler stri
 		f.Message = fmt.Sprintf("%d of %d nodes have the labels that it asks for, but %s", len(left), len(nodes), scheduler)
 		f.Fix = "free or add capacity on those nodes, or change the Pod's requests, tolerations or affinity"
 	case len(blocking) == 0:
-		f.Message, f.Fix = "each thing that it asks for is on some node, but no node has them all", "drop one of them, or make it a wish with slurm.prefer"
+		f.Message, f.Fix = "each thing that it asks for is on some node, but no node has them all", "drop one of them, or make it a preference with slurm.prefer"
 	case slices.ContainsFunc(blocking, func(r placement.Requirement) bool { return r.Key == string(labels.Detected) }):
 		f.Message, f.Fix = "no node has slurmgate's labels", "slurmgate doctor"
 	default:
-		f.Message, f.Fix = "no node meets "+blocking[0].Origin, "ask for what slurmgate nodes shows, make it a wish with slurm.prefer, or add such a node"
+		f.Message, f.Fix = "no node meets "+blocking[0].Origin, "ask for what slurmgate nodes shows, make it a preference with slurm.prefer, or add such a node"
 		if strings.Contains(blocking[0].Key, "partition.") {
 			f.Fix = "check the name, and that the Slurm cluster is among the cluster source's clusters"
 		}

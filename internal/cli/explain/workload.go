@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 )
 
@@ -52,6 +55,8 @@ type workload struct {
 	selector *metav1.LabelSelector
 	// wanted is how many Pods there should be now.
 	wanted int32
+	// jobAnnotations are those of a CronJob's Job template.
+	jobAnnotations map[string]string
 }
 
 type kind struct {
@@ -65,7 +70,7 @@ func (k kind) get(ctx context.Context, e *Explainer, name string) (workload, err
 	return w, err
 }
 
-// A client returns an empty object with its error, so these read on.
+// A client returns an empty object with its error, so these need no check before they read it.
 var kinds = []kind{
 	{"statefulset", "sts", func(ctx context.Context, e *Explainer, name string) (workload, error) {
 		o, err := e.Client.AppsV1().StatefulSets(e.Namespace).Get(ctx, name, metav1.GetOptions{})
@@ -89,7 +94,7 @@ var kinds = []kind{
 	}},
 	{"cronjob", "cj", func(ctx context.Context, e *Explainer, name string) (workload, error) {
 		o, err := e.Client.BatchV1().CronJobs(e.Namespace).Get(ctx, name, metav1.GetOptions{})
-		w := workload{ObjectMeta: o.ObjectMeta, template: o.Spec.JobTemplate.Spec.Template}
+		w := workload{ObjectMeta: o.ObjectMeta, template: o.Spec.JobTemplate.Spec.Template, jobAnnotations: o.Spec.JobTemplate.Annotations}
 		if active := o.Status.Active; len(active) > 0 {
 			w.selector, w.wanted = &metav1.LabelSelector{MatchLabels: map[string]string{batchv1.JobNameLabel: active[len(active)-1].Name}}, 1
 		}
@@ -115,11 +120,11 @@ func podsOfJob(job *batchv1.Job) int32 {
 	return 1
 }
 
-// maxExplained bounds the logs that are read for a large workload, whose Pods mostly share one fate.
+// maxExplained bounds the logs that are read for a large workload, whose Pods mostly wait for the same reason.
 const maxExplained = 5
 
 func (e *Explainer) workload(ctx context.Context, w workload) ([]Finding, error) {
-	if annotations.Enabled(w.Annotations) && !annotations.Enabled(w.template.Annotations) {
+	if (annotations.Enabled(w.Annotations) || annotations.Enabled(w.jobAnnotations)) && !annotations.Enabled(w.template.Annotations) {
 		return []Finding{{
 			Object: w.object, Reason: NotInjected, Message: annotations.Role + " is on the workload, and its Pods do not inherit that",
 			Fix: "move the slurm.* annotations into the Pod template's metadata",
@@ -164,27 +169,54 @@ func (e *Explainer) workload(ctx context.Context, w workload) ([]Finding, error)
 
 // tryTemplate asks the API server for a Pod, without creating it.
 func (e *Explainer) tryTemplate(ctx context.Context, w workload, lacksPods bool) (f Finding, refused bool) {
-	pod := &corev1.Pod{Spec: w.template.Spec, ObjectMeta: metav1.ObjectMeta{GenerateName: w.Name + "-", Labels: w.template.Labels, Annotations: w.template.Annotations}}
-	_, err := e.Client.CoreV1().Pods(e.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err := e.dryRun(ctx, w.Name, w.template)
 	if err == nil {
 		return f, false
 	}
 	message := err.Error()
 	if apierrors.IsForbidden(err) && strings.Contains(message, "cannot create resource") {
-		// The user may not try, so the controller's last try has to do.
-		if message = e.lastWarning(ctx, func(o corev1.ObjectReference) bool {
+		// The user may not try, so use the controller's last attempt.
+		message = e.lastWarning(ctx, func(o corev1.ObjectReference) bool {
 			return o.UID == w.UID || o.Kind != "Pod" && strings.HasPrefix(o.Name, w.Name+"-")
-		}, "FailedCreate"); message == "" || !lacksPods {
+		}, "FailedCreate")
+		if message == "" || !lacksPods {
 			return f, false
 		}
 	}
 	_, cause, ours := strings.Cut(message, `slurmgate.io" denied the request: `)
 	switch {
 	case ours:
-		return Finding{Object: w.object, Reason: Denied, Message: "slurmgate denies its Pods: " + cause, Fix: "mend the Pod template: " + e.command("edit %s", w.object)}, true
+		return Finding{Object: w.object, Reason: Denied, Message: "slurmgate denies its Pods: " + cause, Fix: "fix the Pod template: " + e.command("edit %s", w.object)}, true
 	case strings.Contains(message, `failed calling webhook "pods.slurmgate.io"`):
 		return Finding{Object: w.object, Reason: WebhookDown, Message: "no Slurm Pod can be created while the webhook does not answer", Details: []string{message}, Fix: "slurmgate doctor"}, lacksPods
 	}
-	// A quota that is just full refuses our extra Pod, and none that is wanted.
-	return Finding{Object: w.object, Reason: Denied, Message: "the API server refuses its Pods: " + message, Fix: "mend the Pod template, or the quota or policy that is named"}, lacksPods
+	f = Finding{Object: w.object, Reason: Denied, Message: "the API server refuses its Pods: " + message, Fix: "fix the Pod template, or the quota or policy that is named"}
+	if resourceRefusal.MatchString(message) {
+		e.checkInjectedResources(ctx, w, &f)
+	}
+	// A quota that is exactly full refuses the trial Pod, though the workload has all that it wants.
+	return f, lacksPods
+}
+
+// resourceRefusal matches the messages of LimitRanger and ResourceQuota, which set no code of their own.
+var resourceRefusal = regexp.MustCompile(`(usage|ratio) per (Container|Pod) is|(exceeded|failed) quota:`)
+
+const injectedResourcesFix = "set sidecarResources (for " + api.MungeName + " and " + api.KeepNodeName + ") or resources (for " + api.GateName +
+	" and the other init containers) in slurmgate's configuration to values that the LimitRange or quota allows"
+
+// checkInjectedResources tries the Pod without injection, to see whose resources are refused.
+func (e *Explainer) checkInjectedResources(ctx context.Context, w workload, f *Finding) {
+	if !annotations.Enabled(w.template.Annotations) {
+		return
+	}
+	plain := w.template
+	plain.Annotations = maps.Clone(plain.Annotations)
+	maps.DeleteFunc(plain.Annotations, func(key, _ string) bool { return slices.Contains(annotations.Keys(), key) })
+	switch _, err := e.dryRun(ctx, w.Name, plain); {
+	case err == nil:
+		f.Details = append(f.Details, "the cause is the resources of the containers that slurmgate injects: without them the Pod is admitted")
+		f.Fix = injectedResourcesFix + ", or change that LimitRange or quota"
+	case !resourceRefusal.MatchString(err.Error()):
+		f.Fix += "; if the values are not the template's, " + injectedResourcesFix
+	}
 }
