@@ -156,7 +156,7 @@ func TestAReadErrorIsLoggedOnceAndCountedAndTheLastGoodValueStays(t *testing.T) 
 	expect.Contains(t, get("/healthz"), "200 OK")
 	expect.Contains(t, published(dir)(), labels)
 	if n := strings.Count(log.String(), "/sys/module/nvidia/version"); n != 1 {
-		t.Errorf("the fault was logged %d times", n)
+		t.Errorf("the error was logged %d times", n)
 	}
 
 	expect.NoError(t, os.Remove(root+"/sys/module/nvidia/version"))

@@ -31,7 +31,8 @@ func (s *snapshot) readMungeKey(o options) api.Reason {
 	case len(names) > 1:
 		return api.Reason{Cause: api.Invalid, Message: fmt.Sprintf("its Secret has %s; name the key %s", strings.Join(names, ", "), api.MungeKey)}
 	}
-	if s.mungeKey, err = s.head(filepath.Join(o.MungeSecret, names[0]), maxMungeKey); err != nil {
+	s.mungeKey, err = s.head(filepath.Join(o.MungeSecret, names[0]), maxMungeKey)
+	if err != nil {
 		return unreadable(err)
 	}
 	if len(s.mungeKey) < minMungeKey {

@@ -115,7 +115,8 @@ func (c *Catalog) addRow(fields []string) error {
 	}
 	for _, id := range fields[4:] {
 		var ok bool
-		if gpu.Vendor, ok = VendorOf(id); !ok || !idPattern.MatchString(id) {
+		gpu.Vendor, ok = VendorOf(id)
+		if !ok || !idPattern.MatchString(id) {
 			return fmt.Errorf("%.80q is not the id of an NVIDIA, AMD or Intel device; write it like 10de:2330", id)
 		}
 		c.byID[id] = gpu

@@ -31,7 +31,8 @@ func (c *Catalog) Least(model GPU) GPU {
 		if card.Model != model.Model {
 			continue
 		}
-		if model.MemoryGB = min(model.MemoryGB, card.MemoryGB); card.Family != model.Family || card.Compute != model.Compute {
+		model.MemoryGB = min(model.MemoryGB, card.MemoryGB)
+		if card.Family != model.Family || card.Compute != model.Compute {
 			model.Family, model.Compute = "", 0
 		}
 	}

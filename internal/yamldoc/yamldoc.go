@@ -39,7 +39,8 @@ func Split(stream []byte) ([]Document, error) {
 		number++
 		if marker := separator.FindString(line); marker != "" {
 			flush()
-			if start, line = number, line[len(marker):]; line == "" {
+			start, line = number, line[len(marker):]
+			if line == "" {
 				start++
 			}
 		}

@@ -45,7 +45,8 @@ func isPassedThrough(driver string) bool { return strings.Contains(driver, "vfio
 
 func pciCard(p *probe, address, dir string) (card, bool) {
 	class := readHex(p, dir+"/class", 6)
-	if class = class[:min(len(class), 4)]; !slices.Contains([]string{classVGA, class3D, classDisplay, classAccelerator}, class) {
+	class = class[:min(len(class), 4)]
+	if !slices.Contains([]string{classVGA, class3D, classDisplay, classAccelerator}, class) {
 		return card{}, false
 	}
 	id := readHex(p, dir+"/vendor", 4) + ":" + readHex(p, dir+"/device", 4)

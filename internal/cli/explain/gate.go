@@ -147,7 +147,8 @@ func (e *Explainer) checkService(ctx context.Context, reason api.Reason, f *Find
 func (e *Explainer) serviceOf(ctx context.Context, host string) *corev1.Service {
 	parts := strings.Split(strings.ToLower(host), ".")
 	for _, rest := range [][]string{parts, parts[1:]} {
-		if rest = append(slices.Clone(rest), e.Namespace); len(rest) > 1 {
+		rest = append(slices.Clone(rest), e.Namespace)
+		if len(rest) > 1 {
 			if service, err := e.Client.CoreV1().Services(rest[1]).Get(ctx, rest[0], metav1.GetOptions{}); err == nil {
 				return service
 			}

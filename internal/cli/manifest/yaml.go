@@ -140,7 +140,8 @@ func nextNode(decoder *json.Decoder) (*yaml.Node, error) {
 	case json.Number:
 		node.Kind, node.Value = yaml.ScalarNode, token.String()
 	case json.Delim:
-		if node.Kind = yaml.SequenceNode; token == '{' {
+		node.Kind = yaml.SequenceNode
+		if token == '{' {
 			node.Kind = yaml.MappingNode
 		}
 		for decoder.More() {

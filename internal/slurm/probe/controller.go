@@ -59,7 +59,7 @@ func (t *target) passesTwice(ctx context.Context) bool {
 }
 
 // closes half-closes conn and reports whether the peer closes in return. It
-// holds a silent connection, since dialling anew would fill the peer's backlog.
+// holds a silent connection, since dialling again would fill the peer's backlog.
 func (t *target) closes(ctx context.Context, conn *net.TCPConn) bool {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
