@@ -3,83 +3,65 @@
 package certs
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"path/filepath"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
+
+	"github.com/slurmgate/slurmgate/internal/reload"
 )
 
-// reloadInterval is how often the files are read. controller-runtime's watcher
-// would do, but it cannot start before they exist.
-const reloadInterval = time.Second
-
-// Pair is the last good certificate and key in a folder.
+// Pair is the last good certificate and key in a directory. controller-runtime's
+// watcher would do, but it cannot start before the files exist.
 type Pair struct {
 	dir   string
 	log   logr.Logger
-	state atomic.Pointer[state]
-	// logged is the last fault in the log.
+	files *reload.Files[tls.Certificate]
+	// logged is the last error in the log.
 	logged string
-}
-
-type state struct {
-	// certificate is nil until there has been a good one.
-	certificate *tls.Certificate
-	// fault is what is wrong with the files now.
-	fault error
 }
 
 // Load reads tls.crt and tls.key in dir, as a mounted Secret of cert-manager
 // has them. If they are not there yet, Check says so.
 func Load(dir string, log logr.Logger) *Pair {
-	p := &Pair{dir: dir, log: log}
-	p.state.Store(&state{})
-	p.reload()
+	certFile, keyFile := filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")
+	p := &Pair{dir: dir, log: log, files: reload.New(func(read reload.ReadFunc) (*tls.Certificate, error) {
+		certificate, certErr := read(certFile)
+		key, keyErr := read(keyFile)
+		loaded, err := tls.X509KeyPair(certificate, key)
+		if err == nil {
+			log.Info("loaded a serving certificate", "notAfter", loaded.Leaf.NotAfter)
+		}
+		return &loaded, cmp.Or(certErr, keyErr, err)
+	}, certFile, keyFile)}
+	p.logProblem()
 	return p
 }
 
-func (p *Pair) reload() {
-	current := p.state.Load().certificate
-	loaded, err := tls.LoadX509KeyPair(filepath.Join(p.dir, "tls.crt"), filepath.Join(p.dir, "tls.key"))
-	if err == nil && (current == nil || !bytes.Equal(current.Leaf.Raw, loaded.Leaf.Raw)) {
-		current = &loaded
-		p.log.Info("loaded a serving certificate", "notAfter", loaded.Leaf.NotAfter)
+// logProblem logs each problem once. A probe's Event shows only the status code, so the log has to say why.
+func (p *Pair) logProblem() {
+	_, loadErr := p.files.Current()
+	err := cmp.Or(p.Check(time.Now()), loadErr)
+	if err != nil && err.Error() != p.logged {
+		p.log.Error(err, "the serving certificate needs attention")
 	}
-	p.state.Store(&state{current, err})
-
-	// A probe's event shows only the status code, so the log has to say why.
-	fault := cmp.Or(p.Check(time.Now()), err)
-	if text := fmt.Sprint(fault); text != p.logged {
-		if p.logged = text; fault != nil {
-			p.log.Error(fault, "the serving certificate needs attention")
-		}
-	}
+	p.logged = fmt.Sprint(err)
 }
 
-// Follow takes up each new pair until ctx ends. A broken one leaves the last in use.
-func (p *Pair) Follow(ctx context.Context) {
-	for ticks := time.Tick(reloadInterval); ; p.reload() {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
-	}
-}
+// Follow loads each new pair until ctx ends. A broken one leaves the last in use.
+func (p *Pair) Follow(ctx context.Context) { p.files.Follow(ctx, func(bool) { p.logProblem() }) }
 
 // GetCertificate is for the field of that name in a tls.Config.
 func (p *Pair) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	s := p.state.Load()
-	if s.certificate == nil {
-		return nil, fmt.Errorf("there is no serving certificate in %s; is cert-manager running? (%w)", p.dir, s.fault)
+	certificate, err := p.files.Current()
+	if certificate == nil {
+		return nil, fmt.Errorf("there is no serving certificate in %s; is cert-manager running? (%w)", p.dir, err)
 	}
-	return s.certificate, nil
+	return certificate, nil
 }
 
 // Check returns an error if there is no certificate, or clients would refuse it for its dates.

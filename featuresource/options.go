@@ -13,6 +13,7 @@ import (
 	"github.com/slurmgate/slurmgate/featuresource/internal/featurefile"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/hardware"
+	"github.com/slurmgate/slurmgate/internal/reload"
 )
 
 // options are the command line.
@@ -20,7 +21,7 @@ type options struct {
 	detect.Options
 	command                       command
 	root, dir, hooksDir           string
-	gpuTable                      gpuTable
+	gpuTable                      *reload.Files[hardware.Catalog] // Nil without --gpu-table.
 	interval, expiry              time.Duration
 	metricsAddress, healthAddress string
 	explain, version              bool
@@ -31,16 +32,17 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	o := options{Options: detect.Options{Catalog: hardware.Builtin()}}
 	flags := flag.NewFlagSet("slurmgate-source", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	flags.StringVar(&o.root, "root", "/", "the `folder` that holds the host's sys, proc, etc, usr/local and opt")
+	flags.StringVar(&o.root, "root", "/", "the `directory` that holds the host's sys, proc, etc, usr/local and opt")
 	flags.Func("locality", "the node's `site`: edge, cloud or on-prem (default: detected)", func(text string) (err error) {
 		o.Site, err = labels.ParseWord(text, labels.Sites)
 		return err
 	})
-	flags.StringVar(&o.gpuTable.path, "gpu-table", "", "a `file` with more GPU models; watch reloads it")
+	var gpuTable string
+	flags.StringVar(&gpuTable, "gpu-table", "", "a `file` with more GPU models; watch reloads it")
 	flags.BoolVar(&o.Skippy, "skippy", false, "add skippy-daemon's capability labels")
 	flags.BoolVar(&o.explain, "explain", false, "show each label beside the file that it came from")
-	flags.StringVar(&o.dir, "features-dir", featurefile.DefaultDir, "NFD's `folder` of feature files")
-	flags.StringVar(&o.hooksDir, "hooks-dir", featurefile.DefaultHooksDir, "NFD's `folder` of hooks")
+	flags.StringVar(&o.dir, "features-dir", featurefile.DefaultDir, "NFD's `directory` of feature files")
+	flags.StringVar(&o.hooksDir, "hooks-dir", featurefile.DefaultHooksDir, "NFD's `directory` of hooks")
 	flags.DurationVar(&o.interval, "interval", 3*time.Second, "how often watch looks at the host")
 	flags.DurationVar(&o.expiry, "expiry", time.Hour, "how long a label outlives watch, or the last time that it could be read")
 	flags.StringVar(&o.metricsAddress, "metrics-bind-address", "", "the `address` where watch serves /metrics")
@@ -73,31 +75,14 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 		return o, errors.New("--interval must be above zero, and --expiry at least three times as long")
 	}
 	if info, err := os.Stat(o.root); err != nil || !info.IsDir() {
-		return o, fmt.Errorf("--root: %q is not a folder", o.root)
+		return o, fmt.Errorf("--root: %q is not a directory", o.root)
 	}
 	if o.root, err = filepath.Abs(o.root); err != nil {
 		return o, err
 	}
-	err = o.gpuTable.reload(&o.Options)
+	if gpuTable != "" {
+		o.gpuTable = hardware.Load(gpuTable)
+		o.Catalog, err = o.gpuTable.Current()
+	}
 	return o, err
-}
-
-// gpuTable is an admin's file of GPU models.
-type gpuTable struct{ path, loaded string }
-
-// reload gives options a new catalog if the file has changed and is good.
-func (t *gpuTable) reload(options *detect.Options) error {
-	if t.path == "" {
-		return nil
-	}
-	content, err := os.ReadFile(t.path)
-	if err != nil || string(content) == t.loaded {
-		return err
-	}
-	catalog, err := hardware.Extended(string(content))
-	if err != nil {
-		return fmt.Errorf("%s: %w", t.path, err)
-	}
-	options.Catalog, t.loaded = catalog, string(content)
-	return nil
 }

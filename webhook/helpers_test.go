@@ -126,10 +126,3 @@ func same[T any](t testing.TB, got T, wantYAML string) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
-
-func equal(t testing.TB, got, want string) {
-	t.Helper()
-	if got != want {
-		t.Errorf("got  %q\nwant %q", got, want)
-	}
-}

@@ -11,7 +11,7 @@ import (
 func TestAWorkerGetsAllItsParts(t *testing.T) {
 	got := inject(t, pod(t, "role= SlurmD ; config=conf; gpu=H100; cuda=12.4; wait-for=Accounting, db:3306; timeout=90",
 		"containers: [{name: main, image: slurm, resources: {limits: {cpu: 2, nvidia.com/gpu: 8}}}]"), "")
-	equal(t, got.warnings, "")
+	expect.Equal(t, "the result", got.warnings, "")
 	same(t, got.Labels, "slurmgate.io/role: worker")
 	same(t, got.Spec, `
 initContainers:
@@ -61,8 +61,8 @@ func TestABadValueIsDeniedWithItsAnnotationAndTheFix(t *testing.T) {
 		"commands-image=a b":                 `slurm.commands-image: "a b" is not an image`,
 		"commands-dir=opt":                   `slurm.commands-dir: "opt" is not an absolute path`,
 		"commands-dir=/opt/$(HOME)":          "is not an absolute path of letters",
-		"commands-dir=/usr/bin/":             "is a system folder",
-		"commands-dir=/opt/x/../../etc/x":    "is a system folder",
+		"commands-dir=/usr/bin/":             "is a system directory",
+		"commands-dir=/opt/x/../../etc/x":    "is a system directory",
 		"gpu=h1000":                          `slurm.gpu: "h1000" is not a known GPU model (did you mean "h100"?); use true, false`,
 		"gpu=2":                              "belongs in slurm.min-gpus",
 		"gpu=nvidia,h100":                    "mixes vendors and models",
@@ -109,7 +109,7 @@ func TestKeysWithoutEffectGetAWarning(t *testing.T) {
 		"role=login; config=c; example.com/queue=x": "",
 		"role=login; config=c; gpu= ; storage=,":    "",
 	} {
-		equal(t, inject(t, pod(t, annotations, plain), "").warnings, want)
+		expect.Equal(t, "the result", inject(t, pod(t, annotations, plain), "").warnings, want)
 	}
 }
 
@@ -123,7 +123,7 @@ func TestTheTimeLimitFollowsTheRestartPolicy(t *testing.T) {
 		{"0", "Never", "timeout: 1h", ""},
 	} {
 		got := inject(t, pod(t, "role=accounting; timeout="+c.annotation, plain+"\nrestartPolicy: "+c.policy), c.config)
-		equal(t, got.gateArgs(), "wait --role=accounting"+c.want)
+		expect.Equal(t, "the result", got.gateArgs(), "wait --role=accounting"+c.want)
 	}
 }
 
@@ -133,13 +133,13 @@ func TestCommandsAreCopiedByTheGatesOwnProgram(t *testing.T) {
 
 	valid := strings.Replace(annotations, "com/Slurm", "com/slurm", 1)
 	got := inject(t, pod(t, valid, plain+"\ninitContainers: [{name: submit}]\nsecurityContext: {runAsNonRoot: true}"), "")
-	equal(t, got.initNames(), "init-slurm slurm-commands submit")
-	equal(t, got.gateArgs(), "wait --role=login --controller=c --install=/slurmgate/bin")
+	expect.Equal(t, "the result", got.initNames(), "init-slurm slurm-commands submit")
+	expect.Equal(t, "the result", got.gateArgs(), "wait --role=login --controller=c --install=/slurmgate/bin")
 	copier := got.Spec.InitContainers[1]
-	equal(t, strings.Join(copier.Command, " "), "/slurmgate/bin/slurmgate-gate copy /opt/Slurm /slurmgate/commands")
+	expect.Equal(t, "the result", strings.Join(copier.Command, " "), "/slurmgate/bin/slurmgate-gate copy /opt/Slurm /slurmgate/commands")
 	same(t, copier.SecurityContext.RunAsUser, "65532")
-	equal(t, mounts(got.Spec.Containers[0]), "slurmgate-commands:/opt/Slurm")
-	equal(t, mounts(got.Spec.InitContainers[2]), "slurmgate-commands:/opt/Slurm")
+	expect.Equal(t, "the result", mounts(got.Spec.Containers[0]), "slurmgate-commands:/opt/Slurm")
+	expect.Equal(t, "the result", mounts(got.Spec.InitContainers[2]), "slurmgate-commands:/opt/Slurm")
 
 	for spec, want := range map[string]string{
 		"containers: [{name: main, volumeMounts: [{name: v, mountPath: /opt/Slurm}]}]": "has a mount of its own at /opt/Slurm",

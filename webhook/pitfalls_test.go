@@ -15,7 +15,7 @@ func TestUnknownFieldsStayWhereTheyAre(t *testing.T) {
 	got := inject(t, pod(t, "role=worker; config=c", `
 containers: [{name: main, warp: 9007199254740993}]
 initContainers: [{name: sidecar, restartPolicy: Always, flux: {a: 1}}]`), "")
-	equal(t, got.initNames(), "init-slurm sidecar")
+	expect.Equal(t, "the result", got.initNames(), "init-slurm sidecar")
 	expect.Contains(t, string(got.raw), `"flux":{"a":1},"name":"sidecar","restartPolicy":"Always"`, `"warp":9007199254740993`)
 	if n := bytes.Count(got.raw, []byte("flux")); n != 1 {
 		t.Errorf("the unknown field is there %d times", n)
@@ -24,14 +24,14 @@ initContainers: [{name: sidecar, restartPolicy: Always, flux: {a: 1}}]`), "")
 
 func TestAPodNeedsNeitherNameNorNamespace(t *testing.T) {
 	original := toJSON(t, "metadata: {generateName: w-, annotations: {slurm.role: worker}}\nspec: {"+plain+"}")
-	equal(t, inject(t, original, "").initNames(), "init-slurm")
+	expect.Equal(t, "the result", inject(t, original, "").initNames(), "init-slurm")
 }
 
 func TestAnInjectedPodIsLeftAlone(t *testing.T) {
 	once := inject(t, pod(t, "role=worker; gpu=h100,t4; commands-image=a; commands-dir=/opt/a", plain), "")
 	twice := inject(t, once.raw, "")
-	equal(t, string(twice.raw), string(once.raw))
-	equal(t, twice.warnings, "")
+	expect.Equal(t, "the result", string(twice.raw), string(once.raw))
+	expect.Equal(t, "the result", twice.warnings, "")
 }
 
 func TestTheGateTakesTheLargestContainersResources(t *testing.T) {
@@ -77,20 +77,20 @@ func TestPullSecretsAreAddedToThePodsOwn(t *testing.T) {
 	got := inject(t, pod(t, "role=login", plain+"\nimagePullSecrets: [{name: own}, {name: both}]"),
 		"image: example.com/gate:1\nimagePullPolicy: always\nimagePullSecrets: [{name: both}, {name: gate}]")
 	same(t, got.Spec.ImagePullSecrets, "[{name: own}, {name: both}, {name: gate}]")
-	equal(t, got.gate().Image+" "+string(got.gate().ImagePullPolicy), "example.com/gate:1 Always")
+	expect.Equal(t, "the result", got.gate().Image+" "+string(got.gate().ImagePullPolicy), "example.com/gate:1 Always")
 }
 
 func TestTheGateFollowsAMesh(t *testing.T) {
 	native := inject(t, pod(t, "role=worker; config=c", plain+"\ninitContainers: [{name: istio-init}, {name: istio-proxy, restartPolicy: Always}, {name: own}]"), "")
-	equal(t, native.initNames(), "istio-init istio-proxy init-slurm own")
-	equal(t, native.warnings, "")
+	expect.Equal(t, "the result", native.initNames(), "istio-init istio-proxy init-slurm own")
+	expect.Equal(t, "the result", native.warnings, "")
 
 	old := inject(t, pod(t, "role=worker; config=c", `
 initContainers: [{name: linkerd-init}]
 containers: [{name: linkerd-proxy, securityContext: {runAsUser: 2102}}, {name: main}]`), "")
-	equal(t, old.initNames(), "linkerd-init init-slurm")
+	expect.Equal(t, "the result", old.initNames(), "linkerd-init init-slurm")
 	expect.Contains(t, old.warnings, "linkerd-proxy starts after the gate")
-	equal(t, mounts(old.Spec.Containers[0]), "")
+	expect.Equal(t, "the result", mounts(old.Spec.Containers[0]), "")
 	same(t, old.gate().SecurityContext.RunAsUser, "null")
 }
 
@@ -102,16 +102,16 @@ initContainers:
 - {name: register, volumeMounts: [{name: conf, mountPath: /etc/slurm, readOnly: true}]}
 containers: [{name: main, volumeMounts: [{name: conf, mountPath: /etc/slurm}]}]
 volumes: [{name: conf, emptyDir: {}}]`), "")
-	equal(t, got.initNames(), "first render init-slurm register")
-	equal(t, got.warnings, "")
+	expect.Equal(t, "the result", got.initNames(), "first render init-slurm register")
+	expect.Equal(t, "the result", got.warnings, "")
 
 	got = inject(t, pod(t, "role=worker; config=c", plain+"\ninitContainers: [{name: register}]"), "")
-	equal(t, mounts(got.Spec.InitContainers[1]), "slurmgate-config:/etc/slurm")
+	expect.Equal(t, "the result", mounts(got.Spec.InitContainers[1]), "slurmgate-config:/etc/slurm")
 }
 
 func TestNothingThatIsInjectedOutlivesAJob(t *testing.T) {
 	got := inject(t, pod(t, "role=login; commands-image=a; commands-dir=/opt/a", plain+"\nrestartPolicy: Never"), "")
-	equal(t, got.initNames(), "init-slurm slurm-commands")
+	expect.Equal(t, "the result", got.initNames(), "init-slurm slurm-commands")
 	for _, c := range got.Spec.InitContainers {
 		same(t, c.RestartPolicy, "null")
 	}
@@ -133,14 +133,14 @@ func TestMirrorAndWindowsPodsAreLeftAloneWithAWarning(t *testing.T) {
 		{pod(t, "role=worker", plain+"\nnodeSelector: {kubernetes.io/os: windows}"), "Windows"},
 	} {
 		got := inject(t, c.original, "")
-		equal(t, string(got.raw), string(c.original))
+		expect.Equal(t, "the result", string(got.raw), string(c.original))
 		expect.Contains(t, got.warnings, c.want)
 	}
 }
 
 func TestAPodWithANodeNameGetsNoSelector(t *testing.T) {
 	got := inject(t, pod(t, "role=worker; gpu=h100; cuda=12", plain+"\nnodeName: n1"), "")
-	equal(t, got.initNames()+describe(got), "init-slurm")
+	expect.Equal(t, "the result", got.initNames()+describe(got), "init-slurm")
 	expect.Contains(t, got.warnings, "spec.nodeName has chosen the node")
 }
 
@@ -148,7 +148,7 @@ func TestADaemonSetsPodKeepsItsNodeAndIsWarned(t *testing.T) {
 	original := bytes.Replace(pod(t, "role=worker; cuda=12", requiring("{matchFields: [{key: metadata.name, operator: In, values: [n1]}]}")),
 		[]byte(`"metadata":{`), []byte(`"metadata":{"ownerReferences":[{"kind":"DaemonSet"}],`), 1)
 	got := inject(t, original, "")
-	equal(t, describe(got), "detected=true {cuda.code>11999}")
+	expect.Equal(t, "the result", describe(got), "detected=true {cuda.code>11999}")
 	expect.Contains(t, string(got.raw), `"values":["n1"]`)
 	expect.Contains(t, got.warnings, "a DaemonSet picks its nodes before injection")
 }
@@ -157,5 +157,5 @@ func TestEveryAffinityTermGetsTheRequirement(t *testing.T) {
 	const zone = "{matchExpressions: [{key: zone, operator: In, values: ["
 	got := inject(t, pod(t, "role=login; min-gpus=2", requiring(zone+"a]}]}, {}, "+zone+"b]}]}")), "")
 	// The empty term matches no node, and would match many if it got one.
-	equal(t, describe(got), "{zone=a,gpu.count>1} {} {zone=b,gpu.count>1}")
+	expect.Equal(t, "the result", describe(got), "{zone=a,gpu.count>1} {} {zone=b,gpu.count>1}")
 }

@@ -61,7 +61,7 @@ func TestEachAnnotationSelectsItsLabel(t *testing.T) {
 		"partition=Lab/gpu":         "lab.partition.gpu=true",
 		"gpu=t4; storage=ssd; locality=edge; prefer=Storage,slurm.locality": "gpu.model=t4 prefer{storage.ssd=true} prefer{locality=edge}",
 	} {
-		equal(t, describe(inject(t, pod(t, "role=login; "+annotations, plain), "")), want)
+		expect.Equal(t, "the result", describe(inject(t, pod(t, "role=login; "+annotations, plain), "")), want)
 	}
 }
 
@@ -90,7 +90,7 @@ func TestWhatCanBeMetTogetherIsNoConflict(t *testing.T) {
 		{"min-gpus=4", requiring("{matchExpressions: [{key: slurmgate.io/gpu.count, operator: NotIn, values: ['4', '5']}]}"), "{gpu.count notin (4,5),gpu.count>3}"},
 		{"min-gpus=4", plain + "\naffinity: {podAntiAffinity: {}}", "{gpu.count>3}"},
 	} {
-		equal(t, describe(inject(t, pod(t, "role=login; "+c.annotations, c.spec), "")), c.want)
+		expect.Equal(t, "the result", describe(inject(t, pod(t, "role=login; "+c.annotations, c.spec), "")), c.want)
 	}
 }
 
@@ -100,10 +100,26 @@ roles:
   slurmd: {tolerations: [{key: gpu, operator: exists}, {key: slurm, value: x, effect: noschedule}]}
   Controller: {nodeSelector: {pool: system}}`
 	worker := inject(t, pod(t, "role=worker", plain+"\ntolerations: [{key: gpu, operator: Exists}]"), config)
-	equal(t, describe(worker), "detected=true")
+	expect.Equal(t, "the result", describe(worker), "detected=true")
 	same(t, worker.Spec.Tolerations, "[{key: gpu, operator: Exists}, {key: slurm, value: x, effect: NoSchedule}]")
-	equal(t, describe(inject(t, pod(t, "role=controller", plain), config)), "pool=system")
-	equal(t, describe(inject(t, pod(t, "role=worker", plain), "roles: {worker: {nodeSelector: {}}}")), "")
+	expect.Equal(t, "the result", describe(inject(t, pod(t, "role=controller", plain), config)), "pool=system")
+	expect.Equal(t, "the result", describe(inject(t, pod(t, "role=worker", plain), "roles: {worker: {nodeSelector: {}}}")), "")
+}
+
+func TestARolesTolerationTimeWinsOverTheAPIServersDefault(t *testing.T) {
+	const unreachable = "key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute"
+	const notReady = "{key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}"
+	for name, c := range map[string]struct{ role, own, want string }{
+		"the default":    {"{" + unreachable + ", tolerationSeconds: 86400}", "300", "{" + unreachable + ", tolerationSeconds: 86400}"},
+		"no limit":       {"{" + unreachable + "}", "300", "{" + unreachable + "}"},
+		"the Pod's own":  {"{" + unreachable + ", tolerationSeconds: 86400}", "60", "{" + unreachable + ", tolerationSeconds: 60}"},
+		"for any effect": {"{key: node.kubernetes.io/unreachable, operator: Exists}", "300", "{" + unreachable + "}, {key: node.kubernetes.io/unreachable, operator: Exists}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			original := pod(t, "role=worker", plain+"\ntolerations: ["+notReady+", {"+unreachable+", tolerationSeconds: "+c.own+"}]")
+			same(t, inject(t, original, "roles: {worker: {tolerations: ["+c.role+"]}}").Spec.Tolerations, "["+notReady+", "+c.want+"]")
+		})
+	}
 }
 
 func TestAWorkerBesideGPUsWithoutALimitIsWarned(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/webhook"
-	"github.com/slurmgate/slurmgate/webhook/internal/patch"
 )
 
 // keeps reports whether after has everything that before has, in the same order.
@@ -50,10 +49,6 @@ func checkInjection(original []byte, config *webhook.Config) (patched bool, err 
 	}
 	if len(result.Patch) == 0 {
 		return false, nil
-	}
-	got, err := patch.Patch(result.Patch).Encode()
-	if want, _ := json.Marshal(result.Patch); err != nil || string(got) != string(want) {
-		return true, fmt.Errorf("the patch %s is encoded as %s, %w", want, got, err)
 	}
 	changed, err := apply(original, result)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -15,6 +16,8 @@ import (
 	"github.com/slurmgate/slurmgate/certs"
 	"github.com/slurmgate/slurmgate/internal/controller/relay"
 	"github.com/slurmgate/slurmgate/internal/server"
+	"github.com/slurmgate/slurmgate/webhook/internal/admission"
+	"github.com/slurmgate/slurmgate/webhook/internal/config"
 )
 
 // ServeOptions say where the server finds its files and where it listens.
@@ -39,20 +42,21 @@ type ServeOptions struct {
 }
 
 // Serve runs the webhook and the relay until ctx ends. Admitting a Pod never calls the API server.
-func Serve(ctx context.Context, options ServeOptions) error {
-	pair := certs.Load(options.CertDir, options.Log)
-	metrics := newMetrics(pair)
-	config := &liveConfig{path: options.ConfigPath}
-	if err := config.apply(readSnapshot(config.path)); err != nil {
+func Serve(ctx context.Context, options ServeOptions) (err error) {
+	files := config.Load(options.ConfigPath)
+	if _, err := files.Current(); err != nil {
 		return err
 	}
-	h := handler{config: config.current.Load, relayed: options.RelayNamespaces, metrics: metrics, log: options.Log}
+	pair, registry := certs.Load(options.CertDir, options.Log), prometheus.NewRegistry()
+	handler := admission.Handler{RelayNamespaces: options.RelayNamespaces, Metrics: admission.NewMetrics(registry, pair), Log: options.Log}
+	handler.Config = func() *config.Config {
+		lastGood, _ := files.Current()
+		return lastGood
+	}
 	if options.Cluster != nil {
-		client, err := metadata.NewForConfig(options.Cluster)
-		if err != nil {
+		if handler.Nodes, err = metadata.NewForConfig(options.Cluster); err != nil {
 			return err
 		}
-		h.anyNode = nodeFinder(client)
 	}
 
 	// The API server keeps calling until it hears that this Pod is going, so
@@ -67,12 +71,12 @@ func Serve(ctx context.Context, options ServeOptions) error {
 
 	// The API server speaks HTTP/1.1 to a Service.
 	secure := &tls.Config{GetCertificate: pair.GetCertificate, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12}
-	admissions := &http.Server{Addr: options.Address, Handler: closeWhenDraining(ctx, h.routes()), TLSConfig: secure} //nolint:gosec // Listen sets the timeouts.
+	admissions := &http.Server{Addr: options.Address, Handler: closeWhenDraining(ctx, handler.Routes()), TLSConfig: secure} //nolint:gosec // Listen sets the timeouts.
 	if err := server.Listen(running, group, admissions, options.Log); err != nil {
 		return err
 	}
 	// Only now, so that readiness is not served before admissions are.
-	status := server.Status{MetricsAddress: options.MetricsAddress, HealthAddress: options.HealthAddress, Metrics: metrics.registry, Ready: func() error {
+	status := server.Status{MetricsAddress: options.MetricsAddress, HealthAddress: options.HealthAddress, Metrics: registry, Ready: func() error {
 		if ctx.Err() != nil {
 			return errors.New("draining")
 		}
@@ -84,12 +88,23 @@ func Serve(ctx context.Context, options ServeOptions) error {
 	if options.Cluster != nil {
 		group.Go(func() error {
 			return relay.Run(running, options.Cluster, relay.Options{
-				Namespaces: options.RelayNamespaces, LeaseNamespace: options.LeaseNamespace, Metrics: metrics.registry, Log: options.Log,
+				Namespaces: options.RelayNamespaces, LeaseNamespace: options.LeaseNamespace, Metrics: registry, Log: options.Log,
 			})
 		})
 	}
 	go pair.Follow(running)
-	config.follow(running, options.Log, metrics.reloaded)
+	files.Follow(running, func(changed bool) {
+		if !changed {
+			return
+		}
+		_, err := files.Current()
+		handler.Metrics.Reloaded(err)
+		if err != nil {
+			options.Log.Error(err, "keeping the last good configuration")
+		} else {
+			options.Log.Info("reloaded the configuration", "path", options.ConfigPath)
+		}
+	})
 	return group.Wait()
 }
 

@@ -123,6 +123,27 @@ func TestTheServerAnswersAndThenDrains(t *testing.T) {
 	expect.Contains(t, s.admit("CREATE", "role=login"), "close=true", `"init-slurm"`)
 }
 
+func TestTheServerStopsOnceItHasDrained(t *testing.T) {
+	s := newServer(t, "")
+	s.DrainTime = 10 * time.Millisecond
+	expect.Eventually(t, "200 OK", s.start().readiness)
+	s.stop()
+	expect.Eventually(t, "ended: <nil>", s.log.String)
+	expect.Contains(t, s.readiness(), "connection refused")
+}
+
+func TestAPodThatTakesFactsIsDeniedWhereTheRelayDoesNotWork(t *testing.T) {
+	for relayed, want := range map[string]string{"lab": `"allowed":true`, "shop": "the relay does not serve this namespace; add it to --relay-namespaces"} {
+		t.Run(relayed, func(t *testing.T) {
+			s := newServer(t, "")
+			s.RelayNamespaces = []string{relayed}
+			expect.Eventually(t, "200 OK", s.start().readiness)
+			expect.Contains(t, s.admit("CREATE", "role=worker; node-facts=true"), want)
+			expect.Contains(t, s.admit("CREATE", "role=worker"), `"allowed":true`)
+		})
+	}
+}
+
 func TestABrokenReloadKeepsTheLastGoodConfig(t *testing.T) {
 	s := startServer(t, "image: gate:1")
 	admit := func() string { return s.admit("CREATE", "role=login") }
@@ -196,7 +217,7 @@ templates: {t: {namespaces: [lab]}}`
 	expect.Equal(t, "in shop", fmt.Sprint(shop.initNames(), " ", len(shop.Spec.Tolerations)), "init-slurm 0")
 	expect.Contains(t, denial(t, in("shop", "; template=t"), config), "the template t is not for the namespace shop")
 	other := inject(t, in("", ""), config)
-	equal(t, other.initNames()+other.warnings, "slurm.role is ignored: slurmgate's configuration does not list the namespace default")
+	expect.Equal(t, "the result", other.initNames()+other.warnings, "slurm.role is ignored: slurmgate's configuration does not list the namespace default")
 
 	// The request's namespace counts, and not one that the Pod claims.
 	s := startServer(t, "namespaces: [shop]")
@@ -219,14 +240,14 @@ func TestAWorkloadIsCheckedWhenItsTemplateChanges(t *testing.T) {
 	const gpu = "containers: [{name: main, resources: {limits: {nvidia.com/gpu: 1}}}]"
 	const silent = `"allowed":true,"status":{"metadata":{},"code":200}}`
 	for name, c := range map[string]struct{ old, now, want string }{
-		"a bad one":           {"null", bad, `slurm.cuda: \"x\" is not a version`},
-		"one that turns bad":  {good, bad, `"allowed":false`},
-		"scaling a bad one":   {bad, workload("Deployment", "; cuda=x", plain, 0), silent},
-		"a good one":          {bad, good, silent},
-		"no workload":         {"null", `{"kind":"Pod","spec":1,"apiVersion":"other/v1"}`, silent},
-		"a DaemonSet":         {"null", workload("DaemonSet", "; gpu=t4,l4", selected+gpu, 1), "those that lack slurmgate.io/gpu.model in (l4,t4); put that"},
-		"a mended DaemonSet":  {"null", workload("DaemonSet", "; gpu=t4,l4", selected+affine+gpu, 1), silent},
-		"an unmanaged worker": {"null", workload("StatefulSet", "; node-facts=true", plain, 1), "set slurm.manage-node"},
+		"a bad one":             {"null", bad, `slurm.cuda: \"x\" is not a version`},
+		"one that turns bad":    {good, bad, `"allowed":false`},
+		"scaling a bad one":     {bad, workload("Deployment", "; cuda=x", plain, 0), silent},
+		"a good one":            {bad, good, silent},
+		"no workload":           {"null", `{"kind":"Pod","spec":1,"apiVersion":"other/v1"}`, silent},
+		"a DaemonSet":           {"null", workload("DaemonSet", "; gpu=t4,l4", selected+gpu, 1), "those that lack slurmgate.io/gpu.model in (l4,t4); put that"},
+		"a corrected DaemonSet": {"null", workload("DaemonSet", "; gpu=t4,l4", selected+affine+gpu, 1), silent},
+		"an unmanaged worker":   {"null", workload("StatefulSet", "; node-facts=true", plain, 1), "set slurm.manage-node"},
 	} {
 		t.Log(name)
 		expect.Contains(t, s.review("/validate-workloads", `"object":`+c.now+`,"oldObject":`+c.old), c.want)

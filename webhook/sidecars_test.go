@@ -31,8 +31,8 @@ func TestFactsGoToAContainerThatMentionsThem(t *testing.T) {
 		{"; node-facts=false", "args: [$(SLURMGATE_GRES)]", ""},
 	} {
 		after := inject(t, pod(t, worker+"; container=main"+c.annotations, "containers: [{name: other}, {name: main, "+c.container+"}]"), "")
-		equal(t, envNames(after.Spec.Containers[1]), c.want)
-		equal(t, envNames(after.Spec.Containers[0]), "")
+		expect.Equal(t, "the result", envNames(after.Spec.Containers[1]), c.want)
+		expect.Equal(t, "the result", envNames(after.Spec.Containers[0]), "")
 		expect.Equal(t, "the gate waits for them", strings.Contains(after.gateArgs(), "--node-facts=/slurmgate/facts"), c.want != "")
 	}
 	expect.Contains(t, denial(t, pod(t, worker+"; node-facts=yes", plain), ""), `slurm.node-facts: "yes" is not known`, "use true, false")
@@ -40,7 +40,7 @@ func TestFactsGoToAContainerThatMentionsThem(t *testing.T) {
 
 func TestAContainersOwnFactStays(t *testing.T) {
 	after := inject(t, pod(t, worker, "containers: [{name: main, env: [{name: SLURMGATE_GRES, value: mine}]}]"), "")
-	equal(t, envNames(after.Spec.Containers[0]), "FEATURES NODE_CONF GRES")
+	expect.Equal(t, "the result", envNames(after.Spec.Containers[0]), "FEATURES NODE_CONF GRES")
 	expect.Contains(t, after.warnings, "sets SLURMGATE_GRES itself")
 }
 
@@ -70,12 +70,12 @@ func TestTheGateIsToldOfAWorkersGPUs(t *testing.T) {
 
 func TestMungedRunsFromThePodsImageAndOnlyItHasTheKey(t *testing.T) {
 	after := inject(t, pod(t, worker+"; munge-secret=key", "initContainers: [{name: own}]\n"+plain), "")
-	equal(t, after.initNames(), "init-slurm munged own")
+	expect.Equal(t, "the result", after.initNames(), "init-slurm munged own")
 	munged := after.init("munged")
-	equal(t, munged.Image+" "+string(*munged.RestartPolicy), "slurm Always")
-	equal(t, mounts(munged), "slurmgate-munge-key:/slurmgate/munge-key slurmgate-munge-socket:/run/munge")
+	expect.Equal(t, "the result", munged.Image+" "+string(*munged.RestartPolicy), "slurm Always")
+	expect.Equal(t, "the result", mounts(munged), "slurmgate-munge-key:/slurmgate/munge-key slurmgate-munge-socket:/run/munge")
 	for _, c := range []corev1.Container{after.init("own"), after.Spec.Containers[0]} {
-		equal(t, mounts(c), "slurmgate-config:/etc/slurm slurmgate-munge-socket:/run/munge")
+		expect.Equal(t, "the result", mounts(c), "slurmgate-config:/etc/slurm slurmgate-munge-socket:/run/munge")
 	}
 }
 
@@ -124,18 +124,18 @@ func TestTheNodeIsManagedWithTheSlurmContainersView(t *testing.T) {
 	after := inject(t, pod(t, worker+"; munge-secret=key; manage-node=true; timeout=1m; commands-image=a; commands-dir=/opt/a",
 		`initContainers: [{name: own}]
 containers: [{name: main, image: slurm, args: [$(SLURMGATE_GRES)], env: [{name: A}], volumeMounts: [{name: v, mountPath: /v, mountPropagation: Bidirectional}]}]`), "")
-	equal(t, after.initNames(), "init-slurm slurm-commands munged own slurm-clear-node slurm-keep-node")
+	expect.Equal(t, "the result", after.initNames(), "init-slurm slurm-commands munged own slurm-clear-node slurm-keep-node")
 	expect.Equal(t, "--install", strings.Count(after.gateArgs(), "--install"), 1)
 	clearer, keeper := after.init("slurm-clear-node"), after.init("slurm-keep-node")
-	equal(t, strings.Join(clearer.Command, " "), "/slurmgate/bin/slurmgate-gate clear-node --state-dir=/slurmgate/node --timeout=1m0s")
+	expect.Equal(t, "the result", strings.Join(clearer.Command, " "), "/slurmgate/bin/slurmgate-gate clear-node --state-dir=/slurmgate/node --timeout=1m0s")
 	expect.Equal(t, "only the second is a sidecar", clearer.RestartPolicy == nil && keeper.RestartPolicy != nil, true)
 	for _, c := range []corev1.Container{clearer, keeper} {
-		equal(t, c.Image+" "+envNames(c), "slurm "+envNames(after.Spec.Containers[0]))
+		expect.Equal(t, "the result", c.Image+" "+envNames(c), "slurm "+envNames(after.Spec.Containers[0]))
 		expect.Contains(t, mounts(c), mounts(after.Spec.Containers[0]))
 		expect.Equal(t, "propagation", c.VolumeMounts[0].MountPropagation, nil)
 		expect.Equal(t, "the user, which must stay the image's", c.SecurityContext.RunAsUser, nil)
 	}
-	equal(t, after.warnings, "")
+	expect.Equal(t, "the result", after.warnings, "")
 	expect.Contains(t, inject(t, pod(t, worker+"; manage-node=true", plain), "").warnings, "munged must be up by then")
 }
 

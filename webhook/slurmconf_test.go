@@ -71,13 +71,13 @@ func TestFindingSlurmConf(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			got := inject(t, pod(t, strings.TrimSuffix("role=login; "+c.annotations, "; "), mounting(strings.ReplaceAll(c.fields, "\t", " "))), "")
-			equal(t, strings.Join(got.gate().Args[2:], " "), c.args)
-			equal(t, mounts(got.gate()), c.gateMounts)
+			expect.Equal(t, "the result", strings.Join(got.gate().Args[2:], " "), c.args)
+			expect.Equal(t, "the result", mounts(got.gate()), c.gateMounts)
 			main := got.Spec.Containers[0]
 			main.VolumeMounts = main.VolumeMounts[strings.Count(c.fields, "mountPath"):]
-			equal(t, mounts(main), c.addedMount)
+			expect.Equal(t, "the result", mounts(main), c.addedMount)
 			if expect.Contains(t, got.warnings, c.warning); c.warning == "" {
-				equal(t, got.warnings, "")
+				expect.Equal(t, "the result", got.warnings, "")
 			}
 		})
 	}
@@ -109,11 +109,11 @@ func TestTheSlurmContainerDecides(t *testing.T) {
 containers:
 - {name: logs, volumeMounts: [{name: a, mountPath: /etc/slurm}]}
 - {name: slurm, volumeMounts: [{name: b, mountPath: /etc/slurm}], securityContext: {runAsUser: 990}}`), "")
-	equal(t, mounts(got.gate()), "b:/etc/slurm")
+	expect.Equal(t, "the result", mounts(got.gate()), "b:/etc/slurm")
 	same(t, got.gate().SecurityContext.RunAsUser, "990")
 }
 
 func TestATakenVolumeNameIsAvoided(t *testing.T) {
 	got := inject(t, pod(t, "role=login; config=c", plain+"\nvolumes: [{name: slurmgate-config, emptyDir: {}}]"), "")
-	equal(t, mounts(got.gate()), "slurmgate-config-2:/etc/slurm")
+	expect.Equal(t, "the result", mounts(got.gate()), "slurmgate-config-2:/etc/slurm")
 }

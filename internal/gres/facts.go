@@ -3,7 +3,6 @@ package gres
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -58,34 +57,6 @@ func (h Host) Facts(limits corev1.ResourceList) Facts {
 
 // usable cuts a limit down to the Node, since Slurm drains a worker that has less than it declared.
 func usable(limit, most int64) int64 { return min(limit, cmp.Or(most, limit)) }
-
-// gpuResources count devices. The plugins' other resources count memory or shares of time.
-var gpuResources = []corev1.ResourceName{
-	"nvidia.com/gpu", "nvidia.com/gpu.shared", "amd.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe", "habana.ai/gaudi",
-}
-
-const migPrefix = "nvidia.com/mig-"
-
-// HasGPUs reports whether the limits allot a GPU that Slurm can be told of.
-func HasGPUs(limits corev1.ResourceList) bool { return gresOf(limits, "") != "" }
-
-func gresOf(limits corev1.ResourceList, model string) string {
-	counts := map[string]int64{}
-	for name, limit := range limits {
-		switch profile, isMIG := strings.CutPrefix(string(name), migPrefix); {
-		case limit.Sign() <= 0:
-		case isMIG && word.MatchString(profile):
-			counts["gpu:"+strings.TrimSuffix(profile, ".shared")] += limit.Value()
-		case slices.Contains(gpuResources, name):
-			counts[strings.TrimSuffix("gpu:"+model, ":")] += limit.Value()
-		}
-	}
-	var items []string
-	for _, kind := range slices.Sorted(maps.Keys(counts)) {
-		items = append(items, fmt.Sprint(kind, ":", counts[kind]))
-	}
-	return strings.Join(items, ",")
-}
 
 // Variable is how one fact travels: the relay sets the Pod's annotation, and
 // the kubelet reads it into the container's environment.

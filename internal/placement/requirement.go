@@ -8,11 +8,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	k8slabels "k8s.io/apimachinery/pkg/labels"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/hardware"
-	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 // Requirement is one condition on a node's labels.
@@ -43,15 +43,13 @@ func (r Requirement) Single() (value string, ok bool) {
 
 // Matches reports whether a node with these labels meets the requirement.
 func (r Requirement) Matches(nodeLabels map[string]string) bool {
-	if value, ok := nodeLabels[r.Key]; ok {
-		return allows(r.NodeSelectorRequirement, &value)
-	}
-	return allows(r.NodeSelectorRequirement, nil)
+	selector, err := selectorOf(r.NodeSelectorRequirement)
+	return err == nil && selector.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: nodeLabels}})
 }
 
-// Selector returns the label selector of the nodes that meet all the requirements.
-func Selector(requirements []Requirement) (k8slabels.Selector, error) {
-	return k8slabels.Parse(slurm.JoinList(requirements))
+// selectorOf returns the scheduler's own matcher for the nodes that meet all the expressions.
+func selectorOf(all ...expression) (*nodeaffinity.NodeSelector, error) {
+	return nodeaffinity.NewNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: all}}})
 }
 
 // NeedsGPU reports whether only a node with a GPU can meet the requirement.
@@ -93,39 +91,30 @@ func (r Requirement) rulesOutHardwareOf(other Requirement) bool {
 // CompatibleWith reports whether some state of the requirement's label meets it and all of others.
 func (r Requirement) CompatibleWith(others ...corev1.NodeSelectorRequirement) bool {
 	var all []expression
-	// If any value will do, then one will that is named, or that is just above a named one.
-	candidates := []*string{nil}
-	for _, e := range append([]expression{r.NodeSelectorRequirement}, others...) {
-		if e.Key != r.Key {
-			continue
+	for _, e := range others {
+		if e.Key == r.Key {
+			all = append(all, e)
 		}
-		all = append(all, e)
+	}
+	if len(all) == 0 {
+		return true
+	}
+	all = append(all, r.NodeSelectorRequirement)
+	selector, err := selectorOf(all...)
+	if err != nil {
+		return true // The API server has the better message for an invalid expression.
+	}
+	// If any value will do, then one will that is named, or that is just above a named one.
+	candidates := []map[string]string{nil}
+	for _, e := range all {
 		for _, value := range e.Values {
-			candidates = append(candidates, &value)
+			candidates = append(candidates, map[string]string{r.Key: value})
 			if n, err := strconv.ParseInt(value, 10, 64); err == nil {
-				candidates = append(candidates, new(strconv.FormatInt(n+1, 10)))
+				candidates = append(candidates, map[string]string{r.Key: strconv.FormatInt(n+1, 10)})
 			}
 		}
 	}
-	return slices.ContainsFunc(candidates, func(value *string) bool {
-		return !slices.ContainsFunc(all, func(e expression) bool { return !allows(e, value) })
+	return slices.ContainsFunc(candidates, func(nodeLabels map[string]string) bool {
+		return selector.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: nodeLabels}})
 	})
-}
-
-// allows reports whether a label's value, nil for none, meets e.
-func allows(e expression, value *string) bool {
-	switch e.Operator {
-	case corev1.NodeSelectorOpExists, corev1.NodeSelectorOpDoesNotExist:
-		return (value != nil) == (e.Operator == corev1.NodeSelectorOpExists)
-	case corev1.NodeSelectorOpIn, corev1.NodeSelectorOpNotIn:
-		return (value != nil && slices.Contains(e.Values, *value)) == (e.Operator == corev1.NodeSelectorOpIn)
-	case corev1.NodeSelectorOpGt, corev1.NodeSelectorOpLt:
-		if value == nil || len(e.Values) != 1 {
-			return false
-		}
-		n, err := strconv.ParseInt(*value, 10, 64)
-		bound, boundErr := strconv.ParseInt(e.Values[0], 10, 64)
-		return err == nil && boundErr == nil && n != bound && (n > bound) == (e.Operator == corev1.NodeSelectorOpGt)
-	}
-	return true // The API server has the better message for an unknown operator.
 }

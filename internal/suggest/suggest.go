@@ -3,14 +3,20 @@ package suggest
 
 import "strings"
 
+// longest bounds the work, which is the product of two lengths. No name that can be suggested is longer.
+const longest = 64
+
 // Hint returns ` (did you mean "x"?)` for the candidate nearest to word, or
 // the empty string if none is near enough for word to be a typo of it.
 func Hint(word string, candidates []string) string {
+	if len(word) > longest {
+		return ""
+	}
 	word = strings.ToLower(word)
 	best, limit := "", max(1, len(word)/3)
 	for _, candidate := range candidates {
-		// The lengths bound the distance, which keeps a huge word cheap.
-		if len(word) > len(candidate)+limit {
+		// The lengths bound the distance.
+		if max(len(word)-len(candidate), len(candidate)-len(word)) > limit {
 			continue
 		}
 		if d := distance(word, strings.ToLower(candidate)); d <= limit {

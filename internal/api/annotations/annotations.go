@@ -4,7 +4,6 @@ package annotations
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -89,12 +88,24 @@ func Unfit(annotations map[string]string, spec *corev1.PodSpec) string {
 // Ours returns the keys that are meant for slurmgate, sorted. One with a slash
 // is in somebody's domain, such as slurm.example.com/queue.
 func Ours(annotations map[string]string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(annotations)), func(key string) bool {
-		return !strings.HasPrefix(strings.ToLower(key), Prefix) || strings.Contains(key, "/")
-	})
+	var keys []string
+	for key := range annotations {
+		if strings.HasPrefix(strings.ToLower(key), Prefix) && !strings.Contains(key, "/") {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
 }
 
-// reader collects every fault, so that one denial names them all.
+const (
+	// maxValue bounds the lists, each of whose items is looked up or becomes an argument of the gate.
+	maxValue = 4096
+	// maxUnknown bounds the keys that get a warning with a suggestion.
+	maxUnknown = 20
+)
+
+// reader collects every error, so that one denial names them all.
 type reader struct {
 	annotations map[string]string
 	errs        []error
@@ -103,6 +114,10 @@ type reader struct {
 // read parses an annotation, unless it is unset or an empty list.
 func read[T any](r *reader, key string, parse func(string) (T, error)) (value T) {
 	text := strings.TrimSpace(r.annotations[key])
+	if len(text) > maxValue {
+		r.errs = append(r.errs, fmt.Errorf("%s: the value has %d characters, and the limit is %d", key, len(text), maxValue))
+		return value
+	}
 	if key != Role && (text == "" || len(slurm.SplitList(text)) == 0) {
 		return value
 	}
@@ -183,7 +198,7 @@ func (request *Request) checkCombinations() error {
 	}
 	switch {
 	case request.CommandsImage != "" && request.CommandsDir == "":
-		return fmt.Errorf("%s needs %s, the folder to copy from %s", CommandsImage, CommandsDir, request.CommandsImage)
+		return fmt.Errorf("%s needs %s, the directory to copy from %s", CommandsImage, CommandsDir, request.CommandsImage)
 	case request.CommandsImage == "" && request.CommandsDir != "":
 		return fmt.Errorf("%s needs %s, the image to copy %s from", CommandsDir, CommandsImage, request.CommandsDir)
 	case request.Role == slurm.Accounting && request.WaitFor.Accounting:
@@ -200,7 +215,7 @@ func (request *Request) warn(format string, args ...any) {
 func checkKeys(annotations map[string]string) (warnings []string) {
 	known := Keys()
 	for _, key := range Ours(annotations) {
-		if !slices.Contains(known, key) {
+		if len(warnings) < maxUnknown && !slices.Contains(known, key) {
 			warnings = append(warnings, fmt.Sprintf("%.80q is not a slurmgate annotation%s, and is ignored", key, suggest.Hint(key, known)))
 		}
 	}

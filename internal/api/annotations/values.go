@@ -56,12 +56,14 @@ func CheckImage(image string) error {
 	return nil
 }
 
-var pathPattern = regexp.MustCompile(`^/[A-Za-z0-9/._+@-]{0,999}$`)
+var pathPattern = regexp.MustCompile(`^/[A-Za-z0-9/._+@-]*$`)
+
+const longestPath = 1000
 
 // ParsePath cleans an absolute path. It refuses every character that a shell,
 // or the kubelet's $(VARIABLE) expansion, could take for more than text.
 func ParsePath(value string) (string, error) {
-	if !pathPattern.MatchString(value) {
+	if len(value) > longestPath || !pathPattern.MatchString(value) {
 		return "", fmt.Errorf("%.80q is not an absolute path of letters, digits and . _ + @ -", value)
 	}
 	return path.Clean(value), nil
@@ -73,8 +75,8 @@ var (
 		"/bin", "/boot", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/proc", "/sbin", "/slurmgate", "/sys",
 		"/usr/bin", "/usr/sbin", "/run/secrets", "/var/run",
 	}
-	// systemFolders may hold a folder of commands, but not be one.
-	systemFolders = []string{
+	// systemDirectories may hold a directory of commands, but not be one.
+	systemDirectories = []string{
 		"/", "/home", "/opt", "/root", "/run", "/tmp", "/usr", "/usr/include", "/usr/lib", "/usr/lib32", "/usr/lib64",
 		"/usr/libexec", "/usr/share", "/usr/local", "/usr/local/bin", "/usr/local/lib", "/usr/local/lib64", "/usr/local/sbin",
 		"/usr/lib/aarch64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/var", "/var/lib",
@@ -86,8 +88,8 @@ func parseCommandsDir(value string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%w; write it like /opt/slurm", err)
 	}
-	if slices.Contains(systemFolders, dir) || slices.ContainsFunc(systemTrees, func(tree string) bool { return strings.HasPrefix(dir+"/", tree+"/") }) {
-		return "", fmt.Errorf("%q is a system folder, which the copy would hide in the Pod's containers; use one of its own, like /opt/slurm", value)
+	if slices.Contains(systemDirectories, dir) || slices.ContainsFunc(systemTrees, func(tree string) bool { return strings.HasPrefix(dir+"/", tree+"/") }) {
+		return "", fmt.Errorf("%q is a system directory, which the copy would hide in the Pod's containers; use one of its own, like /opt/slurm", value)
 	}
 	return dir, nil
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/hardware"
 	"github.com/slurmgate/slurmgate/internal/placement"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -123,7 +124,7 @@ func (m Machine) addGPUs(w Words, catalog *hardware.Catalog) error {
 	if gpu.Model != "" {
 		m.set(labels.GPUModelCount(gpu.Model), strconv.Itoa(count))
 	}
-	m.GPUs[resourceOf(gpu)] = *resource.NewQuantity(int64(count), resource.DecimalSI)
+	m.GPUs[gres.ResourceOf(gpu)] = *resource.NewQuantity(int64(count), resource.DecimalSI)
 	return nil
 }
 
@@ -137,14 +138,6 @@ func parseGPU(text string, catalog *hardware.Catalog) (hardware.GPU, error) {
 		return model, fmt.Errorf("%s; name one model, or a vendor", strings.Replace(err.Error(), "ask for a size with slurm.", "give its size as ", 1))
 	}
 	return catalog.Least(model), nil
-}
-
-// resourceOf returns the name under which the vendor's device plugin offers a GPU.
-func resourceOf(gpu hardware.GPU) corev1.ResourceName {
-	if strings.HasPrefix(gpu.Model, "gaudi") {
-		return "habana.ai/gaudi"
-	}
-	return map[hardware.Vendor]corev1.ResourceName{hardware.NVIDIA: "nvidia.com/gpu", hardware.AMD: "amd.com/gpu", hardware.Intel: "gpu.intel.com/i915"}[gpu.Vendor]
 }
 
 // GPUType returns the model, or else the vendor; empty for a machine without GPUs.

@@ -2,7 +2,6 @@
 package initcontainer
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"path"
@@ -44,6 +43,9 @@ func Parse(name, text string) (*Template, error) {
 	parsed, err := template.New(name).Parse(text)
 	if err != nil {
 		return nil, err
+	}
+	for _, defined := range parsed.Templates() {
+		countSteps(defined.Root)
 	}
 	t := &Template{parsed, lru.New(recentCount)}
 	for _, role := range slurm.Roles {
@@ -99,7 +101,7 @@ func (t *Template) render(values Values) (Rendered, error) {
 	if values.ConfigFile != "" {
 		d.ConfigDir = text(path.Dir(values.ConfigFile))
 	}
-	var output bytes.Buffer
+	var output limitedOutput
 	if err := t.parsed.Execute(&output, d); errors.Is(err, errNoMaster) {
 		return Rendered{}, errNoMaster
 	} else if err != nil {

@@ -1,4 +1,4 @@
-// Package patch builds JSON patches that only add.
+// Package patch builds JSON patches that only add, up to a limit of size.
 //
 // Diffing a decoded Pod against a changed copy would be shorter, but a diff
 // compares lists by index: put a container in front, and the fields that this
@@ -6,15 +6,20 @@
 package patch
 
 import (
+	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"gomodules.xyz/jsonpatch/v2"
 )
+
+// MaxBytes bounds a patch, which can repeat a value for each container or affinity term.
+const MaxBytes = 1 << 20
+
+var errTooBig = errors.New("the change to this Pod would be over 1 MiB, which is the limit; give it fewer node affinity terms, variables or mounts")
 
 // Path is a JSON pointer.
 type Path string
@@ -22,32 +27,38 @@ type Path string
 var escaper = strings.NewReplacer("~", "~0", "/", "~1")
 
 // Key returns the path of a field, or of an entry in a map.
-func (p Path) Key(key string) Path {
-	if strings.ContainsAny(key, "~/") {
-		key = escaper.Replace(key)
-	}
-	return p + "/" + Path(key)
-}
+func (p Path) Key(key string) Path { return p + "/" + Path(escaper.Replace(key)) }
 
 // Index returns the path of an item in a list.
 func (p Path) Index(i int) Path { return p + "/" + Path(strconv.Itoa(i)) }
 
-// Patch is a list of operations, applied in order.
-type Patch []jsonpatch.Operation
-
-// Encode gives what encoding/json would, without the operations' own slow method.
-func (p Patch) Encode() ([]byte, error) {
-	type plain jsonpatch.Operation
-	operations := make([]plain, len(p))
-	for i, operation := range p {
-		operations[i] = plain(operation)
-	}
-	return json.Marshal(operations, jsonv1.DefaultOptionsV1())
+// Patch is a list of operations, applied in order. After an error it takes no more.
+type Patch struct {
+	Operations []jsonpatch.Operation
+	Err        error
+	// encoded has a comma before each operation.
+	encoded []byte
 }
 
-// Set adds a field that is absent or null.
+// JSON returns the operations of a patch that has any.
+func (p *Patch) JSON() []byte { return slices.Concat([]byte("["), p.encoded[1:], []byte("]")) }
+
+// Set adds a field, or replaces its value.
 func Set[T any](p *Patch, path Path, value T) {
-	*p = append(*p, jsonpatch.NewOperation("add", string(path), value))
+	if p.Err != nil {
+		return
+	}
+	operation := jsonpatch.NewOperation("add", string(path), value)
+	type plain jsonpatch.Operation // Its own MarshalJSON encodes the value twice.
+	encoded, err := json.Marshal(plain(operation))
+	if err == nil && len(p.encoded)+len(encoded)+2 > MaxBytes {
+		err = errTooBig
+	}
+	if err != nil {
+		*p = Patch{Err: err}
+		return
+	}
+	p.Operations, p.encoded = append(p.Operations, operation), append(append(p.encoded, ','), encoded...)
 }
 
 // Insert puts items before position at of the list at path, which now holds existing.
@@ -56,8 +67,8 @@ func Insert[T any](p *Patch, path Path, existing []T, at int, items ...T) {
 		Set(p, path, items)
 		return
 	}
-	for i, item := range items {
-		Set(p, path.Index(at+i), item)
+	for i := 0; i < len(items) && p.Err == nil; i++ {
+		Set(p, path.Index(at+i), items[i])
 	}
 }
 

@@ -1,4 +1,5 @@
-package webhook
+// Package config reads, checks and reloads the webhook's configuration.
+package config
 
 import (
 	"cmp"
@@ -24,14 +25,16 @@ import (
 const (
 	configVersion   = 1
 	defaultImage    = "localhost/slurmgate-gate:dev"
-	defaultTemplate = "default"
 	defaultMaxTries = 100
 )
+
+// DefaultTemplate is the template of a Pod that names none.
+const DefaultTemplate = "default"
 
 // configFile is the format that docs/configuration.md describes.
 type configFile struct {
 	Version          int                           `json:"version"`
-	Namespaces       []string                      `json:"namespaces"`
+	Namespaces       Namespaces                    `json:"namespaces"`
 	Image            string                        `json:"image"`
 	ImagePullPolicy  corev1.PullPolicy             `json:"imagePullPolicy"`
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets"`
@@ -40,53 +43,56 @@ type configFile struct {
 	Timeout          *intstr.IntOrString           `json:"timeout"`
 	MasterAddr       string                        `json:"masterAddr"`
 	MaxTries         int                           `json:"maxTries"`
-	Roles            map[string]roleConfig         `json:"roles"`
+	Roles            map[string]Role               `json:"roles"`
 	Templates        map[string]templateFile       `json:"templates"`
 }
 
-type roleConfig struct {
+// Role is what the admin adds to the Pods of one role.
+type Role struct {
 	NodeSelector         map[string]string   `json:"nodeSelector"`
 	Tolerations          []corev1.Toleration `json:"tolerations"`
-	TolerationNamespaces []string            `json:"tolerationNamespaces"`
+	TolerationNamespaces Namespaces          `json:"tolerationNamespaces"`
 }
 
 type templateFile struct {
-	Image      string   `json:"image"`
-	Containers string   `json:"containers"`
-	Namespaces []string `json:"namespaces"`
+	Image      string     `json:"image"`
+	Containers string     `json:"containers"`
+	Namespaces Namespaces `json:"namespaces"`
 }
 
 // Config is a checked configuration. It never changes, so goroutines can share it.
 type Config struct {
-	namespaces       namespaces
-	image            string
-	pullPolicy       corev1.PullPolicy
-	pullSecrets      []corev1.LocalObjectReference
-	resources        corev1.ResourceRequirements
-	sidecarResources corev1.ResourceRequirements
-	timeout          *time.Duration
-	masterAddr       string
-	maxTries         int
-	roles            map[slurm.Role]roleConfig
-	templates        map[string]namedTemplate
-	catalog          *hardware.Catalog
+	Namespaces       Namespaces
+	Image            string
+	PullPolicy       corev1.PullPolicy
+	PullSecrets      []corev1.LocalObjectReference
+	Resources        corev1.ResourceRequirements
+	SidecarResources corev1.ResourceRequirements
+	Timeout          *time.Duration
+	MasterAddr       string
+	MaxTries         int
+	Roles            map[slurm.Role]Role
+	Templates        map[string]Template
+	Catalog          *hardware.Catalog
 }
 
-type namedTemplate struct {
+// Template is a template of init containers, with its settings.
+type Template struct {
 	*initcontainer.Template
-	image      string
-	namespaces namespaces
+	Image      string
+	Namespaces Namespaces
 }
 
-// namespaces limit a setting. None means all.
-type namespaces []string
+// Namespaces limit a setting. None means all.
+type Namespaces []string
 
-func (n namespaces) include(namespace string) bool {
+// Include reports whether the setting holds in a namespace.
+func (n Namespaces) Include(namespace string) bool {
 	return len(n) == 0 || slices.Contains(n, namespace)
 }
 
-// ParseConfig reads a configuration, refusing unknown keys. Empty content gives the defaults.
-func ParseConfig(content []byte) (*Config, error) {
+// Parse reads a configuration, refusing unknown keys. Empty content gives the defaults.
+func Parse(content []byte) (*Config, error) {
 	document, err := yamldoc.Single(content)
 	if err != nil {
 		return nil, err
@@ -99,22 +105,22 @@ func ParseConfig(content []byte) (*Config, error) {
 		return nil, err
 	}
 	c := &Config{
-		namespaces:       file.Namespaces,
-		image:            cmp.Or(strings.TrimSpace(file.Image), defaultImage),
-		pullSecrets:      file.ImagePullSecrets,
-		resources:        file.Resources,
-		sidecarResources: file.SidecarResources,
-		masterAddr:       strings.TrimSpace(file.MasterAddr),
-		maxTries:         cmp.Or(file.MaxTries, defaultMaxTries),
-		catalog:          hardware.Builtin(),
+		Namespaces:       file.Namespaces,
+		Image:            cmp.Or(strings.TrimSpace(file.Image), defaultImage),
+		PullSecrets:      file.ImagePullSecrets,
+		Resources:        file.Resources,
+		SidecarResources: file.SidecarResources,
+		MasterAddr:       strings.TrimSpace(file.MasterAddr),
+		MaxTries:         cmp.Or(file.MaxTries, defaultMaxTries),
+		Catalog:          hardware.Builtin(),
 	}
 	err = errors.Join(
-		at("namespaces", checkNamespaces(c.namespaces)),
-		at("image", annotations.CheckImage(c.image)),
-		at("imagePullPolicy", parseOptionalWord(&c.pullPolicy, file.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)),
-		at("imagePullSecrets", checkPullSecrets(c.pullSecrets)),
-		at("resources", checkResources(c.resources)),
-		at("sidecarResources", checkResources(c.sidecarResources)),
+		at("namespaces", checkNamespaces(c.Namespaces)),
+		at("image", annotations.CheckImage(c.Image)),
+		at("imagePullPolicy", parseOptionalWord(&c.PullPolicy, file.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)),
+		at("imagePullSecrets", checkPullSecrets(c.PullSecrets)),
+		at("resources", checkResources(c.Resources)),
+		at("sidecarResources", checkResources(c.SidecarResources)),
 		at("timeout", c.setTimeout(file.Timeout)),
 		c.checkTemplateValues(),
 		c.setRoles(file.Roles),
@@ -131,69 +137,69 @@ func (c *Config) setTimeout(value *intstr.IntOrString) error {
 		return nil
 	}
 	timeout, err := slurm.ParseTimeout(value.String())
-	c.timeout = &timeout
+	c.Timeout = &timeout
 	return err
 }
 
 func (c *Config) checkTemplateValues() error {
 	switch {
-	case c.masterAddr != "" && !slurm.IsHost(c.masterAddr):
-		return fmt.Errorf("masterAddr: %q is not a host name or an IP address", c.masterAddr)
-	case c.maxTries < 0:
-		return fmt.Errorf("maxTries: %d is below zero", c.maxTries)
+	case c.MasterAddr != "" && !slurm.IsHost(c.MasterAddr):
+		return fmt.Errorf("masterAddr: %q is not a host name or an IP address", c.MasterAddr)
+	case c.MaxTries < 0:
+		return fmt.Errorf("maxTries: %d is below zero", c.MaxTries)
 	}
 	return nil
 }
 
-func (c *Config) setRoles(roles map[string]roleConfig) error {
-	c.roles = map[slurm.Role]roleConfig{}
+func (c *Config) setRoles(roles map[string]Role) error {
+	c.Roles = map[slurm.Role]Role{}
 	for _, name := range slices.Sorted(maps.Keys(roles)) {
 		role, err := slurm.ParseRole(name)
 		if err != nil {
 			return at("roles", err)
 		}
-		if _, twice := c.roles[role]; twice {
+		if _, twice := c.Roles[role]; twice {
 			return fmt.Errorf("roles: %s is there twice, under two of its names", role)
 		}
-		c.roles[role] = roles[name]
+		c.Roles[role] = roles[name]
 		if err := errors.Join(
 			at("roles."+name+".nodeSelector", checkSelector(roles[name].NodeSelector)),
 			at("roles."+name+".tolerationNamespaces", checkNamespaces(roles[name].TolerationNamespaces)),
-			at("roles."+name+".tolerations", normaliseTolerations(roles[name].Tolerations)),
+			at("roles."+name+".tolerations", normalizeTolerations(roles[name].Tolerations)),
 		); err != nil {
 			return err
 		}
 	}
-	if worker := c.roles[slurm.Worker]; worker.NodeSelector == nil {
+	if worker := c.Roles[slurm.Worker]; worker.NodeSelector == nil {
 		worker.NodeSelector = map[string]string{string(labels.Detected): labels.True}
-		c.roles[slurm.Worker] = worker
+		c.Roles[slurm.Worker] = worker
 	}
 	return nil
 }
 
 func (c *Config) setTemplates(files map[string]templateFile) error {
-	c.templates = map[string]namedTemplate{}
+	c.Templates = map[string]Template{}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if err := c.addTemplate(strings.ToLower(name), files[name]); err != nil {
 			return at("templates."+name, err)
 		}
 	}
-	if _, replaced := c.templates[defaultTemplate]; replaced {
+	if _, replaced := c.Templates[DefaultTemplate]; replaced {
 		return nil
 	}
-	return c.addTemplate(defaultTemplate, templateFile{})
+	return c.addTemplate(DefaultTemplate, templateFile{})
 }
 
 func (c *Config) addTemplate(name string, file templateFile) error {
-	if _, twice := c.templates[name]; twice || len(validation.IsDNS1123Subdomain(name)) > 0 {
+	if _, twice := c.Templates[name]; twice || len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return errors.New("a name is made of letters, digits, dashes and dots, and is unique in any letter case")
 	}
-	image := cmp.Or(strings.TrimSpace(file.Image), c.image)
-	if err := annotations.CheckImage(image); err != nil && image != c.image {
+	image := cmp.Or(strings.TrimSpace(file.Image), c.Image)
+	if err := annotations.CheckImage(image); err != nil && image != c.Image {
 		return at("image", err)
 	}
 	parsed, err := initcontainer.Parse(name, cmp.Or(file.Containers, initcontainer.Default))
-	c.templates[name] = namedTemplate{parsed, image, file.Namespaces}
+	c.Templates[name] = Template{parsed, image, file.Namespaces}
 	return errors.Join(err, at("namespaces", checkNamespaces(file.Namespaces)))
 }
 

@@ -1,28 +1,45 @@
-package webhook
+package inject
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/slurmgate/slurmgate/webhook/internal/podspec"
 )
 
 // fallbackUser is the gate image's own, for another image in a Pod that forbids root.
 const fallbackUser = 65532
 
-// blendIn fills in what a template left open, in such a way that the container
-// changes neither the Pod's QoS class and quota nor its Pod Security level.
-func (in *injection) blendIn(c *corev1.Container, config configSource) {
+// completeContainers fills in what the injected containers leave open, in such a
+// way that they change neither the Pod's QoS class and quota nor its Pod Security level.
+func completeContainers(in *Input, plan *Plan) error {
+	own := in.Pod.Containers(0)
+	for _, phase := range [][]corev1.Container{plan.Gate, plan.AfterGate, plan.Last} {
+		for i := range phase {
+			c := &phase[i]
+			if slices.ContainsFunc(own, func(other *corev1.Container) bool { return other.Name == c.Name }) {
+				return fmt.Errorf("the Pod has a container named %s, which slurmgate needs for its own; rename it", c.Name)
+			}
+			applyDefaults(in, c, plan.Config)
+		}
+	}
+	return nil
+}
+
+func applyDefaults(in *Input, c *corev1.Container, config configSource) {
 	switch {
 	case !isUnset(c.Resources):
-	case isSidecar(*c):
-		c.Resources = in.sidecarResources()
+	case podspec.IsSidecar(*c):
+		c.Resources = sidecarResources(in)
 	default:
-		c.Resources = in.resources()
+		c.Resources = initResources(in)
 	}
 	if c.SecurityContext == nil {
-		c.SecurityContext = in.securityContext(c.Image, config)
+		c.SecurityContext = securityContext(in, c.Image, config)
 	}
 }
 
@@ -30,17 +47,17 @@ func isUnset(r corev1.ResourceRequirements) bool {
 	return len(r.Requests)+len(r.Limits)+len(r.Claims) == 0
 }
 
-// resources returns the CPU and the memory of the Pod's largest container.
+// initResources returns the CPU and the memory of the Pod's largest container.
 // Init containers run before the others, so those are reserved already.
-func (in *injection) resources() corev1.ResourceRequirements {
+func initResources(in *Input) corev1.ResourceRequirements {
 	// An admin's figures could exceed the budget of a Pod that sets one.
-	if !isUnset(in.config.resources) && in.pod.Spec.Resources == nil {
-		return in.config.resources
+	if !isUnset(in.Config.Resources) && in.Pod.Spec.Resources == nil {
+		return in.Config.Resources
 	}
 	taken := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
 	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 		// Request and limit come from one container, so they keep a ratio that the namespace allows.
-		largest := slices.MaxFunc(in.pod.Spec.Containers, func(a, b corev1.Container) int {
+		largest := slices.MaxFunc(in.Pod.Spec.Containers, func(a, b corev1.Container) int {
 			return cmp.Or(
 				compare(requestOf(a, name), requestOf(b, name)),
 				compare(a.Resources.Limits[name], b.Resources.Limits[name]))
@@ -60,18 +77,18 @@ var sidecarShare = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1
 
 // sidecarResources returns a small share of whatever the Slurm container
 // requests or limits. A sidecar runs beside it, so this adds to the Pod's total.
-func (in *injection) sidecarResources() corev1.ResourceRequirements {
-	if in.pod.Spec.Resources != nil {
+func sidecarResources(in *Input) corev1.ResourceRequirements {
+	if in.Pod.Spec.Resources != nil {
 		return corev1.ResourceRequirements{}
 	}
-	if !isUnset(in.config.sidecarResources) {
-		return in.config.sidecarResources
+	if !isUnset(in.Config.SidecarResources) {
+		return in.Config.SidecarResources
 	}
 	taken := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
 	for name, share := range sidecarShare {
-		if _, limited := in.main.Resources.Limits[name]; limited {
+		if _, limited := in.Main.Resources.Limits[name]; limited {
 			taken.Requests[name], taken.Limits[name] = share, share
-		} else if _, requested := in.main.Resources.Requests[name]; requested {
+		} else if _, requested := in.Main.Resources.Requests[name]; requested {
 			taken.Requests[name] = share
 		}
 	}
@@ -91,9 +108,9 @@ func compare(a, b resource.Quantity) int { return a.Cmp(b) }
 // securityContext meets Pod Security "restricted" wherever the Pod does. It
 // takes the Slurm container's user, who is the one sure to be allowed in the
 // namespace and to be able to read slurm.conf.
-func (in *injection) securityContext(image string, config configSource) *corev1.SecurityContext {
-	pod := cmp.Or(in.pod.Spec.SecurityContext, &corev1.PodSecurityContext{})
-	main := cmp.Or(in.main.SecurityContext, &corev1.SecurityContext{})
+func securityContext(in *Input, image string, config configSource) *corev1.SecurityContext {
+	pod := cmp.Or(in.Pod.Spec.SecurityContext, &corev1.PodSecurityContext{})
+	main := cmp.Or(in.Main.SecurityContext, &corev1.SecurityContext{})
 	context := &corev1.SecurityContext{
 		AllowPrivilegeEscalation: new(false),
 		ReadOnlyRootFilesystem:   new(true),
@@ -111,9 +128,9 @@ func (in *injection) securityContext(image string, config configSource) *corev1.
 	switch {
 	case user != nil:
 		context.RunAsNonRoot = new(*user != 0)
-	case !rootForbidden && pod.FSGroup == nil && in.onlyRootReads(config):
+	case !rootForbidden && pod.FSGroup == nil && onlyRootReads(in, config):
 		context.RunAsUser, context.RunAsNonRoot = new(int64(0)), new(false)
-	case image == in.config.image, image == in.main.Image && rootForbidden:
+	case image == in.Config.Image, image == in.Main.Image && rootForbidden:
 		// The image's own user is known not to be root.
 		context.RunAsNonRoot = new(true)
 	case rootForbidden || pod.RunAsNonRoot != nil && *pod.RunAsNonRoot:
@@ -123,11 +140,11 @@ func (in *injection) securityContext(image string, config configSource) *corev1.
 }
 
 // onlyRootReads reports whether a file mode keeps other users from part of the configuration.
-func (in *injection) onlyRootReads(config configSource) bool {
+func onlyRootReads(in *Input, config configSource) bool {
 	var modes []*int32
 	for _, mount := range config.mounts {
 		var items []corev1.KeyToPath
-		switch source, _ := in.volume(mount.Name); {
+		switch source, _ := in.Pod.Volume(mount.Name); {
 		case source.ConfigMap != nil:
 			modes, items = append(modes, source.ConfigMap.DefaultMode), source.ConfigMap.Items
 		case source.Secret != nil:

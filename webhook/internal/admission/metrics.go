@@ -1,4 +1,4 @@
-package webhook
+package admission
 
 import (
 	"cmp"
@@ -25,20 +25,18 @@ const (
 // unknownRole stands for any text that is no role, so that Pods cannot add series.
 const unknownRole slurm.Role = "unknown"
 
-// metrics are those that docs/operations.md lists.
-type metrics struct {
-	registry   *prometheus.Registry
+// Metrics are those that docs/operations.md lists.
+type Metrics struct {
 	admissions *prometheus.CounterVec
 	latency    prometheus.Histogram
 	reloads    *prometheus.CounterVec
 	configGood prometheus.Gauge
 }
 
-func newMetrics(pair *certs.Pair) *metrics {
-	registry := prometheus.NewRegistry()
+// NewMetrics registers them.
+func NewMetrics(registry prometheus.Registerer, pair *certs.Pair) *Metrics {
 	auto := promauto.With(registry)
-	m := &metrics{
-		registry: registry,
+	m := &Metrics{
 		admissions: auto.NewCounterVec(prometheus.CounterOpts{
 			Name: "slurmgate_admissions_total", Help: "Pods that reached the webhook.",
 		}, []string{"role", "outcome"}),
@@ -74,11 +72,12 @@ func newMetrics(pair *certs.Pair) *metrics {
 	return m
 }
 
-func (m *metrics) admitted(role slurm.Role, o outcome) {
+func (m *Metrics) admitted(role slurm.Role, o outcome) {
 	m.admissions.WithLabelValues(string(cmp.Or(role, unknownRole)), string(o)).Inc()
 }
 
-func (m *metrics) reloaded(err error) {
+// Reloaded counts a change of the configuration, which was good if err is nil.
+func (m *Metrics) Reloaded(err error) {
 	result, good := "success", 1.0
 	if err != nil {
 		result, good = "failure", 0
@@ -87,7 +86,7 @@ func (m *metrics) reloaded(err error) {
 	m.configGood.Set(good)
 }
 
-func (m *metrics) timed(next http.Handler) http.Handler {
+func (m *Metrics) timed(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		start := time.Now()
 		next.ServeHTTP(w, request)

@@ -1,4 +1,4 @@
-package webhook
+package config
 
 import (
 	"errors"
@@ -74,8 +74,8 @@ func checkSelector(selector map[string]string) error {
 	return nil
 }
 
-// normaliseTolerations checks tolerations, and mends the letter case of their keywords.
-func normaliseTolerations(tolerations []corev1.Toleration) error {
+// normalizeTolerations checks tolerations, and corrects the letter case of their keywords.
+func normalizeTolerations(tolerations []corev1.Toleration) error {
 	for i := range tolerations {
 		t := &tolerations[i]
 		err := errors.Join(

@@ -1,4 +1,4 @@
-package webhook
+package inject
 
 import (
 	"cmp"
@@ -12,7 +12,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/slurm"
-	"github.com/slurmgate/slurmgate/webhook/internal/patch"
+	"github.com/slurmgate/slurmgate/webhook/internal/podspec"
 )
 
 const (
@@ -21,6 +21,9 @@ const (
 	defaultConfigFile = defaultConfigDir + "/slurm.conf"
 	// debianConfigFile is where Debian had it until Slurm 20.11.
 	debianConfigFile = "/etc/slurm-llnl/slurm.conf"
+
+	// maxConfigMounts bounds the mounts beside slurm.conf, each of which becomes a mount and an argument of the gate.
+	maxConfigMounts = 256
 
 	skipCheck = "to do without the check, set slurm.config: none and slurm.controller"
 )
@@ -37,21 +40,19 @@ type configSource struct {
 
 // findConfig sets the gate's position and its source of slurm.conf, by the
 // rules in docs/annotations.md.
-func (in *injection) findConfig(g *gate) error {
-	request := in.request
-	container, file := in.mountedConfig()
+func findConfig(in *Input, plan *Plan) error {
+	request := in.Request
+	container, file := mountedConfig(in)
 	switch {
 	case request.Config == annotations.NoConfig || request.Role == slurm.Accounting:
 	case request.Config != "":
-		in.mountConfigMap(g, request.Config)
-		return nil
+		return mountConfigMap(in, plan, request.Config)
 	case container != nil:
-		return in.shareConfig(g, container, file)
+		return shareConfig(in, plan, container, file)
 	case len(request.Controllers) == 0:
-		in.warn("no container mounts a slurm.conf, so the ConfigMap %s is mounted at %s; say which to use with %s",
+		plan.warn("no container mounts a slurm.conf, so the ConfigMap %s is mounted at %s; say which to use with %s",
 			defaultConfigMap, defaultConfigDir, annotations.Config)
-		in.mountConfigMap(g, defaultConfigMap)
-		return nil
+		return mountConfigMap(in, plan, defaultConfigMap)
 	}
 	switch {
 	case request.Role.NeedsController() && len(request.Controllers) == 0:
@@ -59,19 +60,19 @@ func (in *injection) findConfig(g *gate) error {
 	case request.WaitFor.Accounting:
 		return fmt.Errorf("%s: accounting is looked up in slurm.conf, and this Pod has none; name slurmdbd as host:port", annotations.WaitFor)
 	}
-	g.position = in.gatePosition(nil)
+	plan.GatePosition = gatePosition(in.Pod, nil)
 	return nil
 }
 
 // mountedConfig returns the first container that mounts the slurm.conf it will read, or nil.
-func (in *injection) mountedConfig() (*corev1.Container, string) {
-	for _, c := range append([]*corev1.Container{in.main}, in.ownContainers(len(in.pod.Spec.InitContainers))...) {
+func mountedConfig(in *Input) (*corev1.Container, string) {
+	for _, c := range append([]*corev1.Container{in.Main}, in.Pod.Containers(len(in.Pod.Spec.InitContainers))...) {
 		candidates := []string{defaultConfigFile, debianConfigFile}
-		if file := configFromEnv(c); file != "" {
+		if file := podspec.ConfigFromEnv(c); file != "" {
 			candidates = []string{file}
 		}
 		for _, file := range candidates {
-			if mountHolding(c, file) != nil {
+			if podspec.MountHolding(c, file) != nil {
 				return c, file
 			}
 		}
@@ -79,68 +80,61 @@ func (in *injection) mountedConfig() (*corev1.Container, string) {
 	return nil, ""
 }
 
-// configFromEnv returns the container's SLURM_CONF, if the Pod spells it out.
-func configFromEnv(c *corev1.Container) string {
-	for _, variable := range slices.Backward(c.Env) {
-		if variable.Name == "SLURM_CONF" {
-			if path.IsAbs(variable.Value) {
-				return path.Clean(variable.Value)
-			}
-			break
-		}
-	}
-	return ""
-}
-
 // shareConfig gives the gate the volumes in which a container has its slurm.conf.
-func (in *injection) shareConfig(g *gate, c *corev1.Container, file string) error {
-	holder := *mountHolding(c, file)
-	// The volume goes where the container has it, or to the folder of a single file.
-	root := mountPath(holder)
+func shareConfig(in *Input, plan *Plan, c *corev1.Container, file string) error {
+	holder := *podspec.MountHolding(c, file)
+	// The volume goes where the container has it, or to the directory of a single file.
+	root := podspec.MountPath(holder)
 	if root == file {
 		root = path.Dir(file)
 	}
 	if root == "/" {
 		root = path.Join(scratchDir, "conf")
 	}
-	g.config.mounts = []corev1.VolumeMount{{Name: holder.Name, MountPath: root, ReadOnly: true}}
-	g.config.file = path.Join(root, holder.SubPath, strings.TrimPrefix(file, mountPath(holder)))
-	others := slices.DeleteFunc(mountsBelow(c, path.Dir(file)), func(m corev1.VolumeMount) bool { return mountPath(m) == file })
-	if parent := mountHolding(c, path.Dir(file)); parent != nil && mountPath(*parent) != mountPath(holder) {
+	plan.Config.mounts = []corev1.VolumeMount{{Name: holder.Name, MountPath: root, ReadOnly: true}}
+	plan.Config.file = path.Join(root, holder.SubPath, strings.TrimPrefix(file, podspec.MountPath(holder)))
+	others := slices.DeleteFunc(podspec.MountsBelow(c, path.Dir(file)), func(m corev1.VolumeMount) bool { return podspec.MountPath(m) == file })
+	if parent := podspec.MountHolding(c, path.Dir(file)); parent != nil && podspec.MountPath(*parent) != podspec.MountPath(holder) {
 		others = append(others, *parent)
 	}
-	if _, err := annotations.ParsePath(g.config.file); err != nil {
+	if _, err := annotations.ParsePath(plan.Config.file); err != nil {
 		return fmt.Errorf("the path of slurm.conf in the container %s: %w; %s", c.Name, err, skipCheck)
 	}
-	if err := g.config.show(holder); err != nil {
+	if err := plan.Config.show(holder); err != nil {
 		return fmt.Errorf("the mount of slurm.conf in the container %s: %w; %s", c.Name, err, skipCheck)
 	}
-	in.showAlso(g, others)
+	if err := showAlso(in, plan, others); err != nil {
+		return err
+	}
 
-	source, i := in.volume(holder.Name)
-	usedEarlier := slices.ContainsFunc(in.pod.Spec.InitContainers[:g.position], func(c corev1.Container) bool {
+	source, _ := in.Pod.Volume(holder.Name)
+	usedEarlier := slices.ContainsFunc(in.Pod.Spec.InitContainers[:plan.GatePosition], func(c corev1.Container) bool {
 		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == holder.Name })
 	})
 	switch configMap := source.ConfigMap; {
 	case usedEarlier:
 		// Nothing holds that container back, so the volume must keep doing so.
 	case source.EmptyDir != nil:
-		in.warn("no init container writes the volume %s, so the gate may wait for %s for ever; %s", holder.Name, file, skipCheck)
+		plan.warn("no init container writes the volume %s, so the gate may wait for %s for ever; %s", holder.Name, file, skipCheck)
 	case configMap != nil && configMap.Optional == nil && len(configMap.Items) == 0:
 		// The kubelet retries a missing ConfigMap with a back-off of up to two minutes.
-		patch.Set(&in.patch, spec.Key("volumes").Index(i).Key("configMap").Key("optional"), true)
+		plan.OptionalVolumes = append(plan.OptionalVolumes, holder.Name)
 	}
 	return nil
 }
 
 // showAlso gives the gate the mounts that may hold includes, and places it after their writers.
-func (in *injection) showAlso(g *gate, mounts []corev1.VolumeMount) {
+func showAlso(in *Input, plan *Plan, mounts []corev1.VolumeMount) error {
+	if len(mounts) > maxConfigMounts {
+		return fmt.Errorf("%d mounts lie beside slurm.conf, and the limit is %d; mount their directory as a whole", len(mounts), maxConfigMounts)
+	}
 	for _, mount := range mounts {
-		if err := g.config.show(mount); err != nil {
-			in.warn("the gate cannot check what is mounted at %.80q: %v", mount.MountPath, err)
+		if err := plan.Config.show(mount); err != nil {
+			plan.warn("the gate cannot check what is mounted at %.80q: %v", mount.MountPath, err)
 		}
 	}
-	g.position = in.gatePosition(g.config.mounts)
+	plan.GatePosition = gatePosition(in.Pod, plan.Config.mounts)
+	return nil
 }
 
 // show makes a mount of the Slurm container visible to the gate. The gate
@@ -154,7 +148,7 @@ func (s *configSource) show(mount corev1.VolumeMount) error {
 	if i >= 0 {
 		whole = s.mounts[i]
 	}
-	there, thereErr := annotations.ParsePath(mountPath(mount))
+	there, thereErr := annotations.ParsePath(podspec.MountPath(mount))
 	here, hereErr := annotations.ParsePath(path.Join(whole.MountPath, mount.SubPath))
 	if err := cmp.Or(thereErr, hereErr); err != nil {
 		return err
@@ -170,47 +164,45 @@ func (s *configSource) show(mount corev1.VolumeMount) error {
 }
 
 // mountConfigMap mounts a ConfigMap in the gate and in the containers that follow it.
-func (in *injection) mountConfigMap(g *gate, name string) {
-	volume := in.addVolume("config", corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
+func mountConfigMap(in *Input, plan *Plan, name string) error {
+	volume := plan.addVolume(in.Pod, "config", corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
 		LocalObjectReference: corev1.LocalObjectReference{Name: name},
 		Optional:             new(true),
 	}})
 	live := corev1.VolumeMount{Name: volume, MountPath: defaultConfigDir, ReadOnly: true}
-	g.config = configSource{file: defaultConfigFile, mounts: []corev1.VolumeMount{live}, view: []string{defaultConfigDir}}
-	in.showAlso(g, mountsBelow(in.main, defaultConfigDir))
+	plan.Config = configSource{file: defaultConfigFile, mounts: []corev1.VolumeMount{live}, view: []string{defaultConfigDir}}
+	if err := showAlso(in, plan, podspec.MountsBelow(in.Main, defaultConfigDir)); err != nil {
+		return err
+	}
 
 	var copied *corev1.VolumeMount
-	for _, c := range in.followers(g) {
-		in.warnIfShadowed(c, name)
+	for _, c := range afterGate(in, plan) {
+		warnIfShadowed(in, plan, c, name)
 		switch {
-		case mountAt(c, defaultConfigDir) != nil:
-		case !slices.ContainsFunc(mountsBelow(c, defaultConfigDir), in.mayBeFile):
-			in.addMount(c, live)
+		case podspec.MountAt(c, defaultConfigDir) != nil:
+		case !slices.ContainsFunc(podspec.MountsBelow(c, defaultConfigDir), in.Pod.MayBeFile):
+			plan.addMount(c, live)
 		default:
 			// No runtime can mount a file inside a ConfigMap's volume, so this
 			// container gets a copy, which the gate makes as it opens.
 			if copied == nil {
-				copied = new(in.addScratch("config-copy"))
-				g.chores = append(g.chores, chore{"copy-config", *copied, "the files that " + c.Name + " mounts below " + defaultConfigDir})
+				copied = new(plan.addScratch(in.Pod, "config-copy"))
+				plan.GateTasks = append(plan.GateTasks, gateTask{"copy-config", *copied, "the files that " + c.Name + " mounts below " + defaultConfigDir})
 			}
-			in.addMount(c, corev1.VolumeMount{Name: copied.Name, MountPath: defaultConfigDir})
+			plan.addMount(c, corev1.VolumeMount{Name: copied.Name, MountPath: defaultConfigDir})
 		}
 	}
-}
-
-func (in *injection) mayBeFile(mount corev1.VolumeMount) bool {
-	source, _ := in.volume(mount.Name)
-	return mount.SubPath != "" || mount.SubPathExpr != "" || source.HostPath != nil
+	return nil
 }
 
 // warnIfShadowed warns if a container will read another slurm.conf than the ConfigMap's.
-func (in *injection) warnIfShadowed(c *corev1.Container, configMap string) {
-	if file := configFromEnv(c); file != "" && file != defaultConfigFile {
-		in.warn("SLURM_CONF in the container %s is %.80q, but the gate checks %s", c.Name, file, defaultConfigFile)
+func warnIfShadowed(in *Input, plan *Plan, c *corev1.Container, configMap string) {
+	if file := podspec.ConfigFromEnv(c); file != "" && file != defaultConfigFile {
+		plan.warn("SLURM_CONF in the container %s is %.80q, but the gate checks %s", c.Name, file, defaultConfigFile)
 	}
-	if own := mountHolding(c, defaultConfigFile); own != nil && within(mountPath(*own), defaultConfigDir) {
-		if source, _ := in.volume(own.Name); source.ConfigMap == nil || source.ConfigMap.Name != configMap {
-			in.warn("the container %s keeps its own mount at %s, so it does not read the ConfigMap %s that the gate checks", c.Name, own.MountPath, configMap)
+	if own := podspec.MountHolding(c, defaultConfigFile); own != nil && podspec.Within(podspec.MountPath(*own), defaultConfigDir) {
+		if source, _ := in.Pod.Volume(own.Name); source.ConfigMap == nil || source.ConfigMap.Name != configMap {
+			plan.warn("the container %s keeps its own mount at %s, so it does not read the ConfigMap %s that the gate checks", c.Name, own.MountPath, configMap)
 		}
 	}
 }

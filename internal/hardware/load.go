@@ -1,0 +1,22 @@
+package hardware
+
+import (
+	"fmt"
+
+	"github.com/slurmgate/slurmgate/internal/reload"
+)
+
+// Load reads an admin's file of more GPU models.
+func Load(path string) *reload.Files[Catalog] {
+	return reload.New(func(read reload.ReadFunc) (*Catalog, error) {
+		content, err := read(path)
+		if err != nil {
+			return nil, err
+		}
+		catalog, err := Extended(string(content))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		return catalog, nil
+	}, path)
+}

@@ -1,0 +1,96 @@
+// Package workload finds the Pod template in Kubernetes' own kinds of workload.
+package workload
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/yamldoc"
+)
+
+// templatePaths has where each kind keeps its Pod, as a JSON pointer.
+var templatePaths = map[schema.GroupKind]string{
+	{Kind: "Pod"}:                        "",
+	{Kind: "PodTemplate"}:                "/template",
+	{Kind: "ReplicationController"}:      "/spec/template",
+	{Group: "apps", Kind: "DaemonSet"}:   "/spec/template",
+	{Group: "apps", Kind: "Deployment"}:  "/spec/template",
+	{Group: "apps", Kind: "ReplicaSet"}:  "/spec/template",
+	{Group: "apps", Kind: "StatefulSet"}: "/spec/template",
+	{Group: "batch", Kind: "Job"}:        "/spec/template",
+	{Group: "batch", Kind: "CronJob"}:    "/spec/jobTemplate/spec/template",
+}
+
+// Object is what injection needs of a workload.
+type Object struct {
+	Kind string
+	// Name is like deployment/login.
+	Name string
+	// Known is false for a kind that is not one of Kubernetes' own workloads.
+	Known bool
+	// Template is at Path, and is nil if there is none. That of a Pod is the Pod.
+	Template []byte
+	Path     string
+	// Warnings tell of a slurm.role that is not on the template.
+	Warnings []string
+}
+
+// header leaves out all that is not needed, so that reading it allocates little whatever the object holds.
+type header struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Name         json.RawMessage `json:"name"`
+		GenerateName json.RawMessage `json:"generateName"`
+		Annotations  struct {
+			Role json.RawMessage `json:"slurm.role"`
+		} `json:"annotations"`
+	} `json:"metadata"`
+}
+
+type fields struct {
+	Spec        json.RawMessage `json:"spec"`
+	Template    json.RawMessage `json:"template"`
+	JobTemplate json.RawMessage `json:"jobTemplate"`
+}
+
+// Read reads an object in JSON.
+func Read(content []byte) (Object, error) {
+	h, err := yamldoc.Decode[header](content)
+	if err != nil {
+		return Object{}, err
+	}
+	name := cmp.Or(string(h.Metadata.Name), string(h.Metadata.GenerateName))
+	o := Object{Kind: h.Kind, Name: fmt.Sprintf("%s/%.253s", strings.ToLower(h.Kind), strings.Trim(name, `"`))}
+	o.Path, o.Known = templatePaths[schema.FromAPIVersionAndKind(h.APIVersion, h.Kind).GroupKind()]
+	if !o.Known {
+		return o, nil
+	}
+	// misplaced is the innermost holder of a slurm.role, until the template turns out to have one too.
+	misplaced := ""
+	if h.Metadata.Annotations.Role != nil && o.Path != "" {
+		misplaced = "workload"
+	}
+	for _, key := range strings.Split(o.Path, "/")[1:] {
+		f, _ := yamldoc.Decode[fields](content) // Injection, or the API server, reports what else is wrong.
+		content = map[string][]byte{"spec": f.Spec, "template": f.Template, "jobTemplate": f.JobTemplate}[key]
+		if key == "jobTemplate" && hasRole(content) {
+			misplaced = "jobTemplate"
+		}
+	}
+	if content != nil && misplaced != "" && !hasRole(content) {
+		o.Warnings = []string{fmt.Sprintf("%s: %s is on the %s, where it has no effect; move it to the Pod template", o.Name, annotations.Role, misplaced)}
+	}
+	o.Template = content
+	return o, nil
+}
+
+func hasRole(content []byte) bool {
+	h, _ := yamldoc.Decode[header](content) // What cannot be read has none.
+	return h.Metadata.Annotations.Role != nil
+}

@@ -1,0 +1,57 @@
+package inject
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/gres"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+// addNodeFacts gives the Slurm container its node's facts, if it wants them. No
+// node is known yet, so they come from annotations that the relay sets while the gate waits.
+func addNodeFacts(in *Input, plan *Plan) error {
+	if wanted := in.Request.NodeFacts; wanted != nil && !*wanted || wanted == nil && !mentionsFacts(in.Main) {
+		return nil
+	}
+	for _, variable := range gres.Variables {
+		if slices.ContainsFunc(in.Main.Env, func(own corev1.EnvVar) bool { return own.Name == variable.Name }) {
+			plan.warn("the container %s sets %s itself, so that is not the node's", in.Main.Name, variable.Name)
+			continue
+		}
+		plan.Env[in.Main.Name] = append(plan.Env[in.Main.Name], corev1.EnvVar{
+			Name: variable.Name, ValueFrom: &corev1.EnvVarSource{FieldRef: gres.AnnotationField(variable.Annotation)},
+		})
+	}
+	if len(plan.Env[in.Main.Name]) == 0 {
+		return nil
+	}
+	if in.Unrelayed {
+		return fmt.Errorf("the container %s takes its node's facts, but the relay does not serve this namespace; add it to --relay-namespaces, or set %s: \"false\"", in.Main.Name, annotations.NodeFacts)
+	}
+	volume := plan.addVolume(in.Pod, "facts", corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
+		{Path: api.PodUID, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}},
+		{Path: api.FactsUID, FieldRef: gres.AnnotationField(gres.UIDAnnotation)},
+	}}})
+	mount := corev1.VolumeMount{Name: volume, MountPath: path.Join(scratchDir, "facts"), ReadOnly: true}
+	plan.GateTasks = append(plan.GateTasks, gateTask{"node-facts", mount, annotations.NodeFacts})
+
+	if in.Request.Role == slurm.Worker && in.Request.ManageNode == nil && in.ownedBy("StatefulSet") {
+		plan.warn("a StatefulSet's worker comes back under its old name, for which Slurm keeps the old features, GPUs, CPUs and memory; set %s: \"true\"", annotations.ManageNode)
+	}
+	return nil
+}
+
+func mentionsFacts(c *corev1.Container) bool {
+	texts := slices.Concat(c.Command, c.Args)
+	for _, variable := range c.Env {
+		texts = append(texts, variable.Name, variable.Value)
+	}
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, gres.VariablePrefix) })
+}

@@ -1,0 +1,123 @@
+// Package inject decides what a Slurm Pod gains. An ordered list of steps fills
+// a Plan, and one function turns that into the patch.
+package inject
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/placement"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/webhook/internal/config"
+	"github.com/slurmgate/slurmgate/webhook/internal/patch"
+	"github.com/slurmgate/slurmgate/webhook/internal/podspec"
+)
+
+// steps run in this order. An error is the reason to deny the Pod.
+var steps = []func(*Input, *Plan) error{
+	addRoleLabel,
+	findConfig,
+	addNodeFacts,
+	addCommands,
+	addMunged,
+	addNodeAgent, // It copies the Slurm container's variables and mounts, so it follows the steps that add any.
+	addGate,      // It follows the steps that give the gate a task.
+	completeContainers,
+	shareUserWithMunged,
+	warnOfMesh,
+	addTolerations,
+	addPlacement,
+}
+
+// Scope is what only a server knows about a Pod.
+type Scope struct {
+	// Namespace is the request's. Without one, the Pod's own holds.
+	Namespace string
+	// Unrelayed is set where the relay does not work.
+	Unrelayed bool
+	// Owner is the kind of the workload, if the Pod is a template.
+	Owner string
+}
+
+// Input is what the steps read. None of them changes it.
+type Input struct {
+	Scope
+	Pod     *podspec.Pod
+	Config  *config.Config
+	Request annotations.Request
+	// Main is the container that runs Slurm.
+	Main *corev1.Container
+}
+
+func (in *Input) ownedBy(kind string) bool { return in.Owner == kind || in.Pod.OwnedBy(kind) }
+
+// Result is the decision on a Pod.
+type Result struct {
+	// Patch is empty for a Pod that is left alone or denied.
+	Patch    patch.Patch
+	Warnings []string
+	// Role is empty if the Pod names none that is known.
+	Role slurm.Role
+	// GenerateName stands for the name of a Pod that has none yet.
+	GenerateName string
+	// Required is what the annotations and the role demand of a node.
+	Required []placement.Requirement
+}
+
+// Inject decides on a Pod or a Pod template, given as JSON. An error is the reason to deny it.
+func Inject(content []byte, config *config.Config, scope Scope) (Result, error) {
+	pod, err := podspec.Decode(content)
+	if err != nil {
+		return Result{}, err
+	}
+	scope.Namespace = cmp.Or(scope.Namespace, pod.Namespace, metav1.NamespaceDefault)
+	in, plan := &Input{Scope: scope, Pod: pod, Config: config}, newPlan()
+	result := Result{GenerateName: pod.GenerateName}
+	result.Role, _ = slurm.ParseRole(pod.Annotations[annotations.Role]) // The steps report the error.
+	if !skip(in, plan) {
+		result.Patch, err = run(in, plan)
+	}
+	result.Warnings, result.Required = plan.Warnings, plan.Required
+	return result, err
+}
+
+// skip reports whether the Pod is to be left alone.
+func skip(in *Input, plan *Plan) bool {
+	pod := in.Pod
+	switch unsupported := annotations.Unfit(pod.Annotations, &pod.Spec); {
+	case !annotations.Enabled(pod.Annotations):
+		if keys := slices.DeleteFunc(annotations.Ours(pod.Annotations), func(key string) bool { return key == annotations.Role }); len(keys) > 0 {
+			plan.warn("without %s nothing is injected, and these have no effect: %s", annotations.Role, strings.Join(keys, ", "))
+		}
+	case slices.ContainsFunc(pod.Spec.InitContainers, podspec.Named(api.GateName)):
+	case !in.Config.Namespaces.Include(in.Namespace):
+		plan.warn("%s is ignored: slurmgate's configuration does not list the namespace %s", annotations.Role, in.Namespace)
+	case unsupported != "":
+		plan.warn("%s is ignored: %s", annotations.Role, unsupported)
+	default:
+		return false
+	}
+	return true
+}
+
+func run(in *Input, plan *Plan) (_ patch.Patch, err error) {
+	in.Request, err = annotations.Parse(in.Pod.Annotations, in.Config.Catalog)
+	plan.Warnings = in.Request.Warnings
+	if err == nil {
+		in.Main, err = in.Pod.SlurmContainer(in.Request.Container)
+	}
+	for i := 0; i < len(steps) && err == nil; i++ {
+		err = steps[i](in, plan)
+	}
+	if err != nil {
+		return patch.Patch{}, err
+	}
+	p := patchFor(in.Pod, plan)
+	return p, p.Err
+}

@@ -1,0 +1,102 @@
+package inject
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/webhook/internal/patch"
+	"github.com/slurmgate/slurmgate/webhook/internal/podspec"
+)
+
+const spec patch.Path = "/spec"
+
+// preferenceWeight is the middle of the scale, so that a Pod's own preferences can outweigh ours or yield.
+const preferenceWeight = 50
+
+// patchFor turns a plan into operations.
+func patchFor(pod *podspec.Pod, plan *Plan) (p patch.Patch) {
+	own := &pod.Spec
+	patch.Merge(&p, "/metadata/labels", pod.Labels, plan.Labels)
+	for _, name := range plan.OptionalVolumes {
+		_, i := pod.Volume(name)
+		patch.Set(&p, spec.Key("volumes").Index(i).Key("configMap").Key("optional"), true)
+	}
+	// These go by the positions that the containers have before any is inserted.
+	patchContainers(&p, spec.Key("initContainers"), own.InitContainers, plan)
+	patchContainers(&p, spec.Key("containers"), own.Containers, plan)
+
+	first := slices.Concat(plan.Gate, plan.AfterGate)
+	patch.Insert(&p, spec.Key("initContainers"), own.InitContainers, plan.GatePosition, first...)
+	patch.Append(&p, spec.Key("initContainers"), slices.Concat(own.InitContainers, first), plan.Last...)
+	patch.Append(&p, spec.Key("volumes"), own.Volumes, plan.Volumes...)
+	patch.Append(&p, spec.Key("imagePullSecrets"), own.ImagePullSecrets, plan.PullSecrets...)
+	for _, i := range slices.Sorted(maps.Keys(plan.TolerationSeconds)) {
+		patch.Set(&p, spec.Key("tolerations").Index(i).Key("tolerationSeconds"), plan.TolerationSeconds[i])
+	}
+	patch.Append(&p, spec.Key("tolerations"), own.Tolerations, plan.Tolerations...)
+	patchPlacement(&p, pod, plan)
+	return p
+}
+
+func patchContainers(p *patch.Patch, list patch.Path, containers []corev1.Container, plan *Plan) {
+	for i, c := range containers {
+		patch.Append(p, list.Index(i).Key("volumeMounts"), c.VolumeMounts, plan.Mounts[c.Name]...)
+	}
+	for i, c := range containers {
+		// In front, so that the container's own variables can refer to them.
+		patch.Insert(p, list.Index(i).Key("env"), c.Env, 0, plan.Env[c.Name]...)
+	}
+}
+
+func patchPlacement(p *patch.Patch, pod *podspec.Pod, plan *Plan) {
+	selector := map[string]string{}
+	var required []corev1.NodeSelectorRequirement
+	for _, r := range plan.Required {
+		if value, single := r.Single(); single {
+			selector[r.Key] = value
+		} else {
+			required = append(required, r.NodeSelectorRequirement)
+		}
+	}
+	var preferred []corev1.PreferredSchedulingTerm
+	for _, r := range plan.Preferred {
+		preferred = append(preferred, corev1.PreferredSchedulingTerm{Weight: preferenceWeight, Preference: termOf(r.NodeSelectorRequirement)})
+	}
+	patch.Merge(p, spec.Key("nodeSelector"), pod.Spec.NodeSelector, selector)
+	if len(required)+len(preferred) == 0 {
+		return
+	}
+
+	path, own := spec.Key("affinity").Key("nodeAffinity"), pod.NodeAffinity()
+	if affinity := pod.Spec.Affinity; affinity == nil {
+		patch.Set(p, spec.Key("affinity"), corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{}})
+	} else if affinity.NodeAffinity == nil {
+		patch.Set(p, path, corev1.NodeAffinity{})
+	}
+	patch.Append(p, path.Key("preferredDuringSchedulingIgnoredDuringExecution"), own.PreferredDuringSchedulingIgnoredDuringExecution, preferred...)
+
+	path = path.Key("requiredDuringSchedulingIgnoredDuringExecution")
+	switch selector := own.RequiredDuringSchedulingIgnoredDuringExecution; {
+	case len(required) == 0:
+	case selector == nil:
+		patch.Set(p, path, corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{termOf(required...)}})
+	default:
+		// Terms are alternatives, so each must get the requirements.
+		for i, term := range selector.NodeSelectorTerms {
+			if !isEmpty(term) && p.Err == nil {
+				patch.Append(p, path.Key("nodeSelectorTerms").Index(i).Key("matchExpressions"), term.MatchExpressions, required...)
+			}
+		}
+	}
+}
+
+func termOf(expressions ...corev1.NodeSelectorRequirement) corev1.NodeSelectorTerm {
+	return corev1.NodeSelectorTerm{MatchExpressions: expressions}
+}
+
+// isEmpty reports whether a term has no condition, which makes it match no node.
+func isEmpty(term corev1.NodeSelectorTerm) bool {
+	return len(term.MatchExpressions)+len(term.MatchFields) == 0
+}

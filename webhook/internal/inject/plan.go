@@ -1,0 +1,78 @@
+package inject
+
+import (
+	"fmt"
+	"path"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/placement"
+	"github.com/slurmgate/slurmgate/webhook/internal/podspec"
+)
+
+// Plan is what a Pod gains.
+type Plan struct {
+	Labels map[string]string
+
+	// The init containers, by phase. Gate and AfterGate go in at GatePosition, and Last after the Pod's own.
+	Gate, AfterGate, Last []corev1.Container
+	GatePosition          int
+	// Config and GateTasks become the gate's arguments and mounts.
+	Config    configSource
+	GateTasks []gateTask
+
+	Volumes []corev1.Volume
+	// OptionalVolumes are the Pod's own ConfigMap volumes that become optional.
+	OptionalVolumes []string
+	// Mounts and Env are for the Pod's own containers, by name.
+	Mounts      map[string][]corev1.VolumeMount
+	Env         map[string][]corev1.EnvVar
+	PullSecrets []corev1.LocalObjectReference
+
+	Tolerations []corev1.Toleration
+	// TolerationSeconds replace those of the Pod's own tolerations, by position. Nil is no limit.
+	TolerationSeconds map[int]*int64
+	// Required and Preferred are what is asked of a node.
+	Required, Preferred []placement.Requirement
+
+	Warnings []string
+}
+
+func newPlan() *Plan {
+	return &Plan{Mounts: map[string][]corev1.VolumeMount{}, Env: map[string][]corev1.EnvVar{}, TolerationSeconds: map[int]*int64{}}
+}
+
+// maxWarnings is more than kubectl would be shown: the API server passes on 4,096 characters.
+const maxWarnings = 50
+
+func (plan *Plan) warn(format string, args ...any) {
+	if len(plan.Warnings) < maxWarnings {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%.1000s", fmt.Sprintf(format, args...)))
+	}
+}
+
+// scratchDir holds, in the injected containers, the mounts that need no particular path.
+const scratchDir = "/slurmgate"
+
+// addVolume returns the volume's name, which is one that the Pod does not use.
+func (plan *Plan) addVolume(pod *podspec.Pod, purpose string, source corev1.VolumeSource) string {
+	name := "slurmgate-" + purpose
+	for n := 2; ; n++ {
+		if _, i := pod.Volume(name); i < 0 {
+			plan.Volumes = append(plan.Volumes, corev1.Volume{Name: name, VolumeSource: source})
+			return name
+		}
+		name = fmt.Sprintf("slurmgate-%s-%d", purpose, n)
+	}
+}
+
+// addScratch adds an empty volume, and returns its mount for an injected container.
+func (plan *Plan) addScratch(pod *podspec.Pod, purpose string) corev1.VolumeMount {
+	name := plan.addVolume(pod, purpose, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
+	return corev1.VolumeMount{Name: name, MountPath: path.Join(scratchDir, purpose)}
+}
+
+// addMount gives one of the Pod's own containers a mount.
+func (plan *Plan) addMount(c *corev1.Container, mount corev1.VolumeMount) {
+	plan.Mounts[c.Name] = append(plan.Mounts[c.Name], mount)
+}
