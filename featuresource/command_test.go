@@ -65,7 +65,7 @@ func TestWatchFollowsTheHostAndLeavesItsFileBehind(t *testing.T) {
 
 func TestBadUsageNamesTheCause(t *testing.T) {
 	for args, want := range map[string]string{
-		"--root /no/such/directory": "is not a folder\nexit 2",
+		"--root /no/such/directory": "is not a directory\nexit 2",
 		"--locality moon":           "use edge, cloud, on-prem\nexit 2",
 		"wach":                      "unknown command \"wach\"; see --help\nexit 2",
 		"watch now":                 "unexpected argument \"now\"\nexit 2",

@@ -3,9 +3,11 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/benchmark/parse"
@@ -17,6 +19,13 @@ import (
 type timing struct {
 	microseconds  samples
 	bytes, allocs uint64
+}
+
+func (t timing) milliseconds() (all samples) {
+	for _, sample := range t.microseconds {
+		all = append(all, sample/1000)
+	}
+	return all
 }
 
 // goBenchmarks runs a package's on one core, in short rounds so that they take turns. The keys are the sub-benchmarks' names.
@@ -42,15 +51,25 @@ func (b *bench) output(program string, args ...string) []byte {
 }
 
 func (b *bench) handler() []table {
-	timings := b.goBenchmarks("./webhook", "BenchmarkAdmit", "100ms", 40)
+	timings := b.goBenchmarks("./webhook/internal/admission", "BenchmarkAdmit", "100ms", 40)
 	t := table{{"Pod", "Handler", "µs: median (quartiles)", "p95", "Allocations", "KiB", "Time, against the fixed patch", "Time, against slurmgate"}}
 	for _, size := range admit.Sizes {
 		of := func(name string) timing { return timings[size.String()+"/"+name] }
-		for _, row := range [][2]string{{"fixed", "Fixed patch"}, {"slurmgate", "slurmgate"}, {"long-way", "slurmgate, the long way"}, {"defaulter", "`Defaulter`"}} {
+		for _, row := range [][2]string{{"fixed", "Fixed patch"}, {"slurmgate", "slurmgate"}, {"defaulter", "`Defaulter`"}} {
 			own := of(row[0])
 			t.add(fmt.Sprint(int(size), " KB"), row[1], own.microseconds.summary(), figure(own.microseconds.quantile(0.95)), count(int(own.allocs)), count(int(own.bytes>>10)),
 				figure(own.microseconds.over(of("fixed").microseconds).median()), figure(own.microseconds.over(of("slurmgate").microseconds).median()))
 		}
+	}
+	return []table{t}
+}
+
+func (b *bench) limits() []table {
+	timings := b.goBenchmarks("./webhook/internal/admission", "BenchmarkCostliestPod", "2x", 7)
+	t := table{{"A Pod of 3 MiB, at the limit for", "ms: median (quartiles)", "p95", "MiB allocated"}}
+	for _, name := range slices.Sorted(maps.Keys(timings)) {
+		milliseconds := timings[name].milliseconds()
+		t.add(strings.ReplaceAll(name, "_", " "), milliseconds.summary(), figure(milliseconds.quantile(0.95)), count(int(timings[name].bytes>>20)))
 	}
 	return []table{t}
 }
@@ -67,10 +86,7 @@ func (b *bench) growth() []table {
 		timings := b.goBenchmarks(work.pkg, work.name, "200ms", 15)
 		for _, size := range work.sizes {
 			own := timings[fmt.Sprint(size, "-nodes")]
-			var milliseconds samples
-			for _, sample := range own.microseconds {
-				milliseconds = append(milliseconds, sample/1000)
-			}
+			milliseconds := own.milliseconds()
 			t.add(work.title, count(size), milliseconds.summary(), figure(milliseconds.quantile(0.95)), count(int(own.bytes>>10)))
 		}
 	}

@@ -21,6 +21,7 @@ type part struct {
 // The last leaves the cluster unfit for anything else.
 var parts = []part{
 	{"handler", (*bench).handler},
+	{"limits", (*bench).limits},
 	{"growth", (*bench).growth},
 	{"startup", (*bench).startup},
 	{"example", (*bench).example},

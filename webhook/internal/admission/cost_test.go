@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/webhook/internal/patch"
+	"github.com/slurmgate/slurmgate/webhook/internal/podspec"
 )
 
 // list repeats an item, in which # stands for its number.
@@ -45,7 +47,7 @@ type costlyPod struct {
 	review  func(n int) []byte
 }
 
-const entries = "50000 fields and list items"
+const entries = "30000 fields and list items"
 
 var costlyPods = map[string]costlyPod{
 	"a long value": {3_100_000, "3 MiB", func(n int) []byte {
@@ -54,27 +56,27 @@ var costlyPods = map[string]costlyPod{
 	"escaped text": {520_000, "3 MiB", func(n int) []byte {
 		return review("", `"args":["`+strings.Repeat(`\u003c`, n)+`"]`, "")
 	}},
-	"long variables": {24_000, "3 MiB", func(n int) []byte {
+	"long variables": {9_900, entries, func(n int) []byte {
 		return review("", `"env":[`+list(n, `{"name":"V#","value":"`+strings.Repeat("a", 100)+`"}`)+"]", "")
 	}},
-	"copied variables": {15_000, "over 1 MiB", func(n int) []byte {
-		return review(`"slurm.manage-node":"true"`, `"env":[`+list(n, `{"name":"SOME_VARIABLE_#"}`)+"]", "")
+	"copied variables": {7_000, "over 1 MiB", func(n int) []byte {
+		return review(`"slurm.manage-node":"true"`, `"env":[`+list(n, `{"name":"A_VARIABLE_WITH_A_NAME_AS_LONG_AS_THAT_OF_SOME_REAL_ONES_#"}`)+"]", "")
 	}},
 	"containers": {255, "the limit for a Slurm Pod is 256", func(n int) []byte {
 		return review(`"slurm.container":"main"`, "", `"initContainers":[`+list(n, `{"name":"c#"}`)+"]")
 	}},
-	"empty containers": {49_000, entries, func(n int) []byte {
+	"empty containers": {14_900, entries, func(n int) []byte {
 		return review("", "", `"ephemeralContainers":[`+list(n, `{}`)+"]")
 	}},
-	"unknown annotations": {49_000, entries, func(n int) []byte { return review(list(n, `"slurm.munge-secret#":""`), "", "") }},
+	"unknown annotations": {29_900, entries, func(n int) []byte { return review(list(n, `"slurm.munge-secret#":""`), "", "") }},
 	"a long list of GPUs": {800, "the limit is 4096", func(n int) []byte { return review(`"slurm.gpu":"`+list(n, "h100")+`"`, "", "") }},
-	"a node selector": {49_000, entries, func(n int) []byte {
+	"a node selector": {29_900, entries, func(n int) []byte {
 		return review(`"slurm.storage":"nvme,ssd,hdd,nfs,lustre,gpfs,beegfs,ceph,weka"`, "", `"nodeSelector":{`+list(n, `"k#":"v"`)+"}")
 	}},
 	"values on our label": {1000, "over 1000 values", func(n int) []byte {
 		return review(`"slurm.min-gpus":"2"`, "", requiring(`{"matchExpressions":[{"key":"slurmgate.io/gpu.count","operator":"NotIn","values":[`+list(n, `"#"`)+"]}]}"))
 	}},
-	"values on another": {49_000, entries, func(n int) []byte {
+	"values on another": {29_900, entries, func(n int) []byte {
 		return review(`"slurm.min-gpus":"2"`, "", requiring(`{"matchExpressions":[{"key":"host","operator":"NotIn","values":[`+list(n, `"#"`)+"]}]}"))
 	}},
 	"affinity terms": {1900, "over 1 MiB", func(n int) []byte {
@@ -86,13 +88,13 @@ var costlyPods = map[string]costlyPod{
 	"long paths beside slurm.conf": {30, "over 32 KiB", func(n int) []byte {
 		return review("", `"volumeMounts":[`+list(n, `{"name":"v#","mountPath":"/etc/slurm/#`+strings.Repeat("a", 900)+`"}`)+"]", "")
 	}},
-	"mounts and volumes": {16_000, entries, func(n int) []byte {
+	"mounts and volumes": {5_900, entries, func(n int) []byte {
 		return review("", "", `"initContainers":[{"name":"i","volumeMounts":[`+list(n, `{"name":"v#","mountPath":"/#"}`)+`]}],"volumes":[`+list(n, `{"name":"v#"}`)+"]")
 	}},
-	"volumes with our names": {45_000, entries, func(n int) []byte {
+	"volumes with our names": {14_900, entries, func(n int) []byte {
 		return review("", "", `"volumes":[{"name":"slurmgate-config"},`+list(n, `{"name":"slurmgate-config-#"}`)+"]")
 	}},
-	"limits": {49_000, entries, func(n int) []byte {
+	"limits": {29_900, entries, func(n int) []byte {
 		return review(`"slurm.gpu":"true"`, `"resources":{"limits":{`+list(n, `"nvidia.com/mig-#":"1"`)+"}}", "")
 	}},
 	"a long quantity": {40, "the limit for a quantity", func(n int) []byte {
@@ -151,22 +153,19 @@ func TestALongNameGetsAShortAndCheapDenial(t *testing.T) {
 	}
 }
 
-// BenchmarkCostliestPod has each kind of Pod at its limit, and past it.
+// BenchmarkCostliestPod has each kind of Pod at its limit, and filled up with text to the 3 MiB that the API server takes.
 func BenchmarkCostliestPod(b *testing.B) {
 	for _, name := range slices.Sorted(maps.Keys(costlyPods)) {
-		c := costlyPods[name]
-		for _, n := range []int{c.largest, 2 * c.largest} {
-			request := c.review(n)
-			if len(request) > 3<<20 {
-				continue // The API server takes no more.
+		request := costlyPods[name].review(costlyPods[name].largest)
+		filling := `"hostname":"` + strings.Repeat("a", podspec.MaxBytes-len(request)) + `","containers":`
+		request = bytes.Replace(request, []byte(`"containers":`), []byte(filling), 1)
+		b.Run(name, func(b *testing.B) {
+			send := repeater(ours(b), request)
+			expect.Contains(b, string(send()), `"allowed":true`)
+			b.ReportAllocs()
+			for b.Loop() {
+				send()
 			}
-			b.Run(fmt.Sprint(name, "/", n), func(b *testing.B) {
-				send := repeater(ours(b), request)
-				b.ReportAllocs()
-				for b.Loop() {
-					send()
-				}
-			})
-		}
+		})
 	}
 }

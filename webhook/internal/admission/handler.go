@@ -42,7 +42,7 @@ func (h Handler) Routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle(mutatePath, h.Metrics.timed(&admission.Webhook{Handler: admission.HandlerFunc(h.admitPod), LogConstructor: log}))
 	mux.Handle(validatePath, &admission.Webhook{Handler: admission.HandlerFunc(h.checkWorkload), LogConstructor: log})
-	return mux
+	return throttleLarge(mux)
 }
 
 func (h Handler) scopeOf(request admission.Request) inject.Scope {

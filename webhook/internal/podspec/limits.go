@@ -9,8 +9,8 @@ import (
 // validates a Pod, so none of its own limits holds yet, but for a request's size.
 const (
 	MaxBytes = 3 << 20
-	// MaxEntries bounds the memory: three bytes of JSON can decode to a struct of 400.
-	MaxEntries    = 50_000
+	// MaxValues bounds the memory: three bytes of JSON can decode to a struct of 400.
+	MaxValues     = 30_000
 	MaxContainers = 256
 	// longestQuantity bounds the digits of a quantity, which take quadratic time to read.
 	longestQuantity = 40
@@ -23,14 +23,15 @@ func checkSize(content []byte) error {
 	}
 	// last is the latest string, and object the key of the object that it is in, if that has no other inside.
 	var last, object []byte
-	for i, entries := 0, 0; i < len(content); i++ {
+	for i, values := 0, 0; i < len(content); i++ {
+		if values > MaxValues {
+			return fmt.Errorf("the Pod has more than %d fields and list items, which is the limit for a Slurm Pod", MaxValues)
+		}
 		switch content[i] {
 		case ',', '[':
-			if entries++; entries > MaxEntries {
-				return fmt.Errorf("the Pod has more than %d fields and list items, which is the limit for a Slurm Pod", MaxEntries)
-			}
+			values++
 		case '{':
-			object = last
+			object, values = last, values+1
 		case '}':
 			object = nil
 		case '"':
