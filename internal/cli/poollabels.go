@@ -93,16 +93,19 @@ func addPartitions(m machine.Machine, slurmConf string) error {
 	if slurmConf == "" {
 		return nil
 	}
-	config := conf.ParseWithAddresses(slurmConf, conf.OpenFile)
+	config := conf.ParseForLabels(slurmConf, conf.OpenFile)
 	if len(config.Errors) > 0 {
 		return errors.New(config.Errors[0].String())
 	}
 	layout, err := config.Layout()
+	if err != nil {
+		return err
+	}
 	node := &corev1.Node{}
 	node.Labels = m.AllLabels()
 	nodelabels.ForecastOf(layout).Apply(node)
 	maps.Copy(m.Detected, node.Labels)
-	return err
+	return nil
 }
 
 // declare writes tags as lines of key=value, and a patch as YAML.

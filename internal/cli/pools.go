@@ -7,10 +7,14 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/slurmgate/slurmgate/internal/controller/nodefeatures"
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/pools"
 	"github.com/slurmgate/slurmgate/internal/pools/cherry"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
@@ -63,6 +67,7 @@ func poolsCommand() *cobra.Command {
 		if inputs.Clusters, err = readClusters(*clustersFile); err != nil {
 			return err
 		}
+		group, ctx := errgroup.WithContext(ctx)
 		switch rest, namespace, err := cluster.load(); {
 		case clientcmd.IsEmptyConfig(err):
 			log.Info("there is no kubeconfig and no service account token, so no taint is lifted, no partition is known, and a restart forgets the orders under way")
@@ -73,11 +78,17 @@ func poolsCommand() *cobra.Command {
 				return err
 			}
 			o.Namespace, inputs.Namespace = namespace, namespace
-			if o.Forecast, err = nodefeatures.StartForecast(ctx, o.Cluster.CoreV1().RESTClient(), inputs, log); err != nil {
+			mgr, err := kube.NewManager(rest, manager.Options{Logger: log})
+			if err != nil {
 				return err
 			}
+			if o.Forecast, err = nodefeatures.SetupForecast(ctx, mgr, inputs, clock.RealClock{}); err != nil {
+				return err
+			}
+			group.Go(func() error { return mgr.Start(ctx) })
 		}
-		return pools.Run(ctx, o, log)
+		group.Go(func() error { return pools.Run(ctx, o, log) })
+		return group.Wait()
 	})
 	return command
 }

@@ -23,7 +23,7 @@ func (s *snapshot) readConfig(o options) api.Reason {
 		if wanted == main {
 			gatePath = o.Config
 		} else if !mounted {
-			return nil, conf.ErrOutOfSight
+			return nil, conf.ErrNotMounted
 		}
 		file, err := s.open(gatePath)
 		if errors.Is(err, fs.ErrNotExist) {

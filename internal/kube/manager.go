@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -23,12 +24,13 @@ import (
 
 // kinds are those that slurmgate's controllers read or write.
 var kinds = map[schema.GroupVersionKind]meta.RESTScope{
-	corev1.SchemeGroupVersion.WithKind("ConfigMap"):    meta.RESTScopeNamespace,
-	corev1.SchemeGroupVersion.WithKind("Node"):         meta.RESTScopeRoot,
-	corev1.SchemeGroupVersion.WithKind("Pod"):          meta.RESTScopeNamespace,
-	rbacv1.SchemeGroupVersion.WithKind("ClusterRole"):  meta.RESTScopeRoot,
-	nfd.SchemeGroupVersion.WithKind("NodeFeature"):     meta.RESTScopeNamespace,
-	nfd.SchemeGroupVersion.WithKind("NodeFeatureRule"): meta.RESTScopeRoot,
+	corev1.SchemeGroupVersion.WithKind("ConfigMap"):     meta.RESTScopeNamespace,
+	corev1.SchemeGroupVersion.WithKind("Node"):          meta.RESTScopeRoot,
+	corev1.SchemeGroupVersion.WithKind("Pod"):           meta.RESTScopeNamespace,
+	coordinationv1.SchemeGroupVersion.WithKind("Lease"): meta.RESTScopeNamespace,
+	rbacv1.SchemeGroupVersion.WithKind("ClusterRole"):   meta.RESTScopeRoot,
+	nfd.SchemeGroupVersion.WithKind("NodeFeature"):      meta.RESTScopeNamespace,
+	nfd.SchemeGroupVersion.WithKind("NodeFeatureRule"):  meta.RESTScopeRoot,
 }
 
 // staticRESTMapper needs no discovery, so a controller starts while the API
@@ -47,7 +49,7 @@ func staticRESTMapper(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 func NewManager(cluster *rest.Config, options manager.Options) (manager.Manager, error) {
 	options.Scheme, options.MapperProvider = runtime.NewScheme(), staticRESTMapper
 	options.Metrics.BindAddress = "0"
-	if err := errors.Join(corev1.AddToScheme(options.Scheme), rbacv1.AddToScheme(options.Scheme), nfd.AddToScheme(options.Scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(options.Scheme), coordinationv1.AddToScheme(options.Scheme), rbacv1.AddToScheme(options.Scheme), nfd.AddToScheme(options.Scheme)); err != nil {
 		return nil, err
 	}
 	return manager.New(cluster, options)

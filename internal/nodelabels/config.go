@@ -1,5 +1,3 @@
-// Package nodelabels reads what an admin says of nodes, in the format that
-// docs/cluster-source.md describes.
 package nodelabels
 
 import (
@@ -9,19 +7,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Properties are what a node gets.
-type Properties struct {
-	Labels map[string]string
-	// Resources are extended resources.
-	Resources map[string]int64
-}
-
-// Config is a checked file.
+// Config is a checked node config.
 type Config struct {
 	// patterns are the entries that can match nodes which they do not name, in the order of the file.
 	patterns []*entry
 	// byName has the others.
 	byName map[string][]*entry
+	// cost counts toward maxNames, and tests toward maxPatterns.
+	cost, tests int
 }
 
 type entry struct {
@@ -30,24 +23,22 @@ type entry struct {
 	line int
 }
 
-// For returns the properties of a node, and whether it has an entry. An entry
+// For returns the properties of a node, which are none unless it has an entry. An entry
 // that names it wins over a pattern, and otherwise the later one wins.
-func (c *Config) For(node *corev1.Node) (Properties, bool) {
+func (c *Config) For(node *corev1.Node) Properties {
 	var entries []*entry
 	for _, e := range c.patterns {
 		if e.matches(node) {
 			entries = append(entries, e)
 		}
 	}
-	if entries = append(entries, c.byName[node.Name]...); len(entries) == 0 {
-		return Properties{}, false
-	}
+	entries = append(entries, c.byName[node.Name]...)
 	all := Properties{Labels: map[string]string{}, Resources: map[string]int64{}}
 	for _, e := range entries {
 		maps.Copy(all.Labels, e.Labels)
 		maps.Copy(all.Resources, e.Resources)
 	}
-	return all, true
+	return all
 }
 
 // checkLoops refuses a selector whose verdict depends on a selector's: the label

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
 
 	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -22,8 +23,8 @@ func of(t *testing.T, text string, prefix nodelabels.Prefix) string {
 	t.Helper()
 	config, err := nodelabels.ParseConfig([]byte(text), prefix)
 	expect.NoError(t, err)
-	properties, listed := config.For(gpu07)
-	if !listed {
+	properties := config.For(gpu07)
+	if len(properties.Labels) == 0 {
 		return "skipped"
 	}
 	expect.Equal(t, "workload-manager", properties.Labels["slurmgate.io/workload-manager"], "slurm")
@@ -51,6 +52,9 @@ func TestWhatANodeGets(t *testing.T) {
 		"gpu07: {partitions: , labels: , locality: }":                                                    "",
 		"a: &gpu {labels: {a: 1}, locality: edge}\ngpu07: {<<: *gpu, locality: cloud}":                   "a=1 locality=cloud",
 
+		"gpu07: {labels: {feature.a: True, feature.b: TRUE, feature.c: yes, feature.d: 'On', feature.e: no}}": "feature.a=true feature.b=true feature.c=true feature.d=true feature.e=no",
+		"gpu07: {labels: {storage.nvme: yes, network.efa: True, other: yes}}":                                 "network.efa=true other=yes storage.nvme=true",
+
 		"gpu[01-08]: {labels: {a: 1}}\ngpu[1-8]: {labels: {b: 1}}":            "a=1",
 		"login, gpu07: {labels: {a: 1}}":                                      "a=1",
 		"gpu*: {labels: {a: 1}}\ngpu?: {labels: {b: 1}}":                      "a=1",
@@ -62,7 +66,7 @@ func TestWhatANodeGets(t *testing.T) {
 		"'*': {labels: {a: first}}\n---\nrack=3: {labels: {a: second}}":       "a=second",
 		"gpu07: {labels: {tier: 1}}\nslurmgate.io/tier=1: {labels: {a: yes}}": "tier=1",
 	} {
-		expect.Equal(t, text, of(t, text, "slurmgate.io/"), want)
+		t.Run(text, func(t *testing.T) { expect.Equal(t, "properties", of(t, text, "slurmgate.io/"), want) })
 	}
 }
 
@@ -95,15 +99,56 @@ func TestAnErrorNamesItsLine(t *testing.T) {
 		"a:\nn[3-1]:":                                  "line 2: \"n[3-1]\": the range",
 		"a:\nn_1:":                                     `line 2: "n_1" cannot be a node's name`,
 		"a:\na=(:":                                     `line 2: "a=(" is not a label selector`,
-		"a:\nn[1-1001]*:":                              "line 2: \"n[1-1001]*\" stands for more than 1000 globs",
+		"m[1-5000]*:\nn[1-5001]*:":                     "line 2: the keys have more than 10,000 globs and selectors",
+		"a:\nn[1-1000]x[1-1000]:":                      "line 2: the keys name more than 250,000 nodes",
+		"m[1-50000]x[1-5]:\nn:":                        "line 2: the keys name more than 250,000 nodes",
 		"a:\nb:\na:":                                   "line 3",
 		"a:\n*: {}":                                    "line 2 has a key that begins with *",
 		"a:\n\tlabels: {}":                             "line 2 is indented with a tab",
 		"a:\n'!slurmgate.io/x': {labels: {x: 'true'}}": "line 2: the selector tests slurmgate.io/x, which the selector's entry on line 2 sets",
 	} {
-		_, err := nodelabels.ParseConfig([]byte(text), "slurmgate.io/")
-		expect.ErrorContains(t, err, want)
+		t.Run(text, func(t *testing.T) {
+			_, err := nodelabels.ParseConfig([]byte(text), "slurmgate.io/")
+			expect.ErrorContains(t, err, want)
+		})
 	}
+}
+
+func TestASelectorReadsPackedLabelsAsPlainOnes(t *testing.T) {
+	keys := rapid.SampledFrom([]string{"rack", "partition.slurmgate.io/a", "partition.slurmgate.io/b", "lab.partition.slurmgate.io/a"})
+	rapid.Check(t, func(t *rapid.T) {
+		plain := rapid.MapOf(keys, rapid.SampledFrom([]string{"true", "false"})).Draw(t, "labels")
+		selector := fmt.Sprintf(rapid.SampledFrom([]string{"%s=true", "%s!=true", "!%s", "%s in (false)"}).Draw(t, "test"), keys.Draw(t, "key"))
+		config, err := nodelabels.ParseConfig(fmt.Appendf(nil, "%q:", selector), "slurmgate.io/")
+		if err != nil {
+			t.Fatal(err)
+		}
+		selected := func(all map[string]string) bool {
+			return len(config.For(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: all}}).Labels) > 0
+		}
+		// A cache may pack an object twice.
+		if got, want := selected(nodelabels.Pack(nodelabels.Pack(plain))), selected(plain); got != want {
+			t.Fatalf("selected is %v when packed, and %v when plain", got, want)
+		}
+	})
+}
+
+func TestAllQuotasTogetherFitNFDsPatchAndAnnotation(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		clusters := rapid.IntRange(1, 5000).Draw(t, "clusters")
+		each, config := nodelabels.ClusterQuota(clusters), nodelabels.ConfigQuota()
+		// The rest is left for the labels of the node source and of NFD itself.
+		if operations, bytes := 2*(clusters*each.Names+config.Names), clusters*each.Bytes+config.Bytes; operations > 9000 || bytes > 208<<10 {
+			t.Fatalf("%d operations and %d bytes", operations, bytes)
+		}
+	})
+}
+
+func TestAQuotaCountsNamesAndTheirBytes(t *testing.T) {
+	properties := nodelabels.Properties{Labels: map[string]string{"abc": "x"}, Resources: map[string]int64{"de": 1}}
+	expect.NoError(t, nodelabels.Quota{Names: 2, Bytes: 7}.Check(properties))
+	expect.ErrorContains(t, nodelabels.Quota{Names: 1, Bytes: 7}.Check(properties), "2 labels and resources, and the limit is 1")
+	expect.ErrorContains(t, nodelabels.Quota{Names: 2, Bytes: 6}.Check(properties), "7 bytes, and the limit is 6")
 }
 
 func FuzzParse(f *testing.F) {
@@ -114,7 +159,7 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		properties, _ := config.For(gpu07)
+		properties := config.For(gpu07)
 		for key, value := range properties.Labels {
 			if problems := append(content.IsLabelKey(key), content.IsLabelValue(value)...); len(problems) > 0 {
 				t.Errorf("%s=%s: %v", key, value, problems)

@@ -14,7 +14,7 @@ type Forecast []func(*corev1.Node) Properties
 
 // ForecastOf is for one Slurm cluster's partitions, as they are now.
 func ForecastOf(layout slurm.Layout) Forecast {
-	return Forecast{func(node *corev1.Node) Properties { return DescribePartitions(layout)([]*corev1.Node{node})[node.Name] }}
+	return Forecast{NewPartitions(layout).For}
 }
 
 // Apply adds labels and resources to a Node.

@@ -14,13 +14,26 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
 )
 
-// maxGlobs bounds the work for each node; a hostlist can multiply a glob.
-const maxGlobs = 1000
+// Limits on all the keys of a node config. A hostlist can multiply a name or a glob.
+const (
+	// maxNames is in the units of hostlist.List.Cost.
+	maxNames = 250_000
+	// maxPatterns counts globs and selectors, each of which is tried on every Node.
+	maxPatterns = 10_000
+)
+
+var (
+	errTooManyNames    = errors.New("the keys name more than 250,000 nodes in all, which is the limit; use a glob or a label selector")
+	errTooManyPatterns = errors.New("the keys have more than 10,000 globs and selectors in all, which is the limit")
+
+	wildcards = strings.NewReplacer("*", "x", "?", "x")
+)
 
 // matcher is an entry's key: a label selector, or names and globs.
 type matcher struct {
 	selector     k8slabels.Selector
 	names, globs []string
+	cost         int
 }
 
 func parseKey(key string) (m matcher, err error) {
@@ -34,15 +47,17 @@ func parseKey(key string) (m matcher, err error) {
 	if err != nil {
 		return m, err
 	}
+	m.cost = list.Cost()
+	if m.cost > maxNames {
+		return m, errTooManyNames
+	}
 	for host := range list.All() {
-		plain := strings.NewReplacer("*", "x", "?", "x").Replace(host)
+		plain := wildcards.Replace(host)
 		switch {
 		case len(validation.IsDNS1123Subdomain(plain)) > 0:
 			return m, fmt.Errorf("%.80q cannot be a node's name; write a name, a glob, a hostlist or a label selector", host)
 		case plain == host:
 			m.names = append(m.names, host)
-		case len(m.globs) == maxGlobs:
-			return m, fmt.Errorf("%.80q stands for more than %d globs, which is the limit", key, maxGlobs)
 		default:
 			m.globs = append(m.globs, host)
 		}
@@ -56,7 +71,7 @@ func parseKey(key string) (m matcher, err error) {
 // matches is for selectors and globs. Names are looked up.
 func (m matcher) matches(node *corev1.Node) bool {
 	if m.selector != nil {
-		return m.selector.Matches(k8slabels.Set(node.Labels))
+		return m.selector.Matches(selectable{node.Labels})
 	}
 	return slices.ContainsFunc(m.globs, func(glob string) bool {
 		matched, _ := path.Match(glob, node.Name) // It has nothing special but * and ?.

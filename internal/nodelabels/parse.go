@@ -2,6 +2,7 @@ package nodelabels
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/slurm"
-	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 )
 
@@ -51,29 +51,20 @@ func ParseConfig(text []byte, prefix Prefix) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, named := &Config{byName: map[string][]*entry{}}, 0
+	config := &Config{byName: map[string][]*entry{}}
 	for _, document := range documents {
 		if document.JSON == nil {
 			continue
 		}
 		// As JSON the values would lose their lines, and 10.0 its zero.
-		var root yaml.Node
-		if err := yaml.Unmarshal([]byte(strings.Repeat("\n", document.Line-1)+document.Text), &root); err != nil {
+		root, err := document.Tree(yamldoc.OwnKeyWins)
+		if err != nil {
 			return nil, err
 		}
-		err := eachPair(root.Content[0], "nodes to their settings", func(key string, line int, value *yaml.Node) (err error) {
+		err = eachPair(root.Content[0], "nodes to their settings", func(key string, line int, value *yaml.Node) error {
 			e := &entry{line: line}
-			if e.matcher, err = parseKey(key); err != nil {
+			if err := config.add(key, e); err != nil {
 				return errorAt(line, "%w", err)
-			}
-			if named += len(e.names); named > hostlist.MaxHosts {
-				return errorAt(line, "the keys name %w", hostlist.ErrTooMany)
-			}
-			for _, name := range e.names {
-				config.byName[name] = append(config.byName[name], e)
-			}
-			if e.selector != nil || len(e.globs) > 0 {
-				config.patterns = append(config.patterns, e)
 			}
 			return e.read(value, prefix)
 		})
@@ -85,6 +76,28 @@ func ParseConfig(text []byte, prefix Prefix) (*Config, error) {
 		return nil, err
 	}
 	return config, nil
+}
+
+// add files an entry under its key.
+func (c *Config) add(key string, e *entry) (err error) {
+	if e.matcher, err = parseKey(key); err != nil {
+		return err
+	}
+	c.cost += e.cost
+	c.tests += len(e.globs) + len(e.selectedKeys())
+	switch {
+	case c.cost > maxNames:
+		return errTooManyNames
+	case c.tests > maxPatterns:
+		return errTooManyPatterns
+	case e.selector != nil || len(e.globs) > 0:
+		c.patterns = append(c.patterns, e)
+	}
+	slices.Sort(e.names)
+	for _, name := range slices.Compact(e.names) {
+		c.byName[name] = append(c.byName[name], e)
+	}
+	return nil
 }
 
 func (e *entry) read(settings *yaml.Node, prefix Prefix) error {
@@ -117,9 +130,15 @@ func eachNamed(mapping *yaml.Node, prefix Prefix, set func(name, value string) e
 	})
 }
 
+// yamlTrue are the words that YAML 1.1, and so kubectl, reads as true.
+var yamlTrue = []string{"true", "yes", "y", "on"}
+
 func (e *entry) setLabel(name, value string) error {
 	if len(content.IsLabelValue(value)) > 0 {
 		return fmt.Errorf("%.80q cannot be the value of %s; use at most 63 letters, digits and . _ -, like %q", value, name, labels.Value(value))
+	}
+	if _, isTrue := labels.FindWord(value, yamlTrue); isTrue && isBoolean(labels.Key(name)) {
+		value = labels.True
 	}
 	e.Labels[name] = value
 	return nil

@@ -1,6 +1,7 @@
 package nodelabels
 
 import (
+	"hash/maphash"
 	"net/netip"
 	"slices"
 	"strings"
@@ -12,82 +13,137 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// DescribePartitions labels each Node with the partitions that it is in, or that a worker on it would join.
-func DescribePartitions(layout slurm.Layout) func([]*corev1.Node) map[string]Properties {
-	return func(nodes []*corev1.Node) map[string]Properties {
-		index, described := indexNodes(nodes), map[string]Properties{}
-		// A Slurm node is in many partitions.
-		found := map[string][]string{}
-		for _, partition := range layout.Partitions {
-			anyCluster, thisCluster := string(labels.Partition("", partition.Name)), string(labels.Partition(layout.Cluster, partition.Name))
-			mark := func(names []string) {
-				for _, name := range names {
-					if described[name].Labels == nil {
-						described[name] = Properties{Labels: map[string]string{}}
-					}
-					described[name].Labels[anyCluster], described[name].Labels[thisCluster] = labels.True, labels.True
-				}
-			}
-			if partition.All && layout.Dynamic {
-				mark(index.all)
-				continue
-			}
-			for _, feature := range partition.Features {
-				mark(index.byFeature[feature])
-			}
-			for _, member := range partition.Nodes {
-				if _, known := found[member]; !known {
-					found[member] = index.find(member, layout.Nodes[member])
-				}
-				mark(found[member])
-			}
-		}
-		return described
+// Partitions knows which partitions of one Slurm cluster a Node is in, or a worker on it would join.
+// It keeps hashes and bits, so its size does not depend on the length of Slurm's names.
+type Partitions struct {
+	// keys has the two labels of each partition.
+	keys [][2]string
+	// sets begins with one for each Slurm node. Those after them belong to one entry of index each.
+	sets       []partitionSet
+	slurmNodes int
+	index      map[uint64]int
+}
+
+// partitionSet has a bit for each partition.
+type partitionSet []byte
+
+func (s partitionSet) add(i int)      { s[i/8] |= 1 << (i % 8) }
+func (s partitionSet) has(i int) bool { return s[i/8]&(1<<(i%8)) != 0 }
+
+func (s partitionSet) addAll(other partitionSet) {
+	for i := range s {
+		s[i] |= other[i]
 	}
 }
 
-// nodeIndex finds the names of Nodes.
-type nodeIndex struct {
-	all       []string
-	byFeature map[string][]string
-	// byHost has every name and address of a Node, and byShortName the first part of those with a domain.
-	byHost, byShortName map[string][]string
+// lookup is a way to find a Node's partitions.
+type lookup uint8
+
+const (
+	everyNode lookup = iota
+	byFeature
+	byHost
+	// byShortName is for the first part of a Slurm node's name that has a domain.
+	byShortName
+)
+
+// seed is random, so that nobody can make two names collide.
+var seed = maphash.MakeSeed()
+
+func (l lookup) hash(text string) uint64 { return maphash.String(seed, text) + uint64(l) }
+
+// NewPartitions indexes a layout.
+func NewPartitions(layout slurm.Layout) *Partitions {
+	p := &Partitions{keys: make([][2]string, len(layout.Partitions)), slurmNodes: len(layout.Nodes), index: map[uint64]int{}}
+	for range layout.Nodes {
+		p.sets = append(p.sets, p.newSet())
+	}
+	cluster := ClusterPrefix(layout.Cluster)
+	for i, partition := range layout.Partitions {
+		key := string(labels.Partition("", partition.Name))
+		p.keys[i] = [2]string{key, cluster + key}
+		if partition.All && layout.Dynamic {
+			p.ownSet(everyNode.hash("")).add(i)
+		}
+		for _, feature := range partition.Features {
+			p.ownSet(byFeature.hash(feature)).add(i)
+		}
+		for _, member := range partition.Members {
+			p.sets[member].add(i)
+		}
+	}
+	for i, node := range layout.Nodes {
+		names := []string{node.Name, node.Hostname, node.Address}
+		// A dynamic node at an address that no Node has is a Pod, whatever its name: worker-0 is a common one for both.
+		if node.Is(slurm.Dynamic) && parseHost(node.Address).isIP {
+			names = []string{node.Address}
+		}
+		for _, name := range names {
+			h := parseHost(name)
+			p.link(byHost, h.full, i)
+			p.link(byShortName, h.short, i)
+		}
+	}
+	return p
 }
 
-func indexNodes(nodes []*corev1.Node) nodeIndex {
-	x := nodeIndex{byFeature: map[string][]string{}, byHost: map[string][]string{}, byShortName: map[string][]string{}}
-	for _, node := range nodes {
-		x.all = append(x.all, node.Name)
-		for _, feature := range gres.Features(node.Labels) {
-			x.byFeature[feature] = append(x.byFeature[feature], node.Name)
-		}
-		texts := []string{node.Name, node.Labels[corev1.LabelHostname]}
-		for _, address := range node.Status.Addresses {
-			texts = append(texts, address.Address)
-		}
-		for _, text := range texts {
-			h := parseHost(text)
-			x.byHost[h.full] = append(x.byHost[h.full], node.Name)
-			x.byShortName[h.short] = append(x.byShortName[h.short], node.Name)
-		}
+func (p *Partitions) newSet() partitionSet { return make(partitionSet, (len(p.keys)+7)/8) }
+
+// ownSet returns the set of an entry of the index, copying it first if it is a Slurm node's.
+func (p *Partitions) ownSet(hash uint64) partitionSet {
+	i, known := p.index[hash]
+	if known && i >= p.slurmNodes {
+		return p.sets[i]
 	}
-	delete(x.byHost, "")
-	delete(x.byShortName, "")
-	return x
+	set := p.newSet()
+	if known {
+		set.addAll(p.sets[i])
+	}
+	p.index[hash], p.sets = len(p.sets), append(p.sets, set)
+	return set
 }
 
-// find returns the Nodes that a Slurm node is. A name without a domain is that name in any domain.
-func (x nodeIndex) find(name string, node slurm.Node) (names []string) {
-	// A dynamic node at an address that no Node has is a Pod, whatever its name: worker-0 is a common one for both.
-	if address := parseHost(node.Address); node.Is(slurm.Dynamic) && address.isIP {
-		return x.byHost[address.full]
+// link makes a name lead to the partitions of a Slurm node.
+func (p *Partitions) link(l lookup, name string, node int) {
+	switch i, known := p.index[l.hash(name)]; {
+	case name == "":
+	case !known:
+		p.index[l.hash(name)] = node
+	case !slices.Equal(p.sets[i], p.sets[node]):
+		p.ownSet(l.hash(name)).addAll(p.sets[node])
 	}
-	for _, text := range []string{name, node.Hostname, node.Address} {
-		h := parseHost(text)
-		names = slices.Concat(names, x.byHost[h.full], x.byShortName[h.full], x.byHost[h.short])
+}
+
+// For returns the labels of a Node's partitions.
+func (p *Partitions) For(node *corev1.Node) Properties {
+	found := p.newSet()
+	find := func(l lookup, text string) {
+		if i, known := p.index[l.hash(text)]; known {
+			found.addAll(p.sets[i])
+		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	find(everyNode, "")
+	for _, feature := range gres.Features(node.Labels) {
+		find(byFeature, feature)
+	}
+	names := []string{node.Name, node.Labels[corev1.LabelHostname]}
+	for _, address := range node.Status.Addresses {
+		names = append(names, address.Address)
+	}
+	for _, name := range names {
+		// A name without a domain is that name in any domain.
+		h := parseHost(name)
+		find(byHost, h.full)
+		find(byHost, h.short)
+		find(byShortName, h.full)
+	}
+	all := map[string]string{}
+	for i, keys := range p.keys {
+		if found.has(i) {
+			all[keys[0]], all[keys[1]] = labels.True, labels.True
+		}
+	}
+	return Properties{Labels: all}
 }
 
 // host is a name or an address in the one spelling that can be compared.

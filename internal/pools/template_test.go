@@ -36,8 +36,8 @@ func amounts(node *corev1.Node) string {
 // withPartitions has one partition for A100s, one for H100s, and one of nodes that are listed by name.
 func (r *rig) withPartitions() *rig {
 	r.options.Forecast = nodelabels.ForecastOf(slurm.Layout{Cluster: "hpc", Dynamic: true, Partitions: []slurm.Partition{
-		{Name: "ampere", Reach: slurm.Reach{Features: []string{"a100"}}}, {Name: "hopper", Reach: slurm.Reach{Features: []string{"h100"}}}, {Name: "fixed", Nodes: []string{"n1"}},
-	}})
+		{Name: "ampere", Reach: slurm.Reach{Features: []string{"a100"}}}, {Name: "hopper", Reach: slurm.Reach{Features: []string{"h100"}}}, {Name: "fixed", Members: []int32{0}},
+	}, Nodes: []slurm.NamedNode{{Name: "n1"}}})
 	return r
 }
 

@@ -91,6 +91,7 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # One Lease elects the leader. Another records who owns each cluster name, and which inputs are refused.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]

@@ -74,6 +74,9 @@ spec:
             - --update-interval=30s
             - "--node-config=slurmgate-nodes"
             - "--prefix=slurmgate.io/"
+          env:
+            # Go then collects garbage before the container is killed.
+            - {name: GOMEMLIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory}}}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}

@@ -15,3 +15,12 @@ func Large(nodes int) string {
 	fmt.Fprintf(&text, "PartitionName=listed Nodes=node[00000-%05d]\nPartitionName=all Nodes=ALL\n", nodes-1)
 	return text.String()
 }
+
+// Repeat formats a text with each number from 1 to count.
+func Repeat(count int, format string) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, format, i+1)
+	}
+	return text.String()
+}

@@ -60,6 +60,8 @@ var checks = []struct {
 	{"nfd", examination.nfd},
 	{"node-labels", examination.nodeLabels},
 	{"cluster-source", examination.clusterSource},
+	{"cluster-inputs", examination.clusterInputs},
+	{"cluster-labels", examination.clusterLabels},
 }
 
 // Examine runs every check, trying a Pod in a namespace. An error means that the cluster cannot be looked at.

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
+	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -42,6 +43,35 @@ func TestABundleNeedsACAThatHasNotExpired(t *testing.T) {
 	says(t, checkBundle(nil, time.Now()), "failed: the webhook's registration has no CA")
 	says(t, checkBundle(bundle, time.Now()), "ok: injected")
 	says(t, checkBundle(bundle, time.Now().AddDate(2, 0, 0)), "failed: the CA in the webhook's registration expired")
+}
+
+func TestARefusedInputIsAFinding(t *testing.T) {
+	says(t, judgeInputs(nil), "ok: ")
+	says(t, judgeInputs(map[string]string{"partitions-b": "the name belongs to partitions-a"}), "failed: labels do not follow partitions-b (the name belongs to partitions-a)")
+}
+
+func TestPublishedLabelsMustArriveOnTheirNode(t *testing.T) {
+	now := time.Now()
+	for name, c := range map[string]struct {
+		node, value string
+		written     time.Duration
+		want        string
+	}{
+		"arrived":          {"a", "1", time.Hour, "ok: the labels of all 1"},
+		"another value":    {"a", "2", time.Hour, "failed: published labels have not arrived on a, such as x=2 of the NodeFeature f"},
+		"missing":          {"b", "", time.Hour, "failed: published labels have not arrived on b"},
+		"just written":     {"b", "1", time.Second, "warning: new labels are on their way to b"},
+		"the Node is gone": {"c", "1", time.Hour, "ok: "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			nodes := []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{"x": "1"}}}, {ObjectMeta: metav1.ObjectMeta{Name: "b"}}}
+			object := nfd.NodeFeature{Spec: nfd.NodeFeatureSpec{Labels: map[string]string{"x": c.value}}, ObjectMeta: metav1.ObjectMeta{
+				Name: "f", Labels: map[string]string{nfd.NodeFeatureObjNodeNameLabel: c.node},
+				ManagedFields: []metav1.ManagedFieldsEntry{{Time: &metav1.Time{Time: now.Add(-c.written)}}},
+			}}
+			says(t, judgePublished([]nfd.NodeFeature{object}, nodes, now), c.want)
+		})
+	}
 }
 
 func TestFreshLabelsNeedBothTheSourceAndNFD(t *testing.T) {

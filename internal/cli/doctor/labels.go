@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -102,13 +101,4 @@ func judgeNodes(nodes []corev1.Node, sources, workers ages, showSources string) 
 		return Result{Status: Warning, Message: "NFD leaves out the tainted nodes " + some(unserved), Fix: "if Slurm is to run there, " + startWorker}
 	}
 	return ok("all %d nodes have fresh labels", len(nodes))
-}
-
-func (e examination) clusterSource(ctx context.Context) (Result, error) {
-	pods, err := e.Pods(ctx, installation.ClusterSource)
-	message := fmt.Sprintf("%d of its %d Pods are ready", len(readyOn(pods)), len(pods))
-	if len(readyOn(pods)) == 0 {
-		return failed(message+", so the labels of partitions and of the node config are stale", e.lookAt(installation.ClusterSource)), err
-	}
-	return ok("%s", message), err
 }

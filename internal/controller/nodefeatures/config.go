@@ -6,10 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/slurmgate/slurmgate/internal/nodelabels"
 )
@@ -20,37 +18,24 @@ const (
 	configKey = "config"
 )
 
-// configSource publishes the node config. No ConfigMap is an empty one.
-func configSource(a api, name types.NamespacedName, prefix nodelabels.Prefix) *source {
-	return &source{id: configID, follow: func(ctx context.Context, s *source) {
-		a.followConfigMap(ctx, name, func(configMap *corev1.ConfigMap) error {
-			describe, err := readNodeConfig(filesOf(configMap), prefix)
-			if err == nil {
-				s.accept(describe)
-			}
-			return err
-		}, func(err error) { s.reject(err, time.Now()) })
-	}}
+// configSource reads the node config. No ConfigMap is an empty one.
+func (s settings) configSource(ctx context.Context, mgr manager.Manager) (*source, error) {
+	config := newSource(configID, nodelabels.ConfigQuota())
+	return config, config.followConfigMap(ctx, mgr, s.nodeConfig, func(_ context.Context, all files) (reading, error) {
+		return readNodeConfig(all, s.prefix)
+	})
 }
 
-func readNodeConfig(files map[string][]byte, prefix nodelabels.Prefix) (describer, error) {
-	key, keys := configKey, slices.Sorted(maps.Keys(files))
+func readNodeConfig(all files, prefix nodelabels.Prefix) (reading, error) {
+	key, keys := configKey, slices.Sorted(maps.Keys(all))
 	if len(keys) == 1 {
 		key = keys[0]
 	} else if len(keys) > 1 && !slices.Contains(keys, key) {
-		return nil, fmt.Errorf("it has the keys %s; name the node config %s", strings.Join(keys, ", "), configKey)
+		return reading{}, fmt.Errorf("it has the keys %.150s; name the node config %s", strings.Join(keys, ", "), configKey)
 	}
-	config, err := nodelabels.ParseConfig(files[key], prefix)
+	config, err := nodelabels.ParseConfig(all[key], prefix)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", key, err)
+		return reading{}, fmt.Errorf("%s: %w", key, err)
 	}
-	return func(nodes []*corev1.Node, _ publications) byNode {
-		described := byNode{}
-		for _, node := range nodes {
-			if properties, listed := config.For(node); listed {
-				described[node.Name] = properties
-			}
-		}
-		return described
-	}, nil
+	return reading{describe: config.For}, nil
 }

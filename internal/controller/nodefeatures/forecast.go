@@ -3,33 +3,61 @@ package nodefeatures
 import (
 	"context"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/slurmgate/slurmgate/internal/nodelabels"
-	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// StartForecast follows the inputs that options name, until ctx ends.
-func StartForecast(ctx context.Context, core rest.Interface, options Options, log logr.Logger) (f nodelabels.Forecast, err error) {
+// SetupForecast has a manager follow the node config and the Slurm clusters that options name.
+// It writes nothing. An input that has not been read yet adds nothing to the forecast.
+func SetupForecast(ctx context.Context, mgr manager.Manager, options Options, clock clock.PassiveClock) (nodelabels.Forecast, error) {
 	s, err := options.parse()
 	if err != nil {
 		return nil, err
 	}
-	for _, each := range s.sources(api{core, &events.FakeRecorder{}}) {
-		each.start(ctx, log, func() {})
-		f = append(f, func(node *corev1.Node) (properties nodelabels.Properties) {
-			if describe := each.reading(); describe != nil {
-				properties = describe([]*corev1.Node{node}, nil)[node.Name]
+	sources, err := s.sources(ctx, mgr)
+	if err != nil {
+		return nil, err
+	}
+	var forecast nodelabels.Forecast
+	for _, each := range sources {
+		input := &inputReconciler{source: each, referee: observer{mgr.GetAPIReader(), s}, clock: clock, interval: s.UpdateInterval}
+		if err := input.SetupWithManager(mgr); err != nil {
+			return nil, err
+		}
+		forecast = append(forecast, func(node *corev1.Node) nodelabels.Properties {
+			if describe := each.describer(); describe != nil {
+				if properties := describe(node); each.quota.Check(properties) == nil {
+					return properties
+				}
 			}
-			return properties
+			return nodelabels.Properties{}
 		})
 	}
-	return f, nil
+	return forecast, nil
 }
 
-func describePartitions(layout slurm.Layout) describer {
-	return func(nodes []*corev1.Node, _ publications) byNode { return nodelabels.DescribePartitions(layout)(nodes) }
+// observer is the forecast's referee. It follows the cluster source's record of names, so that no label is promised that never comes.
+type observer struct {
+	live     client.Reader
+	settings settings
 }
+
+func (o observer) admit(ctx context.Context, s *source, r reading) error {
+	if r.cluster == "" {
+		return nil
+	}
+	lease, err := readStatus(ctx, o.live, o.settings.Namespace)
+	if err != nil {
+		// The role of an earlier release does not allow it.
+		log.FromContext(ctx).Error(err, "assuming that the cluster's name is its own", "source", s.id)
+	}
+	return o.settings.ownersIn(lease).claim(s.id, r.cluster)
+}
+
+// report leaves Events to the cluster source.
+func (observer) report(context.Context, *source, *corev1.ConfigMap, error) error { return nil }

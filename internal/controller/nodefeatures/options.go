@@ -121,7 +121,7 @@ func (c Cluster) parse(namespace string) (parsed slurmCluster, err error) {
 	if parsed.configMap.Name != "" {
 		identity = parsed.configMap.String()
 	}
-	parsed.id = idOf("partitions", cmp.Or(parsed.name, identity))
+	parsed.id = idOf(partitionsKind, cmp.Or(parsed.name, identity))
 	switch {
 	case c.Options != rest.Options{}:
 		parsed.client, err = rest.NewClient(c.Options)
@@ -151,25 +151,9 @@ func idOf(kind, identity string) sourceID {
 	const longest = 40
 	words := strings.FieldsFunc(strings.ToLower(identity), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
 	readable := strings.Join(words, "-")
-	if readable = readable[:min(len(readable), longest)]; readable != identity {
+	readable = readable[:min(len(readable), longest)]
+	if readable != identity {
 		readable += fmt.Sprintf("-%08x", crc32.ChecksumIEEE([]byte(identity)))
 	}
 	return sourceID(kind + "-" + readable)
-}
-
-func (s settings) sources(a api) []*source {
-	var sources []*source
-	if s.nodeConfig.Name != "" {
-		sources = append(sources, configSource(a, s.nodeConfig, s.prefix))
-	}
-	for _, namespace := range s.StorageNamespaces {
-		sources = append(sources, storageSource(a, namespace, s.selector, s.Skippy))
-	}
-	if s.Skippy {
-		sources = append(sources, skippySource())
-	}
-	for _, cluster := range s.clusters {
-		sources = append(sources, partitionSource(a, cluster, s.UpdateInterval))
-	}
-	return sources
 }

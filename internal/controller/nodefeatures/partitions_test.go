@@ -1,28 +1,48 @@
 package nodefeatures
 
 import (
-	"maps"
-	"slices"
+	"bytes"
+	"cmp"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 	"github.com/slurmgate/slurmgate/internal/slurm/rest"
 	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/slurmconfs"
 )
 
 const head = "ClusterName=Lab\nSlurmctldHost=ctl\n"
 
-func fileOf(t testing.TB, text string) *slurmConf {
+func readConf(t testing.TB, text string) (reading, error) {
+	return slurmCluster{}.read(t.Context(), files{"slurm.conf": []byte(text)})
+}
+
+func describerOf(t testing.TB, text string) describer {
 	t.Helper()
-	file, err := readSlurmConf(map[string][]byte{"slurm.conf": []byte(text)})
+	r, err := readConf(t, text)
 	expect.NoError(t, err)
-	return file
+	return r.describe
+}
+
+// newNode takes labels as key=value, and anything else as an address.
+func newNode(name string, details ...string) *corev1.Node {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}}}
+	for _, detail := range details {
+		if key, value, isLabel := strings.Cut(detail, "="); isLabel {
+			node.Labels[key] = value
+		} else {
+			node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Address: detail})
+		}
+	}
+	return node
 }
 
 var someNodes = []*corev1.Node{
@@ -32,12 +52,15 @@ var someNodes = []*corev1.Node{
 }
 
 // membersOf returns which of someNodes are labelled as being in a partition.
-func membersOf(layout slurm.Layout, partition string) string {
-	described := describePartitions(layout)(someNodes, nil)
-	maps.DeleteFunc(described, func(name string, _ nodelabels.Properties) bool {
-		return described[name].Labels[string(labels.Partition("", partition))] != "true" || described[name].Labels[string(labels.Partition("lab", partition))] != "true"
-	})
-	return strings.Join(slices.Sorted(maps.Keys(described)), " ")
+func membersOf(describe describer, partition string) string {
+	var members []string
+	for _, node := range someNodes {
+		all := describe(node).Labels
+		if all[string(labels.Partition("", partition))] == "true" && all[string(labels.Partition("lab", partition))] == "true" {
+			members = append(members, node.Name)
+		}
+	}
+	return strings.Join(members, " ")
 }
 
 func TestMembersBySlurmConf(t *testing.T) {
@@ -51,6 +74,8 @@ func TestMembersBySlurmConf(t *testing.T) {
 		"NodeName=n NodeAddr=fd00:0::2" + p + "n":                          "b.example.com",
 		"NodeName=n[1-2] NodeHostname=rack3" + p + "n2":                    "worker-0",
 		"NodeName=n NodeAddr=127.0.0.1" + p + "n":                          "",
+		"NodeName=a,m NodeHostname=rack3" + p + "m":                        "worker-0",
+		"NodeName=m,a NodeHostname=rack3" + p + "m":                        "worker-0",
 		"NodeName=10" + p + "10":                                           "",
 		"NodeSet=s Feature=h100" + p + "s":                                 "a",
 		"NodeSet=s Feature=H100" + p + "s":                                 "",
@@ -63,16 +88,17 @@ func TestMembersBySlurmConf(t *testing.T) {
 		"MaxNodeCount=9\nNodeSet=s Nodes=ALL" + p + "s":                    "a b.example.com worker-0",
 		"MaxNodeCount=9\nPartitionName=DEFAULT Nodes=ALL\nPartitionName=p": "a b.example.com worker-0",
 	} {
-		expect.Equal(t, text, membersOf(fileOf(t, head+text).layout, "p"), want)
+		t.Run(text, func(t *testing.T) { expect.Equal(t, "members", membersOf(describerOf(t, head+text), "p"), want) })
 	}
 }
 
 func TestLiveMembers(t *testing.T) {
-	file := fileOf(t, head+"MaxNodeCount=9\nNodeSet=gpus Feature=h100\nNodeSet=disks Feature=nvme\nPartitionName=p Nodes=gpus")
+	file, err := readSlurmConf(files{"slurm.conf": []byte(head + "MaxNodeCount=9\nNodeSet=gpus Feature=h100\nNodeSet=disks Feature=nvme\nPartitionName=p Nodes=gpus")})
+	expect.NoError(t, err)
 	for name, c := range map[string]struct {
 		member   slurm.Node
 		nodeSets map[string]string
-		file     *slurmConf
+		file     *conf.Config
 		want     string
 	}{
 		"a static node":               {slurm.Node{Address: "10.9.9.9"}, nil, nil, "worker-0"},
@@ -85,18 +111,45 @@ func TestLiveMembers(t *testing.T) {
 		"ALL, static":                 {slurm.Node{}, map[string]string{"p": "ALL"}, nil, "worker-0"},
 		"ALL, dynamic":                {slurm.Node{}, map[string]string{"p": "ALL"}, file, "a b.example.com worker-0"},
 	} {
-		live := rest.Snapshot{NodeSets: c.nodeSets, Layout: slurm.Layout{
-			Cluster: "lab", Partitions: []slurm.Partition{{Name: "p", Nodes: []string{"worker-0"}}}, Nodes: map[string]slurm.Node{"worker-0": c.member},
-		}}
-		expect.Equal(t, name, membersOf(combine(live, c.file), "p"), c.want)
+		t.Run(name, func(t *testing.T) {
+			live := rest.Snapshot{NodeSets: c.nodeSets, Layout: slurm.Layout{
+				Cluster: "lab", Partitions: []slurm.Partition{{Name: "p", Members: []int32{0}}}, Nodes: []slurm.NamedNode{{Name: "worker-0", Node: c.member}},
+			}}
+			file := cmp.Or(c.file, &conf.Config{})
+			inFile, err := file.Layout()
+			expect.NoError(t, err)
+			layout, err := combine(live, file, inFile)
+			expect.NoError(t, err)
+			expect.Equal(t, "members", membersOf(nodelabels.NewPartitions(layout).For, "p"), c.want)
+		})
 	}
 }
 
 func TestAnAwkwardNameGivesAValidLabel(t *testing.T) {
-	layout := fileOf(t, head+"NodeName=a\nPartitionName=_gpu+long Nodes=a").layout
-	expect.Equal(t, "members", membersOf(layout, "_gpu+long"), "a")
-	for key := range describePartitions(layout)(someNodes, nil)["a"].Labels {
+	describe := describerOf(t, head+"NodeName=a\nPartitionName=_gpu+long Nodes=a")
+	expect.Equal(t, "members", membersOf(describe, "_gpu+long"), "a")
+	for key := range describe(someNodes[0]).Labels {
 		expect.Equal(t, key, len(content.IsLabelKey(key)), 0)
+	}
+}
+
+func TestAClusterPastALimitIsRefused(t *testing.T) {
+	long := strings.Repeat("x", 240)
+	for name, c := range map[string]struct{ text, want string }{
+		"partitions":     {slurmconfs.Repeat(5000, "PartitionName=p%d Nodes=ALL\n"), "slurm.conf:1003: the cluster has more than 1,000 partitions"},
+		"nodes":          {"NodeName=x[0-999]a[0-999] NodeAddr=x[0-999]b[0-999]", "slurm.conf:3: the cluster has more than 65,536 nodes"},
+		"long addresses": {"NodeName=n[1-60000] NodeAddr=" + long + "[1-60000] NodeHostname=" + long + "[1-60000]", "more than 16 MiB"},
+		"members":        {"NodeName=n[1-60000]\n" + slurmconfs.Repeat(200, "PartitionName=p%d Nodes=ALL\n"), "over 10,000,000 members"},
+		"features":       {"PartitionName=p Nodes=feature{[0-999]x[0-999]}", "more than 100,000 features"},
+		"shared features": {
+			"NodeSet=s Nodes=feature{[0-999]}\n" + slurmconfs.Repeat(101, "PartitionName=p%d Nodes=s\n"), "more than 100,000 features",
+		},
+		"one file over and over": {strings.Repeat("Include large\n", 9), "over 2 MiB"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := slurmCluster{}.read(t.Context(), files{"slurm.conf": []byte(head + c.text), "large": bytes.Repeat([]byte("#"), 1<<19)})
+			expect.ErrorContains(t, err, c.want)
+		})
 	}
 }
 
@@ -108,9 +161,9 @@ func TestTheFilesOfAConfigMap(t *testing.T) {
 	_, err = readSlurmConf(files)
 	expect.ErrorContains(t, err, "ready is not true")
 	delete(files, "ready")
-	file, err := readSlurmConf(files)
+	r, err := slurmCluster{}.read(t.Context(), files)
 	expect.NoError(t, err)
-	expect.Equal(t, "members", membersOf(file.layout, "p"), "a")
+	expect.Equal(t, "members", membersOf(r.describe, "p"), "a")
 
 	_, err = readNodeConfig(files, "slurmgate.io/")
 	expect.ErrorContains(t, err, "it has the keys nodes.conf, parts.conf, slurm.conf; name the node config config")

@@ -2,120 +2,111 @@ package nodefeatures
 
 import (
 	"context"
-	"fmt"
+	"maps"
+	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/validate/content"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
+
+	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 )
 
-// writers is how many objects are written at once.
+// writers is how many objects a source writes at once.
 const writers = 16
 
-// publisher brings the NodeFeatures and the rule in line with the sources.
+// publisher keeps one source's NodeFeatures current. A request is the name of a Node.
 type publisher struct {
-	// client reads from the cache, and live from the API server.
-	client    client.Client
-	live      client.Reader
-	namespace string
-	owner     string
-	sources   []*source
-	writes    prometheus.Counter
+	store
+	source *source
+	status *status
+	// cleanUp wakes the orphanReconciler, which waits for inputs to be read.
+	cleanUp trigger
 }
 
-// ruleName is that of the NodeFeatureRule, which has no namespace of its own.
-func ruleName(namespace string) string { return "slurmgate-resources." + namespace }
-
-// Reconcile refreshes everything. That is quick, and no change can then be missed.
-func (p *publisher) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	var nodeList corev1.NodeList
-	var features nfd.NodeFeatureList
-	for _, list := range []client.ObjectList{&nodeList, &features} {
-		if err := p.client.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
-			return reconcile.Result{}, err
-		}
-	}
-	var nodes []*corev1.Node
-	for i := range nodeList.Items {
-		// NFD finds a node's objects by a label, so it serves no node with a longer name.
-		if node := &nodeList.Items[i]; len(node.Name) <= content.LabelValueMaxLength {
-			nodes = append(nodes, node)
-		}
-	}
-	readings := map[sourceID]describer{}
-	for _, s := range p.sources {
-		readings[s.id] = s.reading()
-	}
-	return reconcile.Result{}, p.apply(ctx, plan(readings, nodes, indexPublications(features.Items)))
+// SetupWithManager adds the controller.
+func (p *publisher) SetupWithManager(mgr manager.Manager) error {
+	options := kube.ControllerOptions()
+	options.MaxConcurrentReconciles = writers
+	return builder.ControllerManagedBy(mgr).Named("publish-"+string(p.source.id)).
+		For(&corev1.Node{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
+		Watches(&nfd.NodeFeature{}, handler.EnqueueRequestsFromMapFunc(p.nodeOf)).
+		WatchesRawSource(p.source.republish.enqueue(p.allNodes)).
+		WithOptions(options).
+		Complete(p)
 }
 
-// apply goes on past a failure, and returns the first.
-func (p *publisher) apply(ctx context.Context, c changes) error {
-	rule := &nfd.NodeFeatureRule{ObjectMeta: metav1.ObjectMeta{Name: ruleName(p.namespace)}}
-	if err := p.client.Get(ctx, client.ObjectKeyFromObject(rule), rule); client.IgnoreNotFound(err) != nil {
-		return err
+// nodeChanged ignores heartbeats.
+func nodeChanged(e event.UpdateEvent) bool {
+	before, _ := e.ObjectOld.(*corev1.Node)
+	after, _ := e.ObjectNew.(*corev1.Node)
+	return !maps.Equal(before.Labels, after.Labels) || !slices.Equal(before.Status.Addresses, after.Status.Addresses) ||
+		!equality.Semantic.DeepEqual(before.Status.Capacity, after.Status.Capacity)
+}
+
+func (p *publisher) nodeOf(_ context.Context, object client.Object) []reconcile.Request {
+	id := sourceID(object.GetLabels()[SourceLabel])
+	if id != p.source.id && (id != configID || p.source.id != skippyID) {
+		return nil
 	}
-	create, update, remove := objects(c.create), objects(c.update), objects(c.remove)
-	for _, object := range create {
-		object.SetNamespace(p.namespace)
+	return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: object.GetLabels()[nfd.NodeFeatureObjNodeNameLabel]}}}
+}
+
+func (p *publisher) allNodes(ctx context.Context, _ struct{}) (requests []reconcile.Request) {
+	p.cleanUp.fire()
+	nodes, _ := p.nodes(ctx) // The cache fails only at shutdown.
+	for _, node := range nodes {
+		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Name: node.Name}})
 	}
-	rules, exists := rulesFor(c.resources), rule.UID != ""
+	return requests
+}
+
+// Reconcile writes the source's object for one Node, if that has to change.
+func (p *publisher) Reconcile(ctx context.Context, request reconcile.Request) (none reconcile.Result, err error) {
+	node, err := p.node(ctx, request.Name)
+	if err != nil {
+		return none, err
+	}
+	cached, err := p.get(ctx, p.source.id, request.Name)
+	if err != nil {
+		return none, err
+	}
+	var properties nodelabels.Properties
+	switch describe := p.source.describer(); {
+	case node == nil:
+	case describe != nil:
+		properties = describe(node)
+		if p.source.quota.Check(properties) != nil {
+			// The Node is new or has changed. Reading the input again reports it.
+			p.source.reread.fire()
+			return none, nil
+		}
+	case cached != nil && !p.harms(cached):
+		// The input has not been read, but zeroed resources are still restored.
+		properties = nodelabels.Properties{Labels: cached.Spec.Labels, Resources: resourcesOf(cached)}
+	}
 	switch {
-	case equality.Semantic.DeepEqual(rules, rule.Spec.Rules):
-	case len(rules) == 0:
-		remove = append(remove, rule)
-	case exists:
-		update = append(update, rule)
-	default:
-		create = append(create, rule)
-	}
-	rule.Spec.Rules = rules
-
-	var owners []metav1.OwnerReference
-	if len(create) > 0 && p.owner != "" {
-		role := &rbacv1.ClusterRole{}
-		if err := p.live.Get(ctx, client.ObjectKey{Name: p.owner}, role); err != nil {
-			return fmt.Errorf("the owner: %w", err)
+	case len(properties.Labels) > 0:
+		if object := objectFor(p.source.id, node, properties, cached); object != nil {
+			object.Namespace = p.namespace
+			err = p.write(ctx, object)
 		}
-		owners = []metav1.OwnerReference{{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole", Name: role.Name, UID: role.UID}}
+	case cached != nil:
+		err = p.delete(ctx, cached.DeepCopy())
 	}
-	var group errgroup.Group
-	group.SetLimit(writers)
-	write := func(all []client.Object, call func(client.Object) error) {
-		for _, object := range all {
-			group.Go(func() error {
-				p.writes.Inc()
-				// These three mean that the cache is behind. Its catching up brings another refresh.
-				if err := call(object); !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) {
-					return client.IgnoreNotFound(err)
-				}
-				return nil
-			})
-		}
-	}
-	write(create, func(object client.Object) error {
-		object.SetOwnerReferences(owners)
-		return p.client.Create(ctx, object)
-	})
-	write(update, func(object client.Object) error { return p.client.Update(ctx, object) })
-	// Last, so that a label which passes from one source to another never leaves the Node.
-	_ = group.Wait() // The next Wait returns the same error.
-	write(remove, func(object client.Object) error { return p.client.Delete(ctx, object) })
-	return group.Wait()
+	return none, err
 }
 
-func objects(features []*nfd.NodeFeature) []client.Object {
-	all := make([]client.Object, len(features))
-	for i, feature := range features {
-		all[i] = feature
-	}
-	return all
+// harms reports whether an object from before this process blocks NFD, or uses a name that another cluster owns.
+func (p *publisher) harms(cached *nfd.NodeFeature) bool {
+	owner := p.status.ownerOf(cached.Spec.Labels[summaryCluster])
+	return cached.Spec.Labels[summaryOversized] != "" || owner != "" && owner != p.source.id
 }

@@ -6,124 +6,117 @@ package nodefeatures
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/fields"
 	k8slabels "k8s.io/apimachinery/pkg/labels"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/internal/server"
 )
 
-const name = "slurmgate-cluster-source"
+const (
+	name         = "slurmgate-cluster-source"
+	metricPrefix = "slurmgate_cluster_source_"
+)
 
 // Run publishes until ctx ends, or the lease is lost.
 func Run(ctx context.Context, cluster *rest.Config, options Options, log logr.Logger) error {
-	s, err := options.parse()
+	mgr, err := NewManager(cluster, options, log)
 	if err != nil {
 		return err
-	}
-	mgr, err := newManager(cluster, options, log)
-	if err != nil {
-		return err
-	}
-	core, err := typedcorev1.NewForConfigAndClient(cluster, mgr.GetHTTPClient())
-	if err != nil {
-		return err
-	}
-	p := &publisher{
-		client: mgr.GetClient(), live: mgr.GetAPIReader(), namespace: s.Namespace, owner: s.Owner,
-		sources: s.sources(api{core.RESTClient(), mgr.GetEventRecorder(name)}),
 	}
 	registry := prometheus.NewRegistry()
-	if err := errors.Join(p.register(registry), addController(mgr, p, log)); err != nil {
+	if err := SetupWithManager(ctx, mgr, options, clock.RealClock{}, registry); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return server.Status{MetricsAddress: s.MetricsAddress, HealthAddress: s.HealthAddress, Metrics: registry}.Start(ctx, group, log)
+		return server.Status{MetricsAddress: options.MetricsAddress, HealthAddress: options.HealthAddress, Metrics: registry}.Start(ctx, group, log)
 	})
 	group.Go(func() error { return mgr.Start(ctx) })
 	return group.Wait()
 }
 
-func newManager(cluster *rest.Config, o Options, log logr.Logger) (manager.Manager, error) {
-	ours, err := k8slabels.Parse(sourceLabel)
+// NewManager returns a manager with the cache that SetupWithManager needs.
+func NewManager(cluster *rest.Config, o Options, log logr.Logger) (manager.Manager, error) {
+	ours, err := k8slabels.Parse(SourceLabel)
 	if err != nil {
 		return nil, err
 	}
 	return kube.NewManager(cluster, manager.Options{
 		Logger:         log,
 		LeaderElection: o.LeaderElect, LeaderElectionID: name, LeaderElectionNamespace: o.Namespace, LeaderElectionReleaseOnCancel: true,
-		Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields(), ByObject: map[client.Object]cache.ByObject{
+		Cache: cache.Options{ByObject: map[client.Object]cache.ByObject{
 			&corev1.Node{}:         {Transform: kube.Trimming(trimNode)},
-			&nfd.NodeFeature{}:     {Label: ours, Namespaces: map[string]cache.Config{o.Namespace: {}}},
+			&nfd.NodeFeature{}:     {Transform: kube.Trimming(trimNodeFeature), Label: ours, Namespaces: map[string]cache.Config{o.Namespace: {}}},
 			&nfd.NodeFeatureRule{}: {Field: fields.OneTermEqualSelector("metadata.name", ruleName(o.Namespace))},
 		}},
 	})
 }
 
-func addController(mgr manager.Manager, p *publisher, log logr.Logger) error {
-	// There is only one request, so the queue folds any number of changes into one refresh.
-	refresh := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{{}} })
-	// A controller starts its sources once it leads, so only the leader asks Slurm.
-	inputs := ctrlsource.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-		for _, s := range p.sources {
-			s.start(ctx, log, func() { queue.Add(reconcile.Request{}) })
-		}
-		return nil
-	})
-	return builder.ControllerManagedBy(mgr).Named("cluster-source").
-		Watches(&corev1.Node{}, refresh, builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
-		Watches(&nfd.NodeFeature{}, refresh).
-		Watches(&nfd.NodeFeatureRule{}, refresh).
-		WatchesRawSource(inputs).
-		WithOptions(kube.ControllerOptions()).
-		Complete(p)
-}
-
 func trimNode(node *corev1.Node) {
 	trimmed := corev1.Node{ObjectMeta: kube.Identity(node), Status: corev1.NodeStatus{Addresses: node.Status.Addresses, Capacity: node.Status.Capacity}}
-	trimmed.Labels = node.Labels
+	trimmed.Labels = nodelabels.Pack(node.Labels)
 	*node = trimmed
 }
 
-// nodeChanged passes over heartbeats.
-func nodeChanged(e event.UpdateEvent) bool {
-	before, _ := e.ObjectOld.(*corev1.Node)
-	after, _ := e.ObjectNew.(*corev1.Node)
-	return !maps.Equal(before.Labels, after.Labels) || !slices.Equal(before.Status.Addresses, after.Status.Addresses) ||
-		!equality.Semantic.DeepEqual(before.Status.Capacity, after.Status.Capacity)
-}
-
-func (p *publisher) register(registry prometheus.Registerer) error {
-	const prefix = "slurmgate_cluster_source_"
-	p.writes = prometheus.NewCounter(prometheus.CounterOpts{Name: prefix + "writes_total", Help: "Requests to create, update or delete one of NFD's objects."})
-	errs := []error{registry.Register(p.writes)}
-	for _, s := range p.sources {
-		errs = append(errs, registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: prefix + "stale_seconds", ConstLabels: prometheus.Labels{"source": string(s.id)},
+// SetupWithManager adds the cluster source's controllers to a manager from NewManager.
+func SetupWithManager(ctx context.Context, mgr manager.Manager, options Options, clock clock.Clock, metrics prometheus.Registerer) error {
+	s, err := options.parse()
+	if err != nil {
+		return err
+	}
+	objects := store{
+		client: mgr.GetClient(), live: mgr.GetAPIReader(), namespace: s.Namespace, owner: s.Owner, ownerReferences: utilcache.NewExpiringWithClock(clock),
+		writes: prometheus.NewCounter(prometheus.CounterOpts{Name: metricPrefix + "writes_total", Help: "Requests to create, update or delete one of NFD's objects."}),
+	}
+	sources, err := s.sources(ctx, mgr)
+	if err != nil {
+		return err
+	}
+	if s.Skippy {
+		sources = append(sources, skippySource(objects))
+	}
+	status := &status{store: objects, settings: s, sources: sources, events: mgr.GetEventRecorder(name), tried: map[sourceID]chan struct{}{}, reported: map[sourceID]string{}}
+	orphans := &orphanReconciler{objects, sources, make(trigger, 1)}
+	errs := []error{metrics.Register(objects.writes), orphans.SetupWithManager(mgr), ruleReconciler{objects}.SetupWithManager(mgr)}
+	for _, each := range sources {
+		status.tried[each.id] = make(chan struct{})
+		input := &inputReconciler{source: each, referee: status, clock: clock, interval: s.UpdateInterval}
+		output := &publisher{objects, each, status, orphans.wake}
+		errs = append(errs, input.SetupWithManager(mgr), output.SetupWithManager(mgr), metrics.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: metricPrefix + "stale_seconds", ConstLabels: prometheus.Labels{"source": string(each.id)},
 			Help: "How long ago a source's input was last good. Zero while it is, and on a replica that does not lead.",
-		}, s.staleSeconds)))
+		}, func() float64 { return each.staleSeconds(clock.Now()) })))
 	}
 	return errors.Join(errs...)
+}
+
+// sources returns those that read an input.
+func (s settings) sources(ctx context.Context, mgr manager.Manager) ([]*source, error) {
+	var sources []*source
+	var errs []error
+	add := func(each *source, err error) { sources, errs = append(sources, each), append(errs, err) }
+	if s.nodeConfig.Name != "" {
+		add(s.configSource(ctx, mgr))
+	}
+	for _, namespace := range s.StorageNamespaces {
+		add(s.storageSource(ctx, mgr, namespace))
+	}
+	for _, cluster := range s.clusters {
+		add(s.partitionSource(ctx, mgr, cluster))
+	}
+	return sources, errors.Join(errs...)
 }

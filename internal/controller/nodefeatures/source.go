@@ -6,8 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/slurmgate/slurmgate/internal/nodelabels"
 )
@@ -21,74 +24,86 @@ func (id sourceID) kind() string {
 	return kind
 }
 
-// byNode maps the names of Nodes to what one source gives each.
-type byNode map[string]nodelabels.Properties
+// describer says what a source gives a Node.
+type describer func(*corev1.Node) nodelabels.Properties
 
-// describer is a source's reading of its input. It is a pure function of the
-// Nodes, and of what every source has published so far.
-type describer func(nodes []*corev1.Node, published publications) byNode
+// reading is one state of a source's input.
+type reading struct {
+	describe describer
+	// cluster is the nodelabels.ClusterPrefix of a Slurm cluster.
+	cluster string
+	// configMap is where Events go, if the input has one. It may be set despite an error.
+	configMap *corev1.ConfigMap
+}
 
-// source is one kind of knowledge. Each has NodeFeature objects of its own, and
-// leaves them alone until it has read its input. That is why a restart removes
-// nothing, even while that input is broken or out of reach.
+// source is one input. Each has its own watch, queues and NodeFeatures, so none holds up another.
+// It leaves its NodeFeatures alone until it has read its input. That is why a restart removes
+// no label, even while the input is broken or unreachable.
 type source struct {
-	id sourceID
-	// follow calls accept or reject for each state of the input, until ctx ends.
-	follow func(ctx context.Context, s *source)
-
-	log     logr.Logger
-	changed func()
+	id    sourceID
+	quota nodelabels.Quota
+	read  func(context.Context) (reading, error)
+	// polled is set if the input must be read at each interval, since no watch covers it.
+	polled bool
+	// reread asks for the input to be read, and republish for every Node to be looked at.
+	reread, republish trigger
 
 	mu       sync.Mutex
 	describe describer
-	// goodUntil is when the input was last known to be good; zero while it is.
-	goodUntil time.Time
-	fault     string
+	// staleSince is when the input was last known to be good; zero while it is.
+	staleSince time.Time
 }
 
-func (s *source) start(ctx context.Context, log logr.Logger, changed func()) {
-	s.log, s.changed = log.WithValues("source", s.id), changed
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.goodUntil = time.Now()
-	go s.follow(ctx, s)
+func newSource(id sourceID, quota nodelabels.Quota) *source {
+	s := &source{id: id, quota: quota, reread: make(trigger, 1), republish: make(trigger, 1)}
+	s.reread.fire()
+	return s
 }
 
-func (s *source) accept(describe describer) {
-	s.mu.Lock()
-	if s.describe == nil || s.fault != "" {
-		s.log.Info("the input is good")
-	}
-	s.describe, s.goodUntil, s.fault = describe, time.Time{}, ""
-	s.mu.Unlock()
-	s.changed()
-}
-
-// reject keeps the last good reading, which is known to have held until the given time.
-func (s *source) reject(err error, heldUntil time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.goodUntil.IsZero() {
-		s.goodUntil = heldUntil
-	}
-	if fault := err.Error(); fault != s.fault {
-		s.fault = fault
-		s.log.Error(err, "leaving the labels as they are")
-	}
-}
-
-// reading returns the last good one; nil if there has been none.
-func (s *source) reading() describer {
+// describer returns that of the last good reading; nil if there has been none.
+func (s *source) describer() describer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.describe
 }
 
-func (s *source) staleSeconds() float64 {
+func (s *source) accept(describe describer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.goodUntil.IsZero() {
+	s.describe, s.staleSince = describe, time.Time{}
+}
+
+func (s *source) markStale(since time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.staleSince.IsZero() {
+		s.staleSince = since
+	}
+}
+
+func (s *source) staleSeconds(now time.Time) float64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.staleSince.IsZero() {
 		return 0
 	}
-	return time.Since(s.goodUntil).Seconds()
+	return now.Sub(s.staleSince).Seconds()
 }
+
+// trigger wakes a controller. Calls that come before it wakes count as one.
+type trigger chan event.TypedGenericEvent[struct{}]
+
+func (t trigger) fire() {
+	select {
+	case t <- event.TypedGenericEvent[struct{}]{}:
+	default:
+	}
+}
+
+// enqueue makes the trigger a controller's source of requests.
+func (t trigger) enqueue(requests handler.TypedMapFunc[struct{}, reconcile.Request]) ctrlsource.Source {
+	return ctrlsource.Channel(t, handler.TypedEnqueueRequestsFromMapFunc(requests))
+}
+
+// oneRequest is for a controller with a single job, whose queue folds any number of changes into one run.
+func oneRequest[T any](context.Context, T) []reconcile.Request { return []reconcile.Request{{}} }

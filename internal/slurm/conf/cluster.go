@@ -106,7 +106,7 @@ func (p *parser) resolveCluster(whole position) {
 
 // unset reports the lack of a key that every slurm.conf needs.
 func (p *parser) unset(whole position, key string) {
-	if p.lost && !p.unseen {
+	if p.lost && !p.unmounted {
 		p.fail(whole, key+" is not set in what could be read")
 		return
 	}

@@ -12,15 +12,18 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+	"unique"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// Limits on a file and all that it includes. hostlist.MaxHosts is the third.
+// Limits on a file and all that it includes. Packages hostlist and slurm have those on nodes.
 const (
 	MaxBytes        = 16 << 20
 	MaxIncludeDepth = 16
-	maxFindings     = 100
+	// MaxIncludes counts a file each time that it is included.
+	MaxIncludes = 25_000
+	maxFindings = 100
 )
 
 // Config is what a slurm.conf says. With Errors, it is as much as could be read.
@@ -62,9 +65,9 @@ func (f Finding) String() string {
 // OpenFunc opens a file by the path that Slurm would use for it.
 type OpenFunc func(path string) (io.ReadCloser, error)
 
-// ErrOutOfSight is what an OpenFunc returns for a file that Slurm may well
+// ErrNotMounted is what an OpenFunc returns for a file that Slurm may well
 // have but the caller cannot see. What that file could define is then assumed.
-var ErrOutOfSight = errors.New("out of sight")
+var ErrNotMounted = errors.New("not mounted")
 
 // OpenFile is the OpenFunc of the local file system. It opens only regular
 // files, because anything else may block for ever.
@@ -80,22 +83,21 @@ func OpenFile(path string) (io.ReadCloser, error) {
 }
 
 // Parse reads the slurm.conf at path, and the files that it includes.
-func Parse(path string, open OpenFunc) *Config { return parse(path, open, newTopology()) }
+func Parse(path string, open OpenFunc) *Config { return parse(path, open, false) }
 
-// ParseWithAddresses is Parse for a caller of Layout. Keeping every node's
-// addresses doubles the memory, which the gate does not have.
-func ParseWithAddresses(path string, open OpenFunc) *Config {
-	t := newTopology()
-	t.addresses = map[string]slurm.Node{}
-	return parse(path, open, t)
-}
+// ParseForLabels is Parse for the labels of partitions. It keeps the nodes' addresses,
+// for which the gate has no memory, and applies slurm.MaxNodes and slurm.MaxPartitions.
+func ParseForLabels(path string, open OpenFunc) *Config { return parse(path, open, true) }
 
-func parse(path string, open OpenFunc, t topology) *Config {
+func parse(path string, open OpenFunc, forLabels bool) *Config {
 	p := &parser{
-		config:   &Config{topology: t},
-		open:     open,
-		dir:      filepath.Dir(path),
-		settings: map[string]setting{},
+		config:          &Config{topology: topology{nodes: map[string]int32{}, sets: map[string]*group{}, partitions: map[string]partition{}}},
+		forLabels:       forLabels,
+		lists:           map[string]*group{},
+		defaultFeatures: map[string]unique.Handle[string]{},
+		open:            open,
+		dir:             filepath.Dir(path),
+		settings:        map[string]setting{},
 	}
 	whole := position{file: path}
 	if p.readFile(whole, filepath.Clean(path)) && !p.stopped {
@@ -106,26 +108,33 @@ func parse(path string, open OpenFunc, t topology) *Config {
 }
 
 type parser struct {
-	config *Config
-	open   OpenFunc
+	config    *Config
+	open      OpenFunc
+	forLabels bool
 	// dir holds the main file. Every relative include starts from there.
 	dir string
 
 	// including is the chain of open files, the main one first.
 	including []string
 	bytes     int64
+	includes  int
 	// stopped is set at a limit, past which nothing more is read or checked.
 	stopped bool
-	// unseen is set if an include was out of sight, and lost if a line or an
+	// unmounted is set if an include is not mounted, and lost if a line or an
 	// include could not be read. Either may hold what seems to be missing.
-	unseen, lost bool
+	unmounted, lost bool
 
 	settings        map[string]setting
 	controllerHosts []setting
 
-	nodeDefaults, partitionDefaults pairs
-	// mentioned counts the hosts that partitions and NodeSets name.
-	mentioned int
+	// defaultFeatures and defaultNodes come from DEFAULT lines. They are worked out once, however many lines inherit them.
+	defaultFeatures map[string]unique.Handle[string]
+	defaultNodes    string
+	defaultGroup    *group
+	// lists has each distinct Nodes of a partition.
+	lists map[string]*group
+	// listed is the cost of the lists of partitions and NodeSets, and nameBytes the size of the nodes' names and addresses.
+	listed, nameBytes int
 }
 
 type position struct {
@@ -182,8 +191,8 @@ func (p *parser) missing(at position, message string) {
 	switch {
 	case p.lost:
 		// The error that lost it has been reported, and is the one to fix.
-	case p.unseen:
-		p.warn(at, message+", unless a file that is out of sight defines it")
+	case p.unmounted:
+		p.warn(at, message+", unless a file that is not mounted here defines it")
 	default:
 		p.fail(at, message)
 	}

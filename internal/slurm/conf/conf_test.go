@@ -6,11 +6,14 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"pgregory.net/rapid"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
@@ -20,14 +23,14 @@ import (
 
 const head = "ClusterName=lab\nSlurmctldHost=ctl\n"
 
-// parse reads /etc/slurm/slurm.conf from files, whose names are relative to that folder.
+// parse reads /etc/slurm/slurm.conf from files, whose names are relative to that directory.
 func parse(files map[string]string) *conf.Config {
 	return conf.Parse("/etc/slurm/slurm.conf", func(path string) (io.ReadCloser, error) {
 		name, inside := strings.CutPrefix(path, "/etc/slurm/")
 		content, exists := files[name]
 		switch {
 		case !inside:
-			return nil, conf.ErrOutOfSight
+			return nil, conf.ErrNotMounted
 		case !exists:
 			return nil, fs.ErrNotExist
 		}
@@ -142,7 +145,7 @@ func TestIncludeErrors(t *testing.T) {
 		errs := parse(files).Errors
 		wantFirst(t, errs, want)
 		if len(errs) != 1 {
-			t.Errorf("one fault gave %q", errs)
+			t.Errorf("one error gave %q", errs)
 		}
 	}
 }
@@ -153,7 +156,7 @@ func TestAFragmentIsToldOfItsIncludeAndOfItsClusterName(t *testing.T) {
 	wantFirst(t, errs[1:], "ClusterName is not set in what could be read")
 }
 
-func TestAFileOutOfSightMayDefineWhatIsMissing(t *testing.T) {
+func TestAFileThatIsNotMountedMayDefineWhatIsMissing(t *testing.T) {
 	c := parseText(head + "Include /opt/site/nodes.conf\nPartitionName=p Nodes=n1")
 	wantFirst(t, c.Errors, "")
 	if len(c.Warnings) != 2 {
@@ -192,7 +195,19 @@ func TestLimitsAreExact(t *testing.T) {
 	const million = head + "NodeName=r[1-1000]n[1-1000]\nPartitionName=p Nodes=r[1-1000]n[1-1000]\n"
 	wantFirst(t, parseText(million).Errors, "")
 	wantFirst(t, parseText(million+"NodeName=x").Errors, "5: NodeName lines define more than 1,000,000 hosts")
-	wantFirst(t, parseText(million+"NodeSet=s Nodes=r1n1").Errors, "5: partitions and NodeSets list more than 1,000,000 hosts")
+	wantFirst(t, parseText(head+"NodeName="+strings.Repeat("n", 250)+"[10000-75535]\nNodeName="+strings.Repeat("m", 250)+"[1-999]").Errors, "4: names and addresses take more than 16 MiB")
+
+	sets := func(count int) string {
+		return head + slurmconfs.Repeat(count, "NodeSet=s%d Nodes=r[1-1000]n[1-1000]\n")
+	}
+	wantFirst(t, parseText(sets(10)).Errors, "")
+	wantFirst(t, parseText(sets(10)+"NodeSet=s Nodes=a").Errors, "13: partitions and NodeSets list more than 10,000,000 hosts")
+
+	includes := func(count int) map[string]string {
+		return map[string]string{"slurm.conf": head + strings.Repeat("Include a\n", count), "a": ""}
+	}
+	wantFirst(t, parse(includes(conf.MaxIncludes)).Errors, "")
+	wantFirst(t, parse(includes(conf.MaxIncludes+1)).Errors, "included more than 25,000 times")
 }
 
 func TestAFileIncludedOverAndOverCountsEachTime(t *testing.T) {
@@ -213,6 +228,89 @@ func TestManyPartitionsOfManyNodesPassButAreNotListed(t *testing.T) {
 	wantFirst(t, config.Errors, "")
 	_, err := config.Partitions()
 	expect.ErrorContains(t, err, "too many to list")
+}
+
+func TestIncludesThatFanOutAreRefusedEarly(t *testing.T) {
+	opened := 0
+	config := conf.Parse("0", func(path string) (io.ReadCloser, error) {
+		opened++
+		content := ""
+		if len(path) < 9 {
+			content = strings.Repeat("Include "+path+"0\n", 10)
+		}
+		return io.NopCloser(strings.NewReader(content)), nil
+	})
+	wantFirst(t, config.Errors, "included more than 25,000 times")
+	expect.Equal(t, "files opened", opened, conf.MaxIncludes+1)
+}
+
+func TestEachOf200PartitionsMayList20000Nodes(t *testing.T) {
+	config := parseText(head + "NodeName=n[1-20200]\n" + slurmconfs.Repeat(200, "PartitionName=p%d Nodes=n[201-20199],n%[1]d\n"))
+	wantFirst(t, config.Errors, "")
+	layout, err := config.Layout()
+	expect.NoError(t, err)
+	expect.Equal(t, "partitions", len(layout.Partitions), 200)
+	expect.Equal(t, "members of the last", len(layout.Partitions[199].Members), 20_000)
+}
+
+func TestALaterDefaultReplacesAnEarlierOne(t *testing.T) {
+	got := partitions(t, parseText(head+`NodeName=DEFAULT Feature=x
+NodeName=a
+NodeName=DEFAULT Feature=y
+NodeName=b
+PartitionName=DEFAULT Nodes=feature{x}
+PartitionName=p
+PartitionName=DEFAULT Nodes=feature{y}
+PartitionName=DEFAULT State=UP
+PartitionName=q`))
+	expect.Equal(t, "partitions", fmt.Sprint(got), "map[p:[a] q:[b]]")
+}
+
+// TestAllocationsGrowLinearly mixes lines that one line can make costly for many others.
+func TestAllocationsGrowLinearly(t *testing.T) {
+	shapes := []func(n int) string{
+		func(n int) string {
+			return "PartitionName=DEFAULT Nodes=" + strings.Repeat("a,", n) + "\n" + slurmconfs.Repeat(n, "PartitionName=d%d\n")
+		},
+		func(n int) string {
+			return "NodeName=DEFAULT Feature=" + slurmconfs.Repeat(n, "f%d,") + "\n" + slurmconfs.Repeat(n, "NodeName=f%d\n")
+		},
+		func(n int) string {
+			return fmt.Sprintf("NodeName=w[1-%d]\n", n) + slurmconfs.Repeat(n, "PartitionName=w%d Nodes=ALL\n")
+		},
+		func(n int) string { return slurmconfs.Repeat(n, "NodeName=l%d NodeAddr=l[1-60000]\n") },
+		func(n int) string {
+			return slurmconfs.Repeat(n, "NodeSet=s%d Nodes=a\n") + "NodeSet=top Nodes=a\n" + slurmconfs.Repeat(n, "PartitionName=s%d Nodes=top,s%[1]d\n")
+		},
+		func(n int) string { return "NodeName=c " + strings.Repeat("CPUs=1 \\\n", n) + "\n" },
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		chosen := rapid.SliceOfNDistinct(rapid.IntRange(0, len(shapes)-1), 1, 3, rapid.ID).Draw(t, "shapes")
+		size := rapid.IntRange(20, 80).Draw(t, "size")
+		allocated := func(n int) uint64 {
+			text := head + "NodeName=a\n"
+			for _, i := range chosen {
+				text += shapes[i](n)
+			}
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			config := parseText(text)
+			if _, err := config.Layout(); err != nil || len(config.Errors) > 0 {
+				t.Fatal(err, config.Errors)
+			}
+			runtime.ReadMemStats(&after)
+			return after.TotalAlloc - before.TotalAlloc
+		}
+		if small, large := allocated(size), allocated(8*size); large > 2*8*small {
+			t.Fatalf("8 times the input took %d bytes in place of %d", large, small)
+		}
+	})
+}
+
+func TestTheReadyFileMayBeUTF16(t *testing.T) {
+	for content, want := range map[string]bool{"True\n": true, "\ufefftrue\r\n": true, "\xff\xfet\x00r\x00u\x00e\x00\n\x00": true, "false": false, "": false} {
+		expect.Equal(t, content, conf.IsReady([]byte(content)), want)
+	}
 }
 
 func TestFindingsAreBounded(t *testing.T) {

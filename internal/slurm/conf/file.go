@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 var errTooBig = errors.New("slurm.conf and its includes are over 16 MiB, which is the limit")
@@ -55,8 +57,8 @@ func (p *parser) cannotRead(from position, path string, err error) {
 		err = pathErr.Err
 	}
 	switch {
-	case errors.Is(err, ErrOutOfSight):
-		p.unseen = true
+	case errors.Is(err, ErrNotMounted):
+		p.unmounted = true
 		p.warn(from, subject+" is on none of the configuration's volumes, so it was not checked")
 	case errors.Is(err, fs.ErrNotExist):
 		p.lose(from, subject+" does not exist")
@@ -99,9 +101,14 @@ func (p *parser) include(at position, name string) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(p.dir, path)
 	}
+	p.includes++
 	switch start := slices.Index(p.including, path); {
 	case name == "":
 		p.lose(at, "Include names no file")
+	case len(path) > maxPath:
+		p.lose(at, "Include makes a path that is too long")
+	case p.includes > MaxIncludes:
+		p.stop(at, "files are included more than 25,000 times in all, which is the limit")
 	case strings.Contains(name, "*"):
 		p.lose(at, fmt.Sprintf("Include %.200q: Slurm does not expand globs; name each file", name))
 	case start >= 0:
@@ -124,7 +131,8 @@ type metered struct {
 
 func (m *metered) Read(buffer []byte) (int, error) {
 	n, err := m.in.Read(buffer)
-	if *m.total += int64(n); *m.total > MaxBytes {
+	*m.total += int64(n)
+	if *m.total > MaxBytes {
 		return 0, errTooBig
 	}
 	return n, err
@@ -133,5 +141,5 @@ func (m *metered) Read(buffer []byte) (int, error) {
 // IsReady reports whether the content of a file "ready", by which whoever
 // writes slurm.conf can hold its readers back, says true.
 func IsReady(content []byte) bool {
-	return bytes.EqualFold(bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\ufeff"))), []byte("true"))
+	return strings.EqualFold(strings.TrimSpace(text.Decode(content)), "true")
 }

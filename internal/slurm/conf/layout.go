@@ -1,7 +1,6 @@
 package conf
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"unique"
@@ -16,82 +15,141 @@ func (c *Config) Partitions() (map[string][]string, error) {
 	layout, err := c.Layout()
 	partitions := make(map[string][]string, len(layout.Partitions))
 	for _, partition := range layout.Partitions {
-		partitions[partition.Name] = partition.Nodes
+		names := make([]string, len(partition.Members))
+		for i, member := range partition.Members {
+			names[i] = layout.Nodes[member].Name
+		}
+		slices.Sort(names)
+		partitions[partition.Name] = names
 	}
 	return partitions, err
 }
 
-// Layout returns the partitions in the order of the file, with their nodes sorted.
+// Layout returns the nodes and the partitions, in the order of the file.
 func (c *Config) Layout() (slurm.Layout, error) {
 	t := &c.topology
-	layout := slurm.Layout{Cluster: c.Cluster, Dynamic: c.MaxNodes > len(t.nodes), Nodes: t.addresses}
-	withFeature, work := t.featureIndex(), 0
-	for _, g := range inFileOrder(t.partitions) {
-		listed, reach, mentioned := t.resolve(g)
-		batches := [][]string{listed}
-		if reach.All {
-			batches = [][]string{slices.Collect(maps.Keys(t.nodes))}
-		} else {
-			for _, feature := range reach.Features {
-				batches = append(batches, withFeature[feature]...)
-			}
-		}
-		work += mentioned
-		for _, batch := range batches {
-			work += len(batch)
-		}
-		if work > slurm.MaxMemberships {
-			return slurm.Layout{}, slurm.ErrTooManyMembers
-		}
-		layout.Partitions = append(layout.Partitions, slurm.Partition{Name: g.name, Nodes: append([]string{}, slices.Concat(batches...)...), Reach: reach})
+	layout := slurm.Layout{Cluster: c.Cluster, Dynamic: c.MaxNodes > len(t.nodes), Nodes: make([]slurm.NamedNode, len(t.nodes))}
+	for name, i := range t.nodes {
+		layout.Nodes[i].Name = name
 	}
-	for i := range layout.Partitions {
-		p := &layout.Partitions[i]
-		slices.Sort(p.Nodes)
-		p.Nodes = slices.Compact(p.Nodes)
+	for i, addresses := range t.addresses {
+		layout.Nodes[i].Node = addresses
+	}
+	r := newResolver(t)
+	for _, partition := range t.partitionsInFileOrder() {
+		resolved, err := r.resolve(partition.nodes)
+		if err != nil {
+			return slurm.Layout{}, err
+		}
+		resolved.Name = partition.name
+		layout.Partitions = append(layout.Partitions, resolved)
 	}
 	return layout, nil
 }
 
-// ReachOf returns the reach of a partition whose Nodes are this list of NodeSets, or ALL.
-func (c *Config) ReachOf(nodeSets string) slurm.Reach {
-	g := &group{all: strings.EqualFold(nodeSets, "ALL")}
-	g.names, _ = hostlist.Parse(nodeSets) // What is no list names no NodeSet.
-	_, reach, _ := c.topology.resolve(g)
-	return reach
-}
-
-// resolve returns the nodes that a partition lists, what else it takes, and how many names that took reading.
-func (t *topology) resolve(partition *group) (listed []string, reach slurm.Reach, mentioned int) {
-	t.walk(partition, map[*group]bool{}, func(g *group, names []string) {
-		mentioned += g.names.Len()
-		if reach.All = reach.All || g.all; g.feature != "" {
-			reach.Features = append(reach.Features, g.feature)
+// Reaches returns the reach of partitions, each given by its list of NodeSets, or ALL.
+func (c *Config) Reaches(nodeSets map[string]string) (map[string]slurm.Reach, error) {
+	r, reaches := newResolver(&c.topology), map[string]slurm.Reach{}
+	for name, list := range nodeSets {
+		g := &group{all: strings.EqualFold(list, "ALL")}
+		g.names, _ = hostlist.Parse(list) // What is no list names no NodeSet.
+		resolved, err := r.resolve(g)
+		if err != nil {
+			return nil, err
 		}
-		for _, name := range names {
-			if _, defined := t.nodes[name]; defined {
-				listed = append(listed, name)
-			} else if feature, ok := featureFunction(name); ok {
-				reach.Features = append(reach.Features, feature)
-			}
-		}
-	})
-	slices.Sort(reach.Features)
-	reach.Features = slices.Compact(reach.Features)
-	return listed, reach, mentioned
-}
-
-// featureIndex maps a feature to its nodes, in one batch for each feature list that has it.
-func (t *topology) featureIndex() map[string][][]string {
-	batches := map[unique.Handle[string]][]string{}
-	for name, features := range t.nodes {
-		batches[features] = append(batches[features], name)
+		reaches[name] = resolved.Reach
 	}
-	index := map[string][][]string{}
+	return reaches, nil
+}
+
+// resolver finds the members of partitions, and stops at the limits of a Layout.
+type resolver struct {
+	*topology
+	// withFeature has a feature's nodes, in one batch for each feature list that has it.
+	withFeature map[string][][]int32
+	resolved    map[*group]slurm.Partition
+	// memberOf has, for each node, the last group that took it.
+	memberOf       []*group
+	work, selected int
+}
+
+func newResolver(t *topology) *resolver {
+	r := &resolver{topology: t, withFeature: map[string][][]int32{}, resolved: map[*group]slurm.Partition{}, memberOf: make([]*group, len(t.nodes))}
+	batches := map[unique.Handle[string]][]int32{}
+	for _, i := range t.nodes {
+		batches[t.features[i]] = append(batches[t.features[i]], i)
+	}
 	for features, nodes := range batches {
 		for _, feature := range slurm.SplitList(features.Value()) {
-			index[feature] = append(index[feature], nodes)
+			r.withFeature[feature] = append(r.withFeature[feature], nodes)
 		}
 	}
-	return index
+	return r
+}
+
+// spend counts work, in names read.
+func (r *resolver) spend(work int) error {
+	r.work += work
+	switch {
+	case r.work > slurm.MaxMemberships:
+		return slurm.ErrTooManyMembers
+	case r.selected > slurm.MaxFeatures:
+		return slurm.ErrTooManyFeatures
+	}
+	return nil
+}
+
+// resolve returns a partition without its name.
+func (r *resolver) resolve(start *group) (slurm.Partition, error) {
+	p, known := r.resolved[start]
+	if known {
+		r.selected += len(p.Features)
+		return p, r.spend(len(p.Members))
+	}
+	add := func(node int32) {
+		if r.memberOf[node] != start {
+			r.memberOf[node], p.Members = start, append(p.Members, node)
+		}
+	}
+	for g, names := range r.walk(start, map[*group]bool{}) {
+		p.All = p.All || g.all
+		if g.feature != "" {
+			p.Features = append(p.Features, g.feature)
+			r.selected++
+		}
+		if err := r.spend(g.names.Cost() + len(g.feature)); err != nil {
+			return p, err
+		}
+		for name := range names {
+			if node, defined := r.nodes[name]; defined {
+				add(node)
+			} else if feature, ok := featureFunction(name); ok {
+				p.Features = append(p.Features, feature)
+				r.selected++
+			}
+			if r.selected > slurm.MaxFeatures {
+				return p, slurm.ErrTooManyFeatures
+			}
+		}
+	}
+	slices.Sort(p.Features)
+	p.Features = slices.Compact(p.Features)
+	if p.All {
+		r.work += len(r.nodes)
+		for node := range int32(len(r.nodes)) { //nolint:gosec // MaxHosts bounds it.
+			add(node)
+		}
+	}
+	for _, feature := range p.Features {
+		for _, batch := range r.withFeature[feature] {
+			if err := r.spend(len(batch)); err != nil {
+				return p, err
+			}
+			for _, node := range batch {
+				add(node)
+			}
+		}
+	}
+	r.resolved[start] = p
+	return p, r.spend(0)
 }

@@ -1,9 +1,9 @@
 package conf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"unique"
 
@@ -20,7 +20,11 @@ func (p *parser) readNodes(at position, ps pairs) {
 				p.fail(at, key+" is not allowed on NodeName=DEFAULT")
 			}
 		}
-		p.nodeDefaults = mergeDefaults(p.nodeDefaults, ps, "Feature", "Features")
+		for _, key := range featureKeys {
+			if features, ok := ps.get(key); ok {
+				p.defaultFeatures[key] = unique.Make(features)
+			}
+		}
 		return
 	}
 	if strings.EqualFold(names, "ALL") {
@@ -39,27 +43,40 @@ func (p *parser) readNodes(at position, ps pairs) {
 	case len(t.nodes)+list.Len() > hostlist.MaxHosts:
 		p.stop(at, "NodeName lines define "+hostlist.ErrTooMany.Error())
 		return
+	case p.forLabels && len(t.nodes)+list.Len() > slurm.MaxNodes:
+		p.stop(at, slurm.ErrTooManyNodes.Error())
+		return
 	}
-	p.checkAddresses(at, ps, list.Len())
-	t.keepAddresses(list, ps)
-	features := unique.Make(p.featuresOf(ps))
+	lists, features, i := p.readAddresses(at, ps, list.Len()), p.featuresOf(ps), 0
+	hostname, address := p.nthHost(lists["NodeHostname"], list.Len()), p.nthHost(lists["NodeAddr"], list.Len())
 	for name := range list.All() {
 		if _, defined := t.nodes[name]; defined {
 			p.lose(at, fmt.Sprintf("the node %q is defined twice", name))
 			return
 		}
-		// The clone lets go of the line, which is many times longer than the name.
-		t.nodes[strings.Clone(name)] = features
+		p.nameBytes += len(name)
+		if p.nameBytes > slurm.MaxNameBytes {
+			p.stop(at, slurm.ErrNamesTooLong.Error())
+			return
+		}
+		t.nodes[name] = int32(len(t.features)) //nolint:gosec // MaxHosts bounds it.
+		t.features = append(t.features, features)
+		if p.forLabels {
+			t.addresses = append(t.addresses, slurm.Node{Hostname: hostname(i), Address: address(i)})
+		}
+		i++
 	}
 }
 
 // addressKeys give a list of addresses, one for each name of a NodeName line.
 var addressKeys = []string{"NodeAddr", "NodeHostname", "BcastAddr"}
 
-func (p *parser) checkAddresses(at position, ps pairs, nodes int) {
+func (p *parser) readAddresses(at position, ps pairs, nodes int) map[string]hostlist.List {
+	lists := map[string]hostlist.List{}
 	for _, key := range addressKeys {
 		text, _ := ps.get(key)
 		list, _ := p.parseHosts(at, key, text)
+		lists[key] = list
 		if n := list.Len(); n > 1 && n != nodes {
 			report := severity(p.fail)
 			if n > nodes {
@@ -68,59 +85,37 @@ func (p *parser) checkAddresses(at position, ps pairs, nodes int) {
 			report(at, fmt.Sprintf("%s lists %d hosts for %d nodes", key, n, nodes))
 		}
 	}
+	return lists
 }
 
-// keepAddresses notes those of a NodeName line. A single address is that of all its nodes.
-func (t *topology) keepAddresses(names hostlist.List, ps pairs) {
-	if t.addresses == nil {
-		return
+// nthHost expands the addresses of a NodeName line, if they are kept. A single address is that of all its nodes.
+func (p *parser) nthHost(list hostlist.List, nodes int) func(i int) string {
+	if !p.forLabels || list.Len() == 0 {
+		return func(int) string { return "" }
 	}
-	nth := func(key string) func(i int) string {
-		text, _ := ps.get(key)
-		list, _ := hostlist.Parse(text) // checkAddresses reports the error.
-		var hosts []string
-		for host := range list.All() {
-			if hosts = append(hosts, host); len(hosts) == names.Len() {
-				break
-			}
+	var hosts []string
+	for host := range list.All() {
+		hosts = append(hosts, host)
+		p.nameBytes += len(host)
+		if len(hosts) == nodes || p.nameBytes > slurm.MaxNameBytes {
+			break
 		}
-		if len(hosts) == 0 {
-			hosts = []string{""}
-		}
-		return func(i int) string { return hosts[min(i, len(hosts)-1)] }
 	}
-	hostname, address, i := nth("NodeHostname"), nth("NodeAddr"), 0
-	for name := range names.All() {
-		if node := (slurm.Node{Hostname: hostname(i), Address: address(i)}); node != (slurm.Node{}) {
-			t.addresses[name] = node
-		}
-		i++
-	}
+	return func(i int) string { return hosts[min(i, len(hosts)-1)] }
 }
+
+// featureKeys give a node's features. The first wins.
+var featureKeys = []string{"Feature", "Features"}
 
 // featuresOf returns the feature list of a NodeName line. The four places that
 // can give one replace each other; they never merge.
-func (p *parser) featuresOf(ps pairs) string {
-	for _, source := range []pairs{ps, p.nodeDefaults} {
-		for _, key := range []string{"Feature", "Features"} {
-			if features, ok := source.get(key); ok {
-				return features
-			}
+func (p *parser) featuresOf(ps pairs) unique.Handle[string] {
+	for _, key := range featureKeys {
+		if features, ok := ps.get(key); ok {
+			return unique.Make(features)
 		}
 	}
-	return ""
-}
-
-// mergeDefaults adds the given keys of a DEFAULT line to those of earlier ones.
-func mergeDefaults(earlier, line pairs, keys ...string) pairs {
-	both := slices.Concat(earlier, line)
-	var merged pairs
-	for _, key := range keys {
-		if value, ok := both.get(key); ok {
-			merged = append(merged, pair{key: key, value: value})
-		}
-	}
-	return merged
+	return cmp.Or(p.defaultFeatures[featureKeys[0]], p.defaultFeatures[featureKeys[1]], unique.Make(""))
 }
 
 func (p *parser) readNodeSet(at position, ps pairs) {
@@ -130,39 +125,52 @@ func (p *parser) readNodeSet(at position, ps pairs) {
 		return
 	}
 	nodes, _ := ps.get("Nodes")
-	set := p.readGroup(at, name, nodes)
+	set := p.readGroup(at, nodes)
 	set.feature, _ = ps.get("Feature")
-	set.order = len(t.sets) + 1
+	set.name, set.order = name, len(t.sets)+1
 	t.sets[name] = set
 }
 
 func (p *parser) readPartition(at position, ps pairs) {
 	t, name := &p.config.topology, ps[0].value
-	if strings.EqualFold(name, "DEFAULT") {
-		p.partitionDefaults = mergeDefaults(p.partitionDefaults, ps, "Nodes")
-		return
-	}
-	if earlier, ok := t.partitions[name]; ok {
+	nodes, listed := ps.get("Nodes")
+	earlier, defined := t.partitions[name]
+	switch {
+	case strings.EqualFold(name, "DEFAULT"):
+		if listed {
+			p.defaultNodes, p.defaultGroup = nodes, nil
+		}
+	case defined:
 		p.fail(at, fmt.Sprintf("the partition %.80q is also defined at %s", name, earlier.at))
-		return
+	case p.forLabels && len(t.partitions) == slurm.MaxPartitions:
+		p.stop(at, slurm.ErrTooManyPartitions.Error())
+	case listed:
+		t.partitions[name] = partition{name, at, len(t.partitions), p.sharedGroup(at, nodes)}
+	default:
+		if p.defaultGroup == nil {
+			p.defaultGroup = p.sharedGroup(at, p.defaultNodes)
+		}
+		t.partitions[name] = partition{name, at, len(t.partitions), p.defaultGroup}
 	}
-	nodes, ok := ps.get("Nodes")
-	if !ok {
-		nodes, _ = p.partitionDefaults.get("Nodes")
+}
+
+// sharedGroup reads the Nodes of a partition, unless an earlier one has the same.
+func (p *parser) sharedGroup(at position, nodes string) *group {
+	if p.lists[nodes] == nil {
+		p.lists[nodes] = p.readGroup(at, nodes)
 	}
-	partition := p.readGroup(at, name, nodes)
-	partition.order = len(t.partitions)
-	t.partitions[name] = partition
+	return p.lists[nodes]
 }
 
 // readGroup reads the Nodes of a partition or a NodeSet.
-func (p *parser) readGroup(at position, name, nodes string) *group {
-	g := &group{name: name, at: at, all: strings.EqualFold(nodes, "ALL")}
+func (p *parser) readGroup(at position, nodes string) *group {
+	g := &group{at: at, all: strings.EqualFold(nodes, "ALL")}
 	if !g.all {
 		g.names, _ = p.parseHosts(at, "Nodes", nodes)
 	}
-	if p.mentioned += g.names.Len(); p.mentioned > hostlist.MaxHosts {
-		p.stop(at, "partitions and NodeSets list "+hostlist.ErrTooMany.Error())
+	p.listed += g.names.Cost()
+	if p.listed > slurm.MaxMemberships {
+		p.stop(at, "partitions and NodeSets list more than 10,000,000 hosts in all, which is the limit; use Nodes=ALL or a NodeSet")
 	}
 	return g
 }

@@ -3,6 +3,7 @@ package conf
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -15,53 +16,63 @@ import (
 // topology is the nodes and their groups. Groups stay compact until someone
 // asks for their members, which the gate never does.
 type topology struct {
-	// nodes maps a name to the node's comma-separated features.
-	nodes            map[string]unique.Handle[string]
-	sets, partitions map[string]*group
-	// addresses has the nodes that have any; nil if they are not kept.
-	addresses map[string]slurm.Node
+	// nodes maps a name to the node's index in features and addresses.
+	nodes map[string]int32
+	// features are comma-separated.
+	features []unique.Handle[string]
+	// addresses is empty unless they are kept.
+	addresses  []slurm.Node
+	sets       map[string]*group
+	partitions map[string]partition
 }
 
-// group is a partition or a NodeSet.
+type partition struct {
+	name  string
+	at    position
+	order int
+	nodes *group
+}
+
+// group is a NodeSet, or the Nodes of one or more partitions.
 type group struct {
-	name string
-	at   position
-	// order is the place among its kind in the file. NodeSets count from one.
-	order   int
-	all     bool
-	names   hostlist.List
-	feature string
+	at    position
+	all   bool
+	names hostlist.List
+	// Only a NodeSet has these. Its order in the file counts from one.
+	name, feature string
+	order         int
 }
 
-func newTopology() topology {
-	return topology{
-		nodes:      map[string]unique.Handle[string]{},
-		sets:       map[string]*group{},
-		partitions: map[string]*group{},
-	}
+func (t *topology) partitionsInFileOrder() []partition {
+	return slices.SortedFunc(maps.Values(t.partitions), func(a, b partition) int { return cmp.Compare(a.order, b.order) })
 }
 
-func inFileOrder(groups map[string]*group) []*group {
-	return slices.SortedFunc(maps.Values(groups), func(a, b *group) int { return cmp.Compare(a.order, b.order) })
-}
-
-// walk visits a partition and each NodeSet that it reaches, but for those in
-// seen, with the names in each that are not NodeSets. Slurm substitutes
-// NodeSets in one pass, so a NodeSet can use only those that follow it.
-func (t *topology) walk(partition *group, seen map[*group]bool, visit func(g *group, names []string)) {
-	for queue := []*group{partition}; len(queue) > 0; queue = queue[1:] {
-		g := queue[0]
-		var names []string
-		for name := range g.names.All() {
-			switch set := t.sets[name]; {
-			case set == nil || g != partition && set.order <= g.order:
-				names = append(names, name)
-			case !seen[set]:
-				seen[set] = true
-				queue = append(queue, set)
+// walk yields a partition's group and each NodeSet that it reaches, but for those in seen,
+// with the names in each that are not NodeSets. The caller reads all the names, or stops.
+// Slurm substitutes NodeSets in one pass, so a NodeSet can use only those that follow it.
+func (t *topology) walk(start *group, seen map[*group]bool) iter.Seq2[*group, iter.Seq[string]] {
+	return func(yield func(*group, iter.Seq[string]) bool) {
+		var queue []*group
+		add := func(g *group) {
+			if !seen[g] {
+				seen[g], queue = true, append(queue, g)
 			}
 		}
-		visit(g, names)
+		for add(start); len(queue) > 0; queue = queue[1:] {
+			g := queue[0]
+			names := func(yield func(string) bool) {
+				for name := range g.names.All() {
+					if set := t.sets[name]; set != nil && set.order > g.order {
+						add(set)
+					} else if !yield(name) {
+						return
+					}
+				}
+			}
+			if !yield(g, names) {
+				return
+			}
+		}
 	}
 }
 
@@ -74,28 +85,29 @@ func featureFunction(name string) (feature string, ok bool) {
 // checkTopology finds the names that partitions use and nothing defines.
 func (p *parser) checkTopology() {
 	t := &p.config.topology
-	for _, set := range inFileOrder(t.sets) {
+	for _, set := range slices.SortedFunc(maps.Values(t.sets), func(a, b *group) int { return cmp.Compare(a.order, b.order) }) {
 		if _, clash := t.nodes[set.name]; clash {
 			p.warn(set.at, fmt.Sprintf("the NodeSet %q has the name of a node, which newer releases refuse", set.name))
 		}
 	}
 	seen := map[*group]bool{}
-	for _, partition := range inFileOrder(t.partitions) {
-		t.walk(partition, seen, func(g *group, names []string) {
-			unknown := slices.DeleteFunc(names, func(name string) bool {
-				_, defined := t.nodes[name]
+	for _, partition := range t.partitionsInFileOrder() {
+		for g, names := range t.walk(partition.nodes, seen) {
+			first, unknown := "", 0
+			for name := range names {
 				// Braces mark a function such as feature{gpu}, which slurmctld evaluates.
-				return defined || strings.Contains(name, "{")
-			})
-			if len(unknown) == 0 {
-				return
+				if _, defined := t.nodes[name]; !defined && !strings.Contains(name, "{") {
+					first = cmp.Or(first, name)
+					unknown++
+				}
 			}
 			others := ""
-			if len(unknown) > 1 {
-				others = fmt.Sprintf(" (and %d more)", len(unknown)-1)
+			if unknown > 1 {
+				others = fmt.Sprintf(" (and %d more)", unknown-1)
 			}
-			p.missing(g.at, fmt.Sprintf("the partition %.80q uses %q%s, which is neither a node nor a NodeSet",
-				partition.name, unknown[0], others))
-		})
+			if unknown > 0 {
+				p.missing(g.at, fmt.Sprintf("the partition %.80q uses %q%s, which is neither a node nor a NodeSet", partition.name, first, others))
+			}
+		}
 	}
 }

@@ -21,16 +21,19 @@ const (
 // ErrTooMany is the error for a list of more than MaxHosts hosts.
 var ErrTooMany = errors.New("more than 1,000,000 hosts, which is the limit")
 
-// List is a parsed host list. It takes memory for its text, not for its hosts.
+// List is a checked host list. It keeps only its text.
 type List struct {
-	patterns []pattern
-	size     int
+	text       string
+	size, cost int
+	hasSuffix  bool
 }
 
 // pattern is one item of a list: text, then groups that multiply.
 type pattern struct {
 	prefix string
 	groups []group
+	// size is the number of names, and length that of the longest.
+	size, length int
 }
 
 // group is one pair of brackets and the text up to the next.
@@ -47,16 +50,19 @@ type span struct {
 
 // Parse reads a host list. Items are separated by commas or white space.
 func Parse(text string) (List, error) {
-	var list List
+	const bytesPerName, groupsPerName = 64, 4
+	list := List{text: text, cost: len(text) / bytesPerName}
 	for item := range items(text) {
-		p, size, err := parsePattern(item)
+		p, err := parsePattern(item)
 		if err != nil {
 			return List{}, fmt.Errorf("%.80q: %w", item, err)
 		}
-		if list.size += size; list.size > MaxHosts {
+		list.size += p.size
+		if list.size > MaxHosts {
 			return List{}, ErrTooMany
 		}
-		list.patterns = append(list.patterns, p)
+		list.cost += p.size * (1 + p.length/bytesPerName + len(p.groups)/groupsPerName)
+		list.hasSuffix = list.hasSuffix || len(p.groups) > 0 && p.groups[len(p.groups)-1].suffix != ""
 	}
 	return list, nil
 }
@@ -79,14 +85,13 @@ func items(text string) iter.Seq[string] {
 	}
 }
 
-func parsePattern(item string) (p pattern, size int, err error) {
+func parsePattern(item string) (pattern, error) {
 	prefix, rest, more := strings.Cut(item, "[")
-	p, size = pattern{prefix: prefix}, 1
-	length := len(prefix)
-	for more && length <= maxName {
+	p := pattern{prefix: prefix, size: 1, length: len(prefix)}
+	for more && p.length <= maxName {
 		inside, after, closed := strings.Cut(rest, "]")
 		if !closed {
-			return p, 0, errors.New(`a "[" is never closed`)
+			return p, errors.New(`a "[" is never closed`)
 		}
 		var g group
 		g.suffix, rest, more = strings.Cut(after, "[")
@@ -94,22 +99,23 @@ func parsePattern(item string) (p pattern, size int, err error) {
 		for text := range strings.SplitSeq(inside, ",") {
 			s, err := parseSpan(text)
 			if err != nil {
-				return p, 0, err
+				return p, err
 			}
-			if count += int(s.high-s.low) + 1; count > MaxHosts/size { //nolint:gosec // parseSpan bounds the difference.
-				return p, 0, ErrTooMany
+			count += int(s.high-s.low) + 1 //nolint:gosec // parseSpan bounds the difference.
+			if count > MaxHosts/p.size {
+				return p, ErrTooMany
 			}
 			digits = max(digits, s.width, len(strconv.FormatUint(s.high, 10)))
 			g.spans = append(g.spans, s)
 		}
-		size *= count
-		length += digits + len(g.suffix)
+		p.size *= count
+		p.length += digits + len(g.suffix)
 		p.groups = append(p.groups, g)
 	}
-	if length > maxName {
-		return p, 0, fmt.Errorf("a name is longer than %d characters, which is the limit", maxName)
+	if p.length > maxName {
+		return p, fmt.Errorf("a name is longer than %d characters, which is the limit", maxName)
 	}
-	return p, size, nil
+	return p, nil
 }
 
 func parseSpan(text string) (span, error) {
@@ -138,34 +144,37 @@ func parseNumber(text string) (uint64, error) {
 // Len returns the number of hosts, counting a repeated one each time.
 func (l List) Len() int { return l.size }
 
+// Cost is the work of expanding the list, in names. A long name, or one with many brackets, counts as several.
+func (l List) Cost() int { return l.cost }
+
 // HasSuffix reports whether some item has text after its last bracket, which
 // Slurm refuses before 23.11.
-func (l List) HasSuffix() bool {
-	for _, p := range l.patterns {
-		if n := len(p.groups); n > 0 && p.groups[n-1].suffix != "" {
-			return true
-		}
-	}
-	return false
-}
+func (l List) HasSuffix() bool { return l.hasSuffix }
 
 // All yields the hosts in the order of `scontrol show hostnames`.
 func (l List) All() iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for _, p := range l.patterns {
-			if !p.expand(make([]string, len(p.groups)), 0, yield) {
+		for item := range items(l.text) {
+			p, _ := parsePattern(item) // Parse has checked it.
+			if !p.expand(make([]number, len(p.groups)), 0, yield) {
 				return
 			}
 		}
 	}
 }
 
+// number is one value of a span.
+type number struct {
+	value uint64
+	width int
+}
+
 // expand fills in one group per level of recursion. Slurm varies the last
 // group fastest, then the others from the first to the last but one.
-func (p pattern) expand(parts []string, level int, yield func(string) bool) bool {
+func (p *pattern) expand(numbers []number, level int, yield func(string) bool) bool {
 	last := len(p.groups) - 1
 	if level > last {
-		return yield(p.prefix + strings.Join(parts, ""))
+		return yield(p.name(numbers))
 	}
 	i := last
 	if level < last {
@@ -173,12 +182,23 @@ func (p pattern) expand(parts []string, level int, yield func(string) bool) bool
 	}
 	for _, s := range p.groups[i].spans {
 		for n := s.low; n <= s.high; n++ {
-			digits := strconv.FormatUint(n, 10)
-			parts[i] = strings.Repeat("0", max(0, s.width-len(digits))) + digits + p.groups[i].suffix
-			if !p.expand(parts, level+1, yield) {
+			numbers[i] = number{n, s.width}
+			if !p.expand(numbers, level+1, yield) {
 				return false
 			}
 		}
 	}
 	return true
+}
+
+func (p *pattern) name(numbers []number) string {
+	name := append(make([]byte, 0, maxName), p.prefix...)
+	for i, n := range numbers {
+		digits := strconv.AppendUint(make([]byte, 0, 20), n.value, 10)
+		for range n.width - len(digits) {
+			name = append(name, '0')
+		}
+		name = append(append(name, digits...), p.groups[i].suffix...)
+	}
+	return string(name)
 }

@@ -57,6 +57,17 @@ func TestTheLimitIsExactAndNeedsNoExpansion(t *testing.T) {
 	}
 }
 
+func TestCostCoversTheTextOfTheNames(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.StringMatching(`([a-z]{1,100}(\[1-[1-3]\]){0,5},{1,200}){1,4}`).Draw(t, "list")
+		list, err := Parse(text)
+		handled := len(strings.Join(slices.Collect(list.All()), ""))
+		if err != nil || list.Cost() < list.Len() || 64*list.Cost() < max(handled, len(text)) {
+			t.Fatalf("%d hosts of %d bytes cost %d: %v", list.Len(), handled, list.Cost(), err)
+		}
+	})
+}
+
 func TestCompressedHostsExpandToThemselves(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var hosts, compressed []string

@@ -2,20 +2,20 @@
 package rest
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"strings"
 	"time"
+
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // The API versions, v0.0.N, that this package reads.
@@ -24,11 +24,7 @@ const (
 	oldestVersion = 38
 )
 
-const (
-	requestTimeout = 30 * time.Second
-	// maxReply is room for Slurm's 65,536 nodes, at the 4 kB that each takes.
-	maxReply = 256 << 20
-)
+const requestTimeout = 30 * time.Second
 
 // Options say how to reach slurmrestd. The files are read for each Fetch, so they can be replaced at any time.
 type Options struct {
@@ -119,7 +115,7 @@ func readToken(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	token := strings.TrimSpace(string(bytes.TrimPrefix(content, []byte("\ufeff"))))
+	token := strings.TrimSpace(text.Decode(content))
 	token = strings.Trim(strings.TrimPrefix(strings.TrimPrefix(token, "export "), "SLURM_JWT="), `"'`)
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return "", fmt.Errorf("%s does not hold one token, as scontrol token prints it", path)
@@ -129,39 +125,40 @@ func readToken(path string) (string, error) {
 
 var errNotServed = errors.New("that path is not served")
 
-// reply is the body of any answer.
-type reply interface{ failure() string }
-
-func (s *session) get(ctx context.Context, version int, resource string, into reply) error {
+// get reads a list, "partitions" or "nodes", and calls add to decode each item.
+func (s *session) get(ctx context.Context, version int, resource string, add func(*json.Decoder) error) (reply, error) {
 	address := s.base.JoinPath(fmt.Sprintf("slurm/v0.0.%d/%s", version, resource))
+	if resource == "partitions" {
+		// From v0.0.40, a user below operator otherwise misses hidden and AllowGroups partitions.
+		// Older versions ignore the flag, and for nodes it is the default.
+		address.RawQuery = "flags=ALL"
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	if err != nil {
-		return err
+		return reply{}, err
 	}
 	request.Header = s.header
 	response, err := s.Do(request)
 	if err != nil {
-		return err
+		return reply{}, err
 	}
 	defer response.Body.Close()
-	err = json.NewDecoder(io.LimitReader(response.Body, maxReply)).Decode(into)
+	r, err := readReply(response.Body, resource, add)
 	switch code := response.StatusCode; {
-	case version == oldestVersion && into.failure() == "Invalid "+strings.TrimSuffix(resource, "s")+" name specified":
-		return nil // That is its word for an empty list.
+	case version == oldestVersion && r.failure == "Invalid "+strings.TrimSuffix(resource, "s")+" name specified":
+		return r, nil // That is its word for an empty list.
 	case code == http.StatusNotFound:
 		err = errNotServed
 	case code != http.StatusOK:
 		err = fmt.Errorf("%s%s", response.Status, hints[code])
-	case err != nil:
-		err = fmt.Errorf("the answer is not slurmrestd's: %w", err)
 	}
-	if failure := into.failure(); failure != "" {
-		err = errors.Join(err, fmt.Errorf("slurmrestd says: %.300s", failure))
+	if r.failure != "" {
+		err = errors.Join(err, fmt.Errorf("slurmrestd says: %s", r.failure))
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", resource, err)
+		return r, fmt.Errorf("%s: %w", resource, err)
 	}
-	return nil
+	return r, nil
 }
 
 // hints explain the codes. Which one a bad token gets depends on the release.
@@ -174,7 +171,7 @@ var hints = map[int]string{
 
 // getPartitions finds a version that is served, trying the last such one first.
 // No version is served by all releases, and an upgrade can end the one in use.
-func (c *Client) getPartitions(ctx context.Context, s *session) (*partitionsReply, error) {
+func (c *Client) getPartitions(ctx context.Context, s *session, add func(*json.Decoder) error) (reply, error) {
 	var versions []int
 	if c.version != 0 {
 		versions = append(versions, c.version)
@@ -183,11 +180,10 @@ func (c *Client) getPartitions(ctx context.Context, s *session) (*partitionsRepl
 		versions = append(versions, version)
 	}
 	for _, version := range versions {
-		partitions := &partitionsReply{}
-		if err := s.get(ctx, version, "partitions", partitions); !errors.Is(err, errNotServed) {
+		if r, err := s.get(ctx, version, "partitions", add); !errors.Is(err, errNotServed) {
 			c.version = version
-			return partitions, err
+			return r, err
 		}
 	}
-	return nil, fmt.Errorf("none of the API versions v0.0.%d to v0.0.%d is served there", oldestVersion, newestVersion)
+	return reply{}, fmt.Errorf("none of the API versions v0.0.%d to v0.0.%d is served there", oldestVersion, newestVersion)
 }

@@ -7,12 +7,15 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/rest"
 	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/slurmconfs"
 )
 
 // standIn answers in the shapes of one API version, as Slurm's source has them.
@@ -38,6 +41,10 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 	case r.Header.Get("X-SLURM-USER-TOKEN") != s.token || r.Header.Get("Authorization") != "":
 		w.WriteHeader(http.StatusNetworkAuthenticationRequired)
+	case version >= 40 && resource == "partitions" && r.URL.Query().Get("flags") != "ALL":
+		fmt.Fprint(w, `{"partitions":[]}`) // The partition is hidden.
+	case resource == "nodes" && r.URL.RawQuery != "":
+		fmt.Fprint(w, `{"nodes":[]}`) // A flag would replace the default ones.
 	case version == 38 && resource == "partitions":
 		fmt.Fprint(w, `{"meta":{"Slurm":{"version":{"major":22}}},"errors":[],"partitions":[{"name":"gpu","nodes":"g[1-2]","state":"UP"}]}`)
 	case version == 38:
@@ -64,19 +71,26 @@ func fetcher(t *testing.T, options rest.Options) func() string {
 		if err != nil {
 			return "error: " + err.Error()
 		}
-		return fmt.Sprint(snapshot)
+		text := fmt.Sprintf("%q %v %v", snapshot.Cluster, snapshot.NodeSets, snapshot.Dynamic)
+		for _, partition := range snapshot.Partitions {
+			for _, member := range partition.Members {
+				node := snapshot.Nodes[member]
+				text += fmt.Sprintf(" %s:%s,%s,%s,%v", partition.Name, node.Name, node.Hostname, node.Address, node.Is(slurm.Dynamic))
+			}
+		}
+		return text
 	}
 }
 
 const (
-	layout  = "true [{gpu [g1 g2] {false []}}] map[g1:{h1 10.0.0.1 true}]"
-	current = "{{lab " + layout + "} map[gpu:gpus]}"
+	layout  = "true gpu:g1,h1,10.0.0.1,true gpu:g2,,,false"
+	current = `"lab" map[gpu:gpus] ` + layout
 )
 
 func TestTheVersionIsNegotiatedOnceAndAgainAfterAnUpgrade(t *testing.T) {
 	server := newStandIn(38, "")
 	fetch := fetcher(t, rest.Options{Endpoint: serve(t, server) + "/"})
-	expect.Equal(t, "v0.0.38", fetch(), "{{ "+layout+"} map[]}")
+	expect.Equal(t, "v0.0.38", fetch(), `"" map[] `+layout)
 	for version := int64(39); version <= 45; version++ {
 		server.version.Store(version)
 		expect.Equal(t, fmt.Sprint(version), fetch(), current)
@@ -93,7 +107,7 @@ func TestTheTokenIsReadAnewAndNeverShown(t *testing.T) {
 	fetch := fetcher(t, rest.Options{Endpoint: serve(t, newStandIn(42, "a.b.c")), TokenFile: file})
 	expect.Contains(t, fetch(), "no such file")
 	for content, want := range map[string]string{
-		"a.b.c": current, "\ufeffa.b.c\r\n": current, "SLURM_JWT=a.b.c\n": current, `export SLURM_JWT="a.b.c"`: current,
+		"a.b.c": current, "\ufeffa.b.c\r\n": current, "\xff\xfea\x00.\x00b\x00.\x00c\x00": current, "SLURM_JWT=a.b.c\n": current, `export SLURM_JWT="a.b.c"`: current,
 		"secret": "511 Network Authentication Required; the token is wrong or has expired", "secret\nsecret": "does not hold one token", "\n": "does not hold one token",
 	} {
 		expect.WriteFile(t, file, content)
@@ -115,7 +129,7 @@ func TestTLSWithAPrivateCA(t *testing.T) {
 }
 
 func TestASocket(t *testing.T) {
-	// A socket's path is short, and a test's own folder may not be.
+	// A socket's path is short, and a test's own directory may not be.
 	dir, err := os.MkdirTemp("", "") //nolint:usetesting // See above.
 	expect.NoError(t, err)
 	defer os.RemoveAll(dir)
@@ -132,7 +146,7 @@ func TestNonsenseIsAnError(t *testing.T) {
 	for body, want := range map[string]string{
 		"":                                 "not slurmrestd's",
 		"<html>Welcome</html>":             "not slurmrestd's",
-		"null":                             "lacks the list",
+		"null":                             "not slurmrestd's",
 		`{"status":"ok"}`:                  "lacks the list",
 		`{"partitions":[]}`:                "lacks the list",
 		`{"partitions":{},"nodes":[]}`:     "not slurmrestd's",
@@ -143,6 +157,27 @@ func TestNonsenseIsAnError(t *testing.T) {
 	} {
 		endpoint := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) }))
 		expect.Contains(t, fetcher(t, rest.Options{Endpoint: endpoint})(), "error: ", want)
+	}
+}
+
+func TestAnAnswerPastALimitIsRefused(t *testing.T) {
+	long := strings.Repeat("x", 1<<20)
+	for name, c := range map[string]struct{ partitions, nodes, want string }{
+		"partitions":     {slurmconfs.Repeat(1000, `{"name":"p%d"},`), "", "more than 1,000 partitions"},
+		"listed nodes":   {`{"name":"p","nodes":"a[0-999]b[0-999]"},`, "", "more than 65,536 nodes"},
+		"nodes":          {"", slurmconfs.Repeat(slurm.MaxNodes, `{"name":"n%d"},`), "more than 65,536 nodes"},
+		"members":        {slurmconfs.Repeat(50, `{"name":"p%d","nodes":"`+long[:250]+`[1-60000]"},`), "", "over 10,000,000 members"},
+		"long addresses": {"", slurmconfs.Repeat(17, `{"name":"n%d","address":"`+long+`"},`), "more than 16 MiB"},
+		"long NodeSets":  {slurmconfs.Repeat(17, `{"name":"p%d","node_sets":"`+long+`"},`), "", "more than 16 MiB"},
+		"one large node": {"", `{"comment":"` + long + long + `"},`, "2 MiB for one node"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			endpoint := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				list := path.Base(r.URL.Path)
+				fmt.Fprintf(w, `{%q:[%s{"name":"last"}]}`, list, map[string]string{"partitions": c.partitions, "nodes": c.nodes}[list])
+			}))
+			expect.Contains(t, fetcher(t, rest.Options{Endpoint: endpoint})(), "error: ", c.want)
+		})
 	}
 }
 

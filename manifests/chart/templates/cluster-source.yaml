@@ -33,6 +33,9 @@ spec:
             {{- if .Values.skippy }}
             - --skippy
             {{- end }}
+          env:
+            # Go then collects garbage before the container is killed.
+            - {name: GOMEMLIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory}}}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}

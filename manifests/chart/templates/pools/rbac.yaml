@@ -18,6 +18,8 @@ metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-pools-order
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [slurmgate-pools-orders], verbs: [get, update]}
+  # It says which Slurm cluster owns a name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [slurmgate-cluster-source-status], verbs: [get]}
 ---
 {{ include "slurmgate.binding" (list $ "slurmgate-pools-orders" "slurmgate-pools" .Release.Namespace) }}
 ---

@@ -1,0 +1,204 @@
+package nodefeatures
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
+
+	"github.com/slurmgate/slurmgate/internal/api/labels"
+)
+
+const (
+	// StatusLease names the Lease whose annotations say which source owns which cluster
+	// name, and which inputs are refused. Nobody holds it: a Lease is what the role may write.
+	StatusLease = name + "-status"
+
+	// The annotations' keys end in a source's ID.
+	clusterAnnotation = "cluster." + labels.Prefix
+	problemAnnotation = "problem." + labels.Prefix
+
+	// headStart is how long a new cluster name waits for the clusters that are listed earlier to be read.
+	headStart = 3 * time.Second
+)
+
+// Problems returns, from the StatusLease, why each source that is refused is so.
+func Problems(lease *coordinationv1.Lease) map[string]string {
+	problems := map[string]string{}
+	for key, problem := range lease.Annotations {
+		if id, ok := strings.CutPrefix(key, problemAnnotation); ok {
+			problems[id] = problem
+		}
+	}
+	return problems
+}
+
+// status is the cluster source's referee.
+type status struct {
+	store
+	settings settings
+	sources  []*source
+	events   events.EventRecorder
+	// tried has a channel for each source, which is closed once its first reading is reported.
+	tried map[sourceID]chan struct{}
+
+	// updating is held while the Lease is read and written.
+	updating sync.Mutex
+
+	mu       sync.Mutex
+	owners   owners
+	reported map[sourceID]string
+}
+
+// ownerOf returns the source that owns a cluster's prefix; empty if none is known to.
+func (t *status) ownerOf(cluster string) sourceID {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.owners[cluster]
+}
+
+func (t *status) admit(ctx context.Context, s *source, r reading) error {
+	nodes, err := t.nodes(ctx)
+	if err != nil {
+		return err
+	}
+	for _, node := range nodes {
+		if err := s.quota.Check(r.describe(node)); err != nil {
+			return refusal{reasonQuota, fmt.Errorf("too much for the Node %s: %w", node.Name, err)}
+		}
+	}
+	if r.cluster == "" || t.ownerOf(r.cluster) == s.id {
+		return nil
+	}
+	waiting, cancel := context.WithTimeout(ctx, headStart)
+	defer cancel()
+	for _, earlier := range t.sources[:slices.Index(t.sources, s)] {
+		if earlier.id.kind() == partitionsKind {
+			select {
+			case <-t.tried[earlier.id]:
+			case <-waiting.Done():
+			}
+		}
+	}
+	_, err = t.update(ctx, func(o owners, _ map[string]string) error { return o.claim(s.id, r.cluster) })
+	return err
+}
+
+func (t *status) report(ctx context.Context, s *source, configMap *corev1.ConfigMap, problem error) error {
+	message, version := "", ""
+	if problem != nil {
+		message = fmt.Sprintf("%.240s", problem)
+	}
+	if problem != nil && configMap != nil {
+		version = configMap.ResourceVersion
+	}
+	t.mu.Lock()
+	last, seen := t.reported[s.id]
+	t.mu.Unlock()
+	if seen && last == version+message {
+		return nil
+	}
+	// slurmrestd's errors are for the admin. Others go where the ConfigMap's editor will look.
+	toEditor := version != "" && reasonOf(problem) != reasonSlurmrestd
+	lease, err := t.update(ctx, func(_ owners, problems map[string]string) error {
+		problems[string(s.id)] = message
+		if toEditor {
+			problems[string(s.id)] = fmt.Sprintf("the ConfigMap %s: %s", client.ObjectKeyFromObject(configMap), message)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var regarding runtime.Object = lease
+	if toEditor {
+		regarding = configMap
+	}
+	if problem != nil {
+		t.events.Eventf(regarding, nil, corev1.EventTypeWarning, reasonOf(problem), "Read", "%s; the nodes' labels stay as they are", message)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.reported[s.id] = version + message
+	if !seen {
+		close(t.tried[s.id])
+	}
+	return nil
+}
+
+// update changes the Lease, and drops from it the sources that are gone.
+func (t *status) update(ctx context.Context, change func(o owners, problems map[string]string) error) (*coordinationv1.Lease, error) {
+	t.updating.Lock()
+	defer t.updating.Unlock()
+	lease, err := readStatus(ctx, t.live, t.namespace)
+	if err != nil {
+		return nil, err
+	}
+	o, problems := t.settings.ownersIn(lease), Problems(lease)
+	if lease.UID == "" {
+		if err := t.claimPublished(ctx, o); err != nil {
+			return nil, err
+		}
+	}
+	if err := change(o, problems); err != nil {
+		return nil, err
+	}
+	annotations := maps.Clone(lease.Annotations)
+	lease.Annotations = map[string]string{}
+	for cluster, id := range o {
+		lease.Annotations[clusterAnnotation+string(id)] = cluster
+	}
+	for _, s := range t.sources {
+		if problem := problems[string(s.id)]; problem != "" {
+			lease.Annotations[problemAnnotation+string(s.id)] = problem
+		}
+	}
+	if lease.UID == "" {
+		err = t.create(ctx, lease)
+	} else if !maps.Equal(annotations, lease.Annotations) {
+		err = t.client.Update(ctx, lease)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot write the Lease %s: %w", StatusLease, err)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.owners = o
+	return lease, nil
+}
+
+// claimPublished gives each name to the cluster that published it first. Earlier releases kept no Lease.
+func (t *status) claimPublished(ctx context.Context, o owners) error {
+	var list nfd.NodeFeatureList
+	if err := t.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	slices.SortFunc(list.Items, func(a, b nfd.NodeFeature) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	for _, object := range list.Items {
+		id, cluster := sourceID(object.Labels[SourceLabel]), object.Spec.Labels[summaryCluster]
+		if cluster != "" && slices.ContainsFunc(t.settings.clusters, func(c slurmCluster) bool { return c.id == id && c.name == "" }) {
+			_ = o.claim(id, cluster) // A later one is refused when it is read.
+		}
+	}
+	return nil
+}
+
+// readStatus returns the Lease, which has no UID if it does not exist yet.
+func readStatus(ctx context.Context, live client.Reader, namespace string) (*coordinationv1.Lease, error) {
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: StatusLease}}
+	return lease, client.IgnoreNotFound(live.Get(ctx, client.ObjectKeyFromObject(lease), lease))
+}
