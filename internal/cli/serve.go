@@ -45,7 +45,10 @@ func server(run func(ctx context.Context, log logr.Logger) error) func(*cobra.Co
 }
 
 func webhookCommand() *cobra.Command {
-	var options webhook.ServeOptions
+	var (
+		options     webhook.ServeOptions
+		leaderElect bool
+	)
 	command := &cobra.Command{
 		Use:   "webhook",
 		Short: "Inject the gate and node selectors into Pods as they are created",
@@ -56,22 +59,27 @@ func webhookCommand() *cobra.Command {
 		options.RelayNamespaces, err = kube.ParseNamespaces(options.RelayNamespaces)
 		return err
 	}
-	command.RunE = server(func(ctx context.Context, log logr.Logger) (err error) {
-		options.Log = log
-		if options.Cluster, _, err = cluster.load(); clientcmd.IsEmptyConfig(err) {
+	command.RunE = server(func(ctx context.Context, log logr.Logger) error {
+		config, namespace, err := cluster.load()
+		if clientcmd.IsEmptyConfig(err) {
 			log.Info("there is no kubeconfig and no service account token, so the relay does not run")
 		} else if err != nil {
 			return err
+		}
+		options.Log, options.Cluster = log, config
+		if leaderElect {
+			options.LeaseNamespace = namespace
 		}
 		return webhook.Serve(ctx, options)
 	})
 	flags := command.Flags()
 	flags.StringVar(&options.ConfigPath, "config", "", "the configuration file, reloaded when it changes")
-	flags.StringVar(&options.CertDir, "cert-dir", "/etc/slurmgate/tls", "the folder with tls.crt and tls.key")
+	flags.StringVar(&options.CertDir, "cert-dir", "/etc/slurmgate/tls", "the directory with tls.crt and tls.key")
 	flags.StringVar(&options.Address, "bind-address", ":9443", "where to serve the API server")
 	flags.StringVar(&options.HealthAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz")
 	flags.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 for nowhere")
 	flags.StringSliceVar(&options.RelayNamespaces, "relay-namespaces", nil, "the only namespaces in which the relay reads and annotates (default: all)")
+	flags.BoolVar(&leaderElect, "leader-elect", true, "annotate Pods only while holding the Lease slurmgate-relay, in the Pod's or the kubeconfig's namespace")
 	flags.DurationVar(&options.DrainTime, "drain-time", 10*time.Second, "how long to go on serving after SIGTERM")
 	return command
 }

@@ -50,6 +50,37 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slurmgat
 subjects:
   - {kind: ServiceAccount, namespace: "slurmgate-system", name: slurmgate-webhook}
 ---
+# The Lease chooses the one replica that writes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: slurmgate-relay-lease
+  labels:
+    app.kubernetes.io/name: slurmgate-relay-lease
+    app.kubernetes.io/part-of: slurmgate
+  namespace: "slurmgate-system"
+rules:
+  # RBAC cannot limit a creation by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [slurmgate-relay]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: slurmgate-relay-lease
+  labels:
+    app.kubernetes.io/name: slurmgate-relay-lease
+    app.kubernetes.io/part-of: slurmgate
+  namespace: "slurmgate-system"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: slurmgate-relay-lease}
+subjects:
+  - {kind: ServiceAccount, namespace: "slurmgate-system", name: slurmgate-webhook}
+---
 # By itself, patch on pods/status would also reach any Pod's labels and address,
 # and with them any Service's traffic.
 apiVersion: admissionregistration.k8s.io/v1

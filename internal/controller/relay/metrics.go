@@ -1,23 +1,25 @@
 package relay
 
 import (
-	"time"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// observer counts the Pods that are at their gates, and times them, as their events pass.
-type observer struct {
+// metrics handles the Pods' events on every replica: it counts the Pods that are at their gates, and times them.
+type metrics struct {
+	clock   clock.PassiveClock
 	waiting *prometheus.GaugeVec
 	started *prometheus.HistogramVec
 }
 
-func newObserver(registry prometheus.Registerer) observer {
+func newMetrics(registry prometheus.Registerer, clock clock.PassiveClock) metrics {
 	auto := promauto.With(registry)
-	o := observer{
+	m := metrics{
+		clock:   clock,
 		waiting: auto.NewGaugeVec(prometheus.GaugeOpts{Name: "slurmgate_pods_waiting", Help: "Pods that have a node, and whose gate has not opened."}, []string{"role"}),
 		started: auto.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "slurmgate_pod_start_seconds", Help: "From a Pod's creation until its gate has opened.",
@@ -25,21 +27,32 @@ func newObserver(registry prometheus.Registerer) observer {
 		}, []string{"role"}),
 	}
 	for _, role := range slurm.Roles {
-		o.waiting.WithLabelValues(string(role))
-		o.started.WithLabelValues(string(role))
+		m.waiting.WithLabelValues(string(role))
+		m.started.WithLabelValues(string(role))
 	}
-	return o
+	return m
 }
 
-func (o observer) observe(before, after *slurmPod) {
+func (m metrics) OnAdd(pod any, _ bool)      { m.observe(nil, pod.(*slurmPod)) }
+func (m metrics) OnUpdate(before, after any) { m.observe(before.(*slurmPod), after.(*slurmPod)) }
+
+func (m metrics) OnDelete(object any) {
+	if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+		object = missed.Obj
+	}
+	pod, _ := object.(*slurmPod)
+	m.observe(pod, nil)
+}
+
+func (m metrics) observe(before, after *slurmPod) {
 	if counted(before) {
-		o.waiting.WithLabelValues(string(before.role)).Dec()
+		m.waiting.WithLabelValues(string(before.role)).Dec()
 	}
 	if counted(after) {
-		o.waiting.WithLabelValues(string(after.role)).Inc()
+		m.waiting.WithLabelValues(string(after.role)).Inc()
 	}
 	if counted(before) && after != nil && after.opened {
-		o.started.WithLabelValues(string(before.role)).Observe(time.Since(before.CreationTimestamp.Time).Seconds())
+		m.started.WithLabelValues(string(before.role)).Observe(m.clock.Since(before.CreationTimestamp.Time).Seconds())
 	}
 }
 

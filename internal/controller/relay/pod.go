@@ -7,29 +7,38 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/gres"
-	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 // rootCA is mounted by every Pod that has a token, and no gate waits for it.
 const rootCA = "kube-root-ca.crt"
 
+// Any tenant can write a Pod, so these bound what is kept of it.
+const (
+	maxConfigMaps   = 32
+	maxGPUResources = 16
+	maxNudgeLength  = 64
+)
+
 // slurmPod is as much of a Pod as the relay reads. It holds thousands.
 type slurmPod struct {
-	metav1.ObjectMeta
+	metav1.PartialObjectMetadata
 	opened bool
 	// node is set only while a kubelet has the Pod and its gate has yet to open, as is all that follows.
 	node string
-	// role is empty for a label that is none.
+	// role is empty if the label's value is not a role.
 	role       slurm.Role
 	configMaps []string
 	nudge      string
-	// limits is nil unless a container takes facts. delivered is the digest of those that it has.
+	// limits is nil unless a container takes facts. delivered is the digest of the facts that it has.
 	limits    corev1.ResourceList
 	delivered uint64
 }
@@ -37,14 +46,19 @@ type slurmPod struct {
 func (p *slurmPod) isWaiting() bool { return p.node != "" }
 
 func condensePod(pod *corev1.Pod) *slurmPod {
-	p := &slurmPod{ObjectMeta: kube.Identity(pod), opened: hasOpened(pod)}
-	if p.opened || pod.DeletionTimestamp != nil {
+	p := &slurmPod{PartialObjectMetadata: identity(pod), opened: hasOpened(pod)}
+	// Anybody can set the role's label, so it does not show that the Pod was injected.
+	gate := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.GateName })
+	if gate < 0 || p.opened || pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil {
 		return p
 	}
 	p.node, p.CreationTimestamp = pod.Spec.NodeName, pod.CreationTimestamp
 	p.role, _ = slurm.ParseRole(pod.Labels[string(labels.Role)])
-	p.configMaps, p.nudge = configMapsOf(pod), pod.Annotations[nudgeAnnotation]
+	p.configMaps = configMapsOf(pod.Spec.Volumes, pod.Spec.InitContainers[gate].VolumeMounts)
 	p.limits, p.delivered = factsLimits(pod), factsDigest(pod.Annotations)
+	if nudge := pod.Annotations[nudgeAnnotation]; len(nudge) <= maxNudgeLength {
+		p.nudge = nudge
+	}
 	return p
 }
 
@@ -72,38 +86,66 @@ func hasOpened(pod *corev1.Pod) bool {
 	})
 }
 
-// configMapsOf returns the names of the ConfigMaps in a Pod's volumes, sorted.
-func configMapsOf(pod *corev1.Pod) []string {
-	var names []string
-	for _, volume := range pod.Spec.Volumes {
-		if volume.ConfigMap != nil {
-			names = append(names, volume.ConfigMap.Name)
-		}
-		if volume.Projected == nil {
-			continue
-		}
-		for _, source := range volume.Projected.Sources {
-			if source.ConfigMap != nil && source.ConfigMap.Name != rootCA {
-				names = append(names, source.ConfigMap.Name)
+// configMapsOf returns the sorted names of the volumes' ConfigMaps. If there are too many, the gate's are kept first.
+func configMapsOf(volumes []corev1.Volume, gateMounts []corev1.VolumeMount) []string {
+	mounted, names := sets.New[string](), sets.New[string]()
+	for _, mount := range gateMounts {
+		mounted.Insert(mount.Name)
+	}
+	for _, byGate := range []bool{true, false} {
+		for _, volume := range volumes {
+			if mounted.Has(volume.Name) == byGate {
+				addConfigMaps(names, volume)
 			}
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return sets.List(names)
 }
 
-// factsLimits returns the limits of the container that takes facts, if one does.
-// Where it has none of its own, the Pod's hold.
+func addConfigMaps(names sets.Set[string], volume corev1.Volume) {
+	add := func(name string) {
+		// The API server accepts a reference that is longer than any ConfigMap's name.
+		if len(names) < maxConfigMaps && len(name) <= validation.DNS1123SubdomainMaxLength {
+			names.Insert(name)
+		}
+	}
+	if volume.ConfigMap != nil {
+		add(volume.ConfigMap.Name)
+	}
+	if volume.Projected == nil {
+		return
+	}
+	for _, source := range volume.Projected.Sources {
+		if source.ConfigMap != nil && source.ConfigMap.Name != rootCA {
+			add(source.ConfigMap.Name)
+		}
+	}
+}
+
+// factsLimits returns the CPU, memory and GPU limits of the container that takes
+// facts, if one does. Where it has none of its own, the Pod's hold.
 func factsLimits(pod *corev1.Pod) corev1.ResourceList {
 	i := slices.IndexFunc(pod.Spec.Containers, takesFacts)
 	if i < 0 {
 		return nil
 	}
-	limits := corev1.ResourceList{}
+	all := corev1.ResourceList{}
 	if pod.Spec.Resources != nil {
-		maps.Copy(limits, pod.Spec.Resources.Limits)
+		maps.Copy(all, pod.Spec.Resources.Limits)
 	}
-	maps.Copy(limits, pod.Spec.Containers[i].Resources.Limits)
+	maps.Copy(all, pod.Spec.Containers[i].Resources.Limits)
+	// The quantities are made anew, because a parsed one keeps any number of digits.
+	limits := corev1.ResourceList{
+		corev1.ResourceCPU:    *resource.NewMilliQuantity(all.Cpu().MilliValue(), resource.DecimalSI),
+		corev1.ResourceMemory: *resource.NewQuantity(all.Memory().Value(), resource.BinarySI),
+	}
+	gpus := 0
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if amount := all[name]; gpus < maxGPUResources && gres.HasGPUs(corev1.ResourceList{name: amount}) {
+			limits[name] = *resource.NewQuantity(amount.Value(), resource.DecimalSI)
+			gpus++
+		}
+	}
 	return limits
 }
 

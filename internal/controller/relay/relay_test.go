@@ -2,90 +2,170 @@ package relay
 
 import (
 	"fmt"
-	"maps"
+	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clocktesting "k8s.io/utils/clock/testing"
 
-	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
-func TestANudgeIsRepeatedOnceAndThenRests(t *testing.T) {
-	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	const first = "a 2026-01-01T00:00:00Z"
-	for _, c := range []struct {
-		current string
-		after   time.Duration
-		want    string
-	}{
-		{"", 0, first + " 2s"},
-		{"other", 0, first + " 2s"},
-		{first, 500 * time.Millisecond, first + " 1.5s"},
-		{first, 2 * time.Second, "a 0s"},
-		{first, -time.Hour, "a 0s"},
-		{"a", time.Hour, "a 0s"},
+const podsWaiting = "slurmgate_pods_waiting"
+
+func TestOnARealAPIServer(t *testing.T) {
+	s := newServer(t)
+	for name, test := range map[string]func(*testing.T, namespace){
+		"a-waiting-pod-gets-facts-and-nudges":          testFactsAndNudges,
+		"a-pod-without-the-gate-is-ignored":            testNoGate,
+		"a-forbidden-namespace-holds-up-no-other":      testForbiddenNamespace,
+		"writes-to-one-pod-are-rate-limited":           testRateLimit,
+		"one-replica-writes-and-another-takes-over":    testTakeover,
+		"it-works-without-the-right-to-read-the-lease": testForbiddenLease,
 	} {
-		value, again := nextNudge(c.current, "a", start.Add(c.after))
-		expect.Equal(t, fmt.Sprint(c.current, " after ", c.after), fmt.Sprint(value, " ", again), c.want)
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newNamespace(t, s, name))
+		})
 	}
 }
 
-const waitingPod = `
-metadata: {name: p, annotations: {slurmgate.io/gres: "gpu:0", secret: x}}
-spec:
-  nodeName: n1
-  resources: {limits: {cpu: 8, memory: 1Gi}}
-  containers:
-    - {name: proxy, resources: {limits: {cpu: 1}}}
-    - name: main
-      resources: {limits: {cpu: 2}}
-      env: [{name: A, value: x}, {name: G, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['slurmgate.io/gres']"}}}]
-  volumes:
-    - {configMap: {name: b}}
-    - {projected: {sources: [{configMap: {name: a}}, {configMap: {name: b}}, {configMap: {name: kube-root-ca.crt}}, {secret: {name: s}}]}}
-status: {initContainerStatuses: [{name: init-slurm, state: {terminated: {exitCode: 1}}}]}`
-
-func parse(t *testing.T) *corev1.Pod {
-	t.Helper()
-	pod := &corev1.Pod{}
-	expect.NoError(t, yaml.UnmarshalStrict([]byte(waitingPod), pod))
-	return pod
+// start runs a replica for this namespace, with the shipped account.
+func (n namespace) start(o Options) *replica {
+	o.Namespaces = []string{n.name}
+	return start(n.t, n.ServiceAccount(system, account), o)
 }
 
-func TestCondensingKeepsWhatIsReadAndNoAnnotation(t *testing.T) {
-	pod := condensePod(parse(t))
-	expect.Equal(t, "what is read", fmt.Sprint(pod.isWaiting(), pod.configMaps, pod.limits.Cpu(), pod.limits.Memory(), pod.Annotations), "true [a b] 2 1Gi map[]")
-}
+func testFactsAndNudges(t *testing.T, n namespace) {
+	clock := clocktesting.NewFakeClock(time.Now())
+	r := n.start(Options{Clock: clock})
+	n.addPod("p", func(pod *corev1.Pod) { pod.Spec.NodeName = "late" })
+	digest := n.waitForNudge("p", "")
+	clock.Step(repeatAfter)
+	n.waitForAnnotation("p", nudgeAnnotation, digest)
 
-func TestFactsAreWrittenOnlyWhenTheyDiffer(t *testing.T) {
-	pod, node := parse(t), &corev1.Node{}
-	fresh := func() map[string]string { return condensePod(pod).newFacts(gres.HostOf(node)) }
-	for _, change := range []func(){
-		func() {},
-		func() { node.Labels = map[string]string{"slurmgate.io/locality": "edge"} },
-		func() { pod.UID = "a clone" },
-		func() { pod.Annotations["slurmgate.io/gres"] = "gpu:9" },
-	} {
-		change()
-		expect.Equal(t, "annotations to write", len(fresh()), 4)
-		maps.Copy(pod.Annotations, fresh())
-		expect.Equal(t, "annotations to write again", len(fresh()), 0)
+	n.Apply(t, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: b, namespace: "+n.name+"}")
+	n.waitForNudge("p", digest)
+	for _, locality := range []string{"edge", "cloud"} {
+		n.Apply(t, "apiVersion: v1\nkind: Node\nmetadata: {name: late, labels: {slurmgate.io/locality: "+locality+"}}")
+		n.waitForAnnotation("p", "slurmgate.io/node-conf", "Feature="+locality+" Gres=gpu:1 CPUs=2 RealMemory=1024")
 	}
-	pod.Spec.Containers, pod.Annotations = nil, nil
-	expect.Equal(t, "annotations for a Pod that takes none", len(fresh()), 0)
+
+	r.waitForMetric(podsWaiting, 1)
+	n.patchPod("p", `{"status":{"initContainerStatuses":[{"name":"init-slurm","state":{"terminated":{"exitCode":0}}}]}}`, "status")
+	r.waitForMetric(podsWaiting, 0)
+	r.waitForMetric("slurmgate_pod_start_seconds", 1)
 }
 
-func TestAPodThatIsNotWaitingIsLeftAlone(t *testing.T) {
-	for name, change := range map[string]func(*corev1.Pod){
-		"unbound": func(pod *corev1.Pod) { pod.Spec.NodeName = "" },
-		"open":    func(pod *corev1.Pod) { pod.Status.InitContainerStatuses[0].State.Terminated.ExitCode = 0 },
-		"deleted": func(pod *corev1.Pod) { pod.DeletionTimestamp = &pod.CreationTimestamp },
-	} {
-		pod := parse(t)
-		change(pod)
-		expect.Equal(t, name, condensePod(pod).isWaiting(), false)
+func testNoGate(t *testing.T, n namespace) {
+	r := n.start(Options{})
+	n.addPod("labelled", func(pod *corev1.Pod) { pod.Spec.InitContainers = nil })
+	n.addPod("injected")
+	n.waitForFacts("injected")
+	r.waitForMetric(podsWaiting, 1)
+	expect.Equal(t, "the nudge", n.annotation("labelled", nudgeAnnotation), "")
+
+	n.patchPod("injected", `{"status":{"phase":"Failed"}}`, "status")
+	r.waitForMetric(podsWaiting, 0)
+}
+
+func testForbiddenNamespace(t *testing.T, n namespace) {
+	bind := func(kind, namespace, role string) {
+		n.Apply(t, fmt.Sprintf("apiVersion: rbac.authorization.k8s.io/v1\nkind: %s\nmetadata: {name: limited, namespace: %q}\n"+
+			"roleRef: {kind: ClusterRole, name: %s}\nsubjects: [{kind: User, name: limited}]", kind, namespace, role))
 	}
+	bind("ClusterRoleBinding", "", "slurmgate-relay-nodes")
+	bind("RoleBinding", n.name, "slurmgate-relay")
+	r := start(t, n.User("limited"), Options{Namespaces: []string{"gone", n.name}})
+	n.addPod("p")
+	n.waitForFacts("p")
+	expect.Eventually(t, "namespace=gone", r.log.String)
+	expect.Contains(t, r.log.String(), "cannot serve this namespace", "--relay-namespaces")
+
+	gone := newNamespace(t, n.Server, "gone")
+	bind("RoleBinding", gone.name, "slurmgate-relay")
+	gone.addPod("p")
+	gone.waitForFacts("p")
+}
+
+func testRateLimit(t *testing.T, n namespace) {
+	clock := clocktesting.NewFakeClock(time.Now())
+	r := n.start(Options{Clock: clock})
+	n.addPod("busy")
+	overwrite := func() { n.patchPod("busy", `{"metadata":{"annotations":{"slurmgate.io/gres":"gpu:9"}}}`) }
+	expect.EventuallyEqual(t, "the burst is used", func() bool {
+		overwrite()
+		return r.patches.Load() >= writeBurst
+	}, true)
+	for i := range 20 {
+		overwrite()
+		n.Apply(t, fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: b, namespace: %s}\ndata: {turn: '%d'}", n.name, i))
+	}
+	// The relay sees this Pod after those changes. Without a ConfigMap it takes one write.
+	n.addPod("calm", func(pod *corev1.Pod) { pod.Spec.Volumes, pod.Spec.InitContainers[0].VolumeMounts = nil, nil })
+	n.waitForFacts("calm")
+	expect.Equal(t, "patches", r.patches.Load(), writeBurst+1)
+
+	overwrite()
+	clock.Step(writeBurst * writeInterval)
+	n.waitForFacts("busy")
+}
+
+func testTakeover(t *testing.T, n namespace) {
+	holder := func() string {
+		lease, err := n.Clientset.CoordinationV1().Leases(system).Get(t.Context(), leaseName, metav1.GetOptions{})
+		expect.NoError(t, err)
+		return *lease.Spec.HolderIdentity
+	}
+	first := n.start(Options{LeaseNamespace: system})
+	n.addPod("one")
+	n.waitForFacts("one")
+	second := n.start(Options{LeaseNamespace: system})
+	second.waitForMetric(podsWaiting, 1)
+	n.addPod("two")
+	n.waitForFacts("two")
+	second.waitForMetric(podsWaiting, 2)
+	expect.Equal(t, "the standby's patches", second.patches.Load(), 0)
+
+	// To the standby this looks like kill -9, and to the leader like an outage of the API server.
+	first.offline.Store(true)
+	n.addPod("three")
+	n.waitForFacts("three")
+	expect.Eventually(t, "Failed to renew lease", first.log.String)
+	reads := first.leaseReads.Load()
+	first.offline.Store(false)
+	expect.EventuallyEqual(t, "it stands for election again", func() bool { return first.leaseReads.Load() >= reads+2 }, true)
+	patches := first.patches.Load()
+	n.addPod("four")
+	n.waitForFacts("four")
+	first.waitForMetric(podsWaiting, 4)
+	expect.Equal(t, "the old leader's patches", first.patches.Load(), patches)
+
+	leader := holder()
+	second.stop()
+	expect.Equal(t, "the stopped replica holds the Lease", holder() == leader, false)
+	n.addPod("five")
+	n.waitForFacts("five")
+}
+
+// The account has no Role for Leases in the test's namespace, as it had none in any before the relay used a Lease.
+func testForbiddenLease(t *testing.T, n namespace) {
+	clock := clocktesting.NewFakeClock(time.Now())
+	n.addPod("before")
+	r := n.start(Options{LeaseNamespace: n.name, Clock: clock})
+	n.waitForFacts("before")
+	expect.Contains(t, r.log.String(), "every replica writes", "slurmgate-relay-lease")
+
+	shipped := expect.ReadFile(t, "../../../manifests/base/relay.yaml")
+	for document := range strings.SplitSeq(shipped, "\n---\n") {
+		if strings.Contains(document, "name: slurmgate-relay-lease") {
+			n.Apply(t, strings.Replace(document, system, n.name, 1))
+		}
+	}
+	expect.Eventually(t, "Successfully acquired lease", func() string {
+		clock.Step(forbiddenRetry)
+		return r.log.String()
+	})
 }

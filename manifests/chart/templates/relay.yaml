@@ -25,6 +25,27 @@ rules:
 ---
 {{ include "slurmgate.binding" (list $ "slurmgate-relay-nodes" "slurmgate-webhook" "") }}
 ---
+# The Lease chooses the one replica that writes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "slurmgate.metadata" (list $ "slurmgate-relay-lease") | nindent 2 }}
+rules:
+  # RBAC cannot limit a creation by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [slurmgate-relay]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "slurmgate.metadata" (list $ "slurmgate-relay-lease") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: slurmgate-relay-lease}
+subjects:
+  - {kind: ServiceAccount, namespace: {{ .Release.Namespace | quote }}, name: slurmgate-webhook}
+---
 # By itself, patch on pods/status would also reach any Pod's labels and address,
 # and with them any Service's traffic.
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,0 +1,135 @@
+package relay
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"pgregory.net/rapid"
+	"sigs.k8s.io/yaml"
+
+	"github.com/slurmgate/slurmgate/internal/gres"
+	"github.com/slurmgate/slurmgate/test/expect"
+)
+
+func TestANudgeIsRepeatedOnce(t *testing.T) {
+	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	const first = "a 2026-01-01T00:00:00Z"
+	for name, c := range map[string]struct {
+		current, want string
+		after, again  time.Duration
+	}{
+		"never nudged":            {"", first, 0, 2 * time.Second},
+		"another digest":          {"other", first, 0, 2 * time.Second},
+		"too early to repeat":     {first, first, 500 * time.Millisecond, 1500 * time.Millisecond},
+		"time to repeat":          {first, "a", 2 * time.Second, 0},
+		"a stamp from the future": {first, "a", -time.Hour, 0},
+		"already repeated":        {"a", "a", time.Hour, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			value, again := nextNudge(c.current, "a", start.Add(c.after))
+			expect.Equal(t, "the annotation", value, c.want)
+			expect.Equal(t, "the next look", again, c.again)
+		})
+	}
+}
+
+const waitingPod = `
+metadata: {name: p, labels: {slurmgate.io/role: worker}, annotations: {slurmgate.io/gres: "gpu:0", secret: x}}
+spec:
+  nodeName: n1
+  resources: {limits: {cpu: 8, memory: 1Gi}}
+  initContainers: [{name: init-slurm, image: gate, volumeMounts: [{name: config, mountPath: /etc/slurm}]}]
+  containers:
+    - {name: proxy, image: proxy, resources: {limits: {cpu: 1}}}
+    - name: main
+      image: slurm
+      resources: {limits: {cpu: 2, nvidia.com/gpu: 1, example.com/dongle: 1}}
+      env: [{name: A, value: x}, {name: G, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['slurmgate.io/gres']"}}}]
+  volumes:
+    - {name: all, projected: {sources: [{configMap: {name: a}}, {configMap: {name: b}}, {configMap: {name: kube-root-ca.crt}}, {secret: {name: s}}]}}
+    - {name: config, configMap: {name: b}}
+status: {initContainerStatuses: [{name: init-slurm, state: {terminated: {exitCode: 1}}}]}`
+
+func newPod(t *testing.T) *corev1.Pod {
+	t.Helper()
+	pod := &corev1.Pod{}
+	expect.NoError(t, yaml.UnmarshalStrict([]byte(waitingPod), pod))
+	return pod
+}
+
+func TestCondensingKeepsOnlyWhatIsRead(t *testing.T) {
+	pod := condensePod(newPod(t))
+	expect.Equal(t, "it waits", pod.isWaiting(), true)
+	expect.Equal(t, "ConfigMaps", fmt.Sprint(pod.configMaps), "[a b]")
+	expect.Equal(t, "resources", fmt.Sprint(slices.Sorted(maps.Keys(pod.limits))), "[cpu memory nvidia.com/gpu]")
+	expect.Equal(t, "the container's CPUs", pod.limits.Cpu().MilliValue(), 2000)
+	expect.Equal(t, "the Pod's memory", pod.limits.Memory().Value(), 1<<30)
+	expect.Equal(t, "annotations", len(pod.Annotations), 0)
+}
+
+func TestWhatIsKeptOfAPodIsBounded(t *testing.T) {
+	rapid.Check(t, func(r *rapid.T) {
+		count, length := rapid.IntRange(0, 3000).Draw(r, "count"), rapid.IntRange(0, 5000).Draw(r, "length")
+		pod, filler := newPod(t), strings.Repeat("9", length)
+		limits, projected := pod.Spec.Containers[1].Resources.Limits, pod.Spec.Volumes[0].Projected
+		projected.Sources = nil
+		for i := range count {
+			name := corev1.LocalObjectReference{Name: fmt.Sprint("a", i, filler[:length*(i%2)])}
+			projected.Sources = append(projected.Sources, corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: name}})
+			limits[corev1.ResourceName(fmt.Sprint("nvidia.com/mig-", i, "g.10gb"))] = resource.MustParse("1")
+		}
+		limits[corev1.ResourceMemory], pod.Annotations[nudgeAnnotation] = resource.MustParse("1"+filler), filler
+
+		kept := condensePod(pod)
+		size := len(kept.nudge) + 16*cap(kept.configMaps) + len(strings.Join(kept.configMaps, ""))
+		for name, amount := range kept.limits {
+			size += len(name) + len(amount.AsDec().String())
+		}
+		if size > 6<<10 {
+			r.Fatalf("%d bytes are kept", size)
+		}
+		if !slices.Contains(kept.configMaps, "b") {
+			r.Fatalf("the gate's ConfigMap is not in %v", kept.configMaps)
+		}
+	})
+}
+
+func TestFactsAreWrittenOnlyWhenTheyDiffer(t *testing.T) {
+	pod, node := newPod(t), &corev1.Node{}
+	fresh := func() map[string]string { return condensePod(pod).newFacts(gres.HostOf(node)) }
+	for _, change := range []func(){
+		func() {},
+		func() { node.Labels = map[string]string{"slurmgate.io/locality": "edge"} },
+		func() { pod.UID = "a clone" },
+		func() { pod.Annotations["slurmgate.io/gres"] = "gpu:9" },
+	} {
+		change()
+		expect.Equal(t, "annotations to write", len(fresh()), 4)
+		maps.Copy(pod.Annotations, fresh())
+		expect.Equal(t, "annotations to write again", len(fresh()), 0)
+	}
+	pod.Spec.Containers, pod.Annotations = nil, nil
+	expect.Equal(t, "annotations for a Pod that takes none", len(fresh()), 0)
+}
+
+func TestAPodThatIsNotWaitingIsIgnored(t *testing.T) {
+	for name, change := range map[string]func(*corev1.Pod){
+		"unbound": func(pod *corev1.Pod) { pod.Spec.NodeName = "" },
+		"open":    func(pod *corev1.Pod) { pod.Status.InitContainerStatuses[0].State.Terminated.ExitCode = 0 },
+		"deleted": func(pod *corev1.Pod) { pod.DeletionTimestamp = &pod.CreationTimestamp },
+		"no gate": func(pod *corev1.Pod) { pod.Spec.InitContainers[0].Name = "other" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			pod := newPod(t)
+			change(pod)
+			expect.Equal(t, "it waits", condensePod(pod).isWaiting(), false)
+			expect.Equal(t, "ConfigMaps", len(condensePod(pod).configMaps), 0)
+		})
+	}
+}
