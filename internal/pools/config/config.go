@@ -51,9 +51,10 @@ func Load(source Source) (*Config, error) {
 	}
 	l := loader{Source: source, Config: &Config{}}
 	if err := l.readSections(content); err != nil {
-		return nil, under(source.Path, err)
+		return nil, prefixLines(source.Path, err)
 	}
-	if l.Token = l.env("CHERRY_AUTH_TOKEN"); l.Token == "" || strings.ContainsFunc(l.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	l.Token = l.env("CHERRY_AUTH_TOKEN")
+	if l.Token == "" || strings.ContainsFunc(l.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, errors.New("the variable CHERRY_AUTH_TOKEN must hold an API key of Cherry Servers, and nothing else")
 	}
 	l.Secrets = []string{l.Token, l.env(tokenSecretVariable)}
@@ -85,7 +86,7 @@ func (l *loader) readSections(content []byte) error {
 	for _, size := range l.Sizes {
 		own, found := sections[size.Name]
 		if !found {
-			// Falling back for a slip of the shift key would order the wrong machines.
+			// Falling back for a difference in letter case would order the wrong machines.
 			for name := range unused {
 				if strings.EqualFold(strings.TrimSpace(name), size.Name) {
 					return fmt.Errorf("--nodes has the pool %q, but its section is named %q; spell them alike", size.Name, name)
@@ -95,7 +96,7 @@ func (l *loader) readSections(content []byte) error {
 			l.warn("the pool %s has no section, so it takes the default one", size.Name)
 		}
 		pool, poolErr := l.readPool(size, own)
-		l.Pools, err = append(l.Pools, pool), errors.Join(err, under("the pool "+size.Name, poolErr))
+		l.Pools, err = append(l.Pools, pool), errors.Join(err, prefixLines("the pool "+size.Name, poolErr))
 	}
 	for _, name := range slices.Sorted(maps.Keys(unused)) {
 		l.warn("the section %q is no pool, since no --nodes names it", name)
@@ -103,8 +104,8 @@ func (l *loader) readSections(content []byte) error {
 	return err
 }
 
-// under says what each line of an error is about.
-func under(subject string, err error) error {
+// prefixLines says what each line of an error is about.
+func prefixLines(subject string, err error) error {
 	if err == nil {
 		return nil
 	}

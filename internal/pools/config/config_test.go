@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/slurmgate/slurmgate/internal/hardware"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -49,9 +51,9 @@ func source(t *testing.T, path string, changes ...string) config.Source {
 }
 
 func load(t *testing.T, text string, environment ...string) (*config.Config, error) {
-	path := t.TempDir() + "/pools.ini"
-	expect.WriteFile(t, path, text)
-	return config.Load(source(t, path, environment...))
+	t.Chdir(t.TempDir()) // The directory's name holds the test's, which must not show up in an error.
+	expect.WriteFile(t, "pools.ini", text)
+	return config.Load(source(t, "pools.ini", environment...))
 }
 
 func TestTheUpstreamProvidersFileWorksUnchanged(t *testing.T) {
@@ -73,7 +75,7 @@ func TestTheUpstreamProvidersFileWorksUnchanged(t *testing.T) {
 	}
 }
 
-func TestEveryFaultIsFoundAtTheStart(t *testing.T) {
+func TestEveryErrorIsFoundAtTheStart(t *testing.T) {
 	const secret = "a-secret-that-was-typed-into-the-cloud-init"
 	for line, want := range map[string]string{
 		"gpus=a100":                             `no such setting: section "nodegroupdef", subsection "big", variable "gpus"`,
@@ -104,9 +106,11 @@ func TestEveryFaultIsFoundAtTheStart(t *testing.T) {
 		"[global]\napi-server-endpoint=\"a; reboot\"": "not host:port",
 		`[nodegroupdef "other_pool"]`:                 "spell them alike",
 	} {
-		_, err := load(t, upstream+line)
-		expect.ErrorContains(t, err, "pools.ini: ", want)
-		expect.Equal(t, err.Error()+" quotes the secret", strings.Contains(err.Error(), "typed"), false)
+		t.Run(want, func(t *testing.T) {
+			_, err := load(t, upstream+line)
+			expect.ErrorContains(t, err, "pools.ini: ", want)
+			expect.Equal(t, err.Error()+" quotes the secret", strings.Contains(err.Error(), "typed"), false)
+		})
 	}
 	for variable, want := range map[string]string{"CHERRY_AUTH_TOKEN=": "CHERRY_AUTH_TOKEN", "BOOTSTRAP_TOKEN_ID=": "BOOTSTRAP_TOKEN_ID, which must be 6", "BOOTSTRAP_TOKEN_SECRET=typed;6789abcdef": "must be 16"} {
 		_, err := load(t, upstream, variable)
@@ -115,10 +119,29 @@ func TestEveryFaultIsFoundAtTheStart(t *testing.T) {
 	}
 }
 
+func TestFilesThatPowerShellSavedAreRead(t *testing.T) {
+	utf16 := func(text string) string {
+		saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+		expect.NoError(t, err)
+		return saved
+	}
+	script, file := utf16("#!/bin/sh\njoin {{.NodeGroup}}\n"), t.TempDir()+"/init.sh"
+	expect.WriteFile(t, file, script)
+	for name, lines := range map[string]string{"in base64": encoded(script), "in a file": "cloudinit=\ncloudinit-file=" + file} {
+		t.Run(name, func(t *testing.T) {
+			c, err := load(t, utf16(upstream+lines))
+			expect.NoError(t, err)
+			expect.Equal(t, "the user data", c.Pools[0].UserData, "#!/bin/sh\njoin big\n")
+		})
+	}
+}
+
 func TestBadSizes(t *testing.T) {
 	for values, want := range map[string]string{"": "at least one", "1:gpu": "MIN:MAX:NAME", "-1:2:a": "MIN:MAX:NAME", "0:2:": "MIN:MAX:NAME", "3:2:a": "above the maximum", "0:1:a:b": "a name is", "0:1:a 0:2:a": "twice"} {
-		_, err := config.ParseSizes(strings.Fields(values))
-		expect.ErrorContains(t, err, want)
+		t.Run(values, func(t *testing.T) {
+			_, err := config.ParseSizes(strings.Fields(values))
+			expect.ErrorContains(t, err, want)
+		})
 	}
 }
 

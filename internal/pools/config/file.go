@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"gopkg.in/gcfg.v1"
+
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // file is the format of Cluster Autoscaler's own Cherry provider, read with the same library. Every
@@ -55,14 +55,10 @@ var quoted = regexp.MustCompile(`"[^"]{30,}"`)
 
 // decode returns the sections by name. [global] is the default one, unless there is a section of that name.
 func decode(content []byte) (map[string]*section, error) {
-	content, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	if err != nil {
-		return nil, err
-	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content))
+	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text.Decode(content))
 	f := file{Sections: map[string]*section{}}
-	if err := gcfg.ReadStringInto(&f, text+"\n"); err != nil {
-		return nil, errors.New(reword(err, text))
+	if err := gcfg.ReadStringInto(&f, lines+"\n"); err != nil {
+		return nil, errors.New(reword(err, lines))
 	}
 	if f.Sections[defaultSection] == nil {
 		f.Sections[defaultSection] = &f.Global
@@ -72,16 +68,16 @@ func decode(content []byte) (map[string]*section, error) {
 
 var position = regexp.MustCompile(`^(\d+):\d+: `)
 
-func reword(err error, text string) string {
-	var faults []string
+func reword(err error, content string) string {
+	var problems []string
 	for line := range strings.Lines(quoted.ReplaceAllString(err.Error(), `"..."`)) {
 		line = position.ReplaceAllString(strings.TrimSpace(line), "line $1: ")
-		if line = strings.Replace(line, "can't store data at", "there is no such setting:", 1); !strings.HasPrefix(line, "warning") && !slices.Contains(faults, line) {
-			faults = append(faults, line)
+		if line = strings.Replace(line, "can't store data at", "there is no such setting:", 1); !strings.HasPrefix(line, "warning") && !slices.Contains(problems, line) {
+			problems = append(problems, line)
 		}
 	}
-	message := strings.Join(faults, "; ")
-	if strings.Contains(text, "\u00a0") {
+	message := strings.Join(problems, "; ")
+	if strings.Contains(content, "\u00a0") {
 		message += " (the file has a no-break space; use a plain one)"
 	}
 	return fmt.Sprintf("%.600s", message)

@@ -47,7 +47,7 @@ type Pool struct {
 func (l *loader) readPool(size Size, s *section) (*Pool, error) {
 	p := &Pool{Size: size, Cluster: cmp.Or(s.ClusterName, l.ClusterName, l.fallback.ClusterName), Region: s.Region, Plan: s.Plan, Image: s.OS}
 	var errs []error
-	fail := func(key string, err error) { errs = append(errs, under(key, err)) }
+	fail := func(key string, err error) { errs = append(errs, prefixLines(key, err)) }
 	if p.Cluster == "" {
 		fail("cluster-name", errors.New("it is missing; set it in the default section, or with --cluster-name"))
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/pools/machine"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 const (
@@ -63,12 +64,12 @@ func (d cloudInitData) token(variable string, length int) (string, error) {
 type unusable struct{ error }
 
 func render[T any](t *template.Template, data T) (string, error) {
-	var text strings.Builder
-	err := t.Execute(&text, data)
+	var out strings.Builder
+	err := t.Execute(&out, data)
 	if cause, ok := errors.AsType[unusable](err); ok {
 		err = cause
 	}
-	return text.String(), err
+	return out.String(), err
 }
 
 // cloudInitOf returns the template's text; empty if the section has none.
@@ -81,25 +82,25 @@ func (l *loader) cloudInitOf(s *section) (string, error) {
 			path = filepath.Join(filepath.Dir(l.Path), path)
 		}
 		content, err := os.ReadFile(path) //nolint:gosec // The admin names the file.
-		return string(content), err
+		return text.Decode(content), err
 	}
 	content, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(s.CloudInit), ""), "="))
 	if err != nil {
 		return "", errors.New("it is not base64; encode the file with base64 -w0, or name it in cloudinit-file")
 	}
-	return string(content), nil
+	return text.Decode(content), nil
 }
 
 // inQuotes finds what package template quotes of a text, which may be a secret that was typed into it.
 var inQuotes = regexp.MustCompile(`"[^"]{12,}"`)
 
 func (l *loader) renderUserData(p *Pool, s *section) error {
-	text, err := l.cloudInitOf(s)
+	cloudInit, err := l.cloudInitOf(s)
 	if err != nil {
 		return err
 	}
-	// A shell takes neither, and a server that cannot boot is paid for all the same.
-	parsed, err := template.New("cloudinit").Parse(strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n"))
+	// A shell does not accept CRLF, and a server that cannot boot is paid for all the same.
+	parsed, err := template.New("cloudinit").Parse(strings.ReplaceAll(cloudInit, "\r\n", "\n"))
 	if err != nil {
 		return errors.New(inQuotes.ReplaceAllString(err.Error(), `"..."`))
 	}

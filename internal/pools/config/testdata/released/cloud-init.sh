@@ -1,0 +1,1 @@
+join {{.APIServerEndpoint}} {{.BootstrapTokenID}}.{{.BootstrapTokenSecret}} {{.NodeGroup}} {{.NodeLabels}} {{.Taints}}
