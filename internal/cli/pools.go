@@ -7,8 +7,6 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -36,7 +34,7 @@ func poolsCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	cluster := addClusterFlags(command)
-	cluster.addNamespace(command, "where to keep the orders under way (default: the Pod's own)")
+	cluster.addNamespace(command, "where to store pending orders and deletions (default: the Pod's own)")
 	flags := command.Flags()
 	flags.StringVar(&source.Path, "cloud-config", "", "the INI file that describes the pools")
 	flags.StringArrayVar(&nodes, "nodes", nil, "a pool, as MIN:MAX:NAME; repeatable")
@@ -44,7 +42,7 @@ func poolsCommand() *cobra.Command {
 	flags.StringVar(&gpuTable, "gpu-table", "", "a file with more GPU models")
 	flags.StringVar(&o.APIURL, "api-url", cherry.DefaultURL, "Cherry Servers' API")
 	flags.StringVar(&o.Address, "bind-address", "127.0.0.1:8086", "where to serve the autoscaler; any but a loopback address needs --cert-dir")
-	flags.StringVar(&o.CertDir, "cert-dir", "", "the folder with tls.crt, tls.key and the clients' ca.crt")
+	flags.StringVar(&o.CertDir, "cert-dir", "", "the directory with tls.crt, tls.key and the clients' ca.crt")
 	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 for nowhere")
 	flags.StringVar(&o.HealthAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 for nowhere")
 	flags.DurationVar(&o.LabelTimeout, "label-timeout", 5*time.Minute, "how long a new node may lack its labels before an Event says which")
@@ -67,28 +65,21 @@ func poolsCommand() *cobra.Command {
 		if inputs.Clusters, err = readClusters(*clustersFile); err != nil {
 			return err
 		}
-		group, ctx := errgroup.WithContext(ctx)
 		switch rest, namespace, err := cluster.load(); {
 		case clientcmd.IsEmptyConfig(err):
-			log.Info("there is no kubeconfig and no service account token, so no taint is lifted, no partition is known, and a restart forgets the orders under way")
+			log.Info("there is no kubeconfig and no service account token, so no taint is removed, no partition is known, and a restart forgets pending orders and deletions")
 		case err != nil:
 			return err
 		default:
-			if o.Cluster, err = kubernetes.NewForConfig(rest); err != nil {
+			if o.Manager, err = kube.NewManager(rest, manager.Options{Logger: log}); err != nil {
 				return err
 			}
 			o.Namespace, inputs.Namespace = namespace, namespace
-			mgr, err := kube.NewManager(rest, manager.Options{Logger: log})
-			if err != nil {
+			if o.Forecast, err = nodefeatures.SetupForecast(ctx, o.Manager, inputs, clock.RealClock{}); err != nil {
 				return err
 			}
-			if o.Forecast, err = nodefeatures.SetupForecast(ctx, mgr, inputs, clock.RealClock{}); err != nil {
-				return err
-			}
-			group.Go(func() error { return mgr.Start(ctx) })
 		}
-		group.Go(func() error { return pools.Run(ctx, o, log) })
-		return group.Wait()
+		return pools.Run(ctx, o, log)
 	})
 	return command
 }

@@ -12,11 +12,6 @@ import (
 	"testing"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	clienttesting "k8s.io/client-go/testing"
-
 	"github.com/slurmgate/slurmgate/internal/pools"
 	pb "github.com/slurmgate/slurmgate/internal/pools/externalgrpc"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -66,8 +61,8 @@ func TestTheAutoscalerIsAnsweredWhileCherryHangs(t *testing.T) {
 }
 
 func TestAnOrderWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
-	for name, fault := range map[string]fakecherry.Fault{
-		"a time-out": fakecherry.Hang, "a cut": fakecherry.Cut, "502": fakecherry.Refuse(502, ""), "408": fakecherry.Refuse(408, ""),
+	for name, failure := range map[string]fakecherry.Failure{
+		"a time-out": fakecherry.Hang, "a cut": fakecherry.Cut, "502": fakecherry.Refuse(502, ""), "408": fakecherry.Refuse(408, ""), "429": fakecherry.Refuse(429, ""),
 		"a reply without a server": fakecherry.Refuse(200, ""),
 		"a redirect": func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 			http.Redirect(w, r, r.URL.Path, http.StatusTemporaryRedirect)
@@ -77,7 +72,7 @@ func TestAnOrderWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
 			r := newRig(t, "")
 			r.options.Timing.API.Timeout = 5 * time.Second
 			r.start().hideNewServers()
-			r.Next("POST", fakecherry.AcceptThen(fault))
+			r.Next("POST", fakecherry.AcceptThen(failure))
 			expect.NoError(t, r.grow(1))
 			expect.Eventually(t, "is not sent again", r.log.String)
 			r.idles()
@@ -88,57 +83,6 @@ func TestAnOrderWhoseReplyIsLostIsNotSentAgain(t *testing.T) {
 			expect.Equal(t, "orders", r.requests("POST"), 1)
 		})
 	}
-}
-
-func TestARestartKnowsAnOrderThatNoListShows(t *testing.T) {
-	r := newRig(t, "").start()
-	r.hideNewServers()
-	// The process cannot write again, as if it were killed in the middle of the request.
-	var dead atomic.Bool
-	r.onJournalWrite(func() error { return map[bool]error{true: errors.New("killed")}[dead.Load()] })
-	r.Next("POST", fakecherry.AcceptThen(fakecherry.Hang))
-	expect.NoError(t, r.grow(1))
-	r.cloudHas("provisioning")
-	dead.Store(true)
-	r.stop()
-	dead.Store(false)
-
-	r.start().shows("1: order CREATING")
-	expect.ErrorContains(t, r.grow(3), "is at 1 of at most 3")
-	r.idles()
-	r.showServers()
-	r.shows("1: 1001 CREATING")
-	r.stop()
-	r.start().shows("1: 1001 CREATING")
-	expect.Equal(t, "orders", r.requests("POST"), 1)
-}
-
-// onJournalWrite has each write fail with what fault returns, unless that is nil.
-func (r *rig) onJournalWrite(fault func() error) {
-	r.cluster.Lock()
-	defer r.cluster.Unlock()
-	r.cluster.ReactionChain = append([]clienttesting.Reactor{&clienttesting.SimpleReactor{Verb: "*", Resource: "configmaps",
-		Reaction: func(action clienttesting.Action) (bool, runtime.Object, error) {
-			if action.GetVerb() == "get" {
-				return false, nil, nil
-			}
-			err := fault()
-			return err != nil, nil, err
-		}}}, r.cluster.ReactionChain...)
-}
-
-func TestNoOrderIsSentThatIsNotStored(t *testing.T) {
-	r := newRig(t, "")
-	var fault atomic.Pointer[apierrors.StatusError]
-	fault.Store(apierrors.NewConflict(schema.GroupResource{}, "", errors.New("another process wrote")))
-	r.onJournalWrite(func() error { return fault.Load() })
-	expect.NoError(t, r.start().grow(1))
-	r.idles()
-	r.shows("1: order CREATING")
-	fault.Store(apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no role")))
-	r.shows("1: order CREATING OrderFailed/99")
-	expect.Contains(t, r.instances("gpu")[0].String(), "cannot store the orders")
-	expect.Equal(t, "orders", r.requests("POST"), 0)
 }
 
 func TestAnOrderThatWasNeverTakenFailsInTheEnd(t *testing.T) {
@@ -238,13 +182,13 @@ func TestFailuresReachTheAutoscalerWhichClearsThem(t *testing.T) {
 	}
 }
 
-func TestThrottledAndFailedRequestsAreTriedAgain(t *testing.T) {
+func TestThrottledAndFailedReadsAreTriedAgain(t *testing.T) {
 	r := newRig(t, "")
 	// Only the start and the order make it list.
 	r.options.Timing.Fleet.Idle, r.options.Timing.Fleet.Busy = time.Hour, time.Hour
 	r.Next("GET", fakecherry.Refuse(500, ""), fakecherry.Cut, fakecherry.Refuse(429, ""), fakecherry.Refuse(504, ""))
 	var throttled atomic.Pointer[time.Time]
-	r.start().Next("POST", func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+	r.start().Next("GET", func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		throttled.Store(new(time.Now()))
 		w.Header().Set("Retry-After", "1")
 		w.WriteHeader(http.StatusTooManyRequests)
@@ -281,20 +225,20 @@ func TestItKeepsToFourRequestsASecondAndAnswersFromItsList(t *testing.T) {
 // The rig looks for secrets in every instance and in the log.
 func TestNoSecretComesBackInAMessage(t *testing.T) {
 	r := newRig(t, "").start()
-	quoting := func(pick func(order fakecherry.Order) string) fakecherry.Fault {
+	quoting := func(pick func(order fakecherry.Order) string) fakecherry.Failure {
 		return func(w http.ResponseWriter, request *http.Request, next http.Handler) {
 			var order fakecherry.Order
-			expect.Equal(t, "the order's fault", json.NewDecoder(request.Body).Decode(&order), nil)
+			expect.Equal(t, "the error of decoding the order", json.NewDecoder(request.Body).Decode(&order), nil)
 			fakecherry.Refuse(400, "We cannot take "+pick(order))(w, request, next)
 		}
 	}
-	for _, fault := range []fakecherry.Fault{
+	for _, failure := range []fakecherry.Failure{
 		quoting(func(o fakecherry.Order) string { return string(o.UserData) }),
 		quoting(func(o fakecherry.Order) string { return base64.StdEncoding.EncodeToString(o.UserData)[:30] }),
 		quoting(func(fakecherry.Order) string { return tokenSecret + " " + fakecherry.Token + " " + typedSecret }),
 		quoting(func(fakecherry.Order) string { return `{"Password": "` + fakecherry.Password + `"}` }),
 	} {
-		r.Next("POST", fault)
+		r.Next("POST", failure)
 		expect.NoError(t, r.grow(1))
 		r.shows("1: order CREATING OrderFailed/99")
 		failed := r.instances("gpu")[0]

@@ -13,7 +13,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/pools/fleet"
 )
 
-// provider answers the autoscaler, always from memory. Its numbers are small: no pool's maximum is above 65,535.
+// provider answers the autoscaler without waiting for Cherry. Its numbers are small: no pool's maximum is above 65,535.
 type provider struct {
 	pb.UnimplementedCloudProviderServer
 	fleet     *fleet.Fleet
@@ -100,15 +100,16 @@ func (p provider) NodeGroupDecreaseTargetSize(_ context.Context, resize *pb.Resi
 	})
 }
 
-func (p provider) NodeGroupDeleteNodes(_ context.Context, deletion *pb.Deletion) (*pb.Empty, error) {
+func (p provider) NodeGroupDeleteNodes(ctx context.Context, deletion *pb.Deletion) (*pb.Empty, error) {
 	return inPool(p, deletion.GetId(), func(pool *config.Pool) (*pb.Empty, error) {
 		var ids []string
 		for _, node := range deletion.GetNodes() {
-			if ids = append(ids, node.GetProviderId()); p.isControlPlane(node) {
+			if p.isControlPlane(node) {
 				return nil, fmt.Errorf("the node %.80q is part of the control plane", node.GetName())
 			}
+			ids = append(ids, node.GetProviderId())
 		}
-		return &pb.Empty{}, p.fleet.Remove(pool, ids)
+		return &pb.Empty{}, p.fleet.Remove(ctx, pool, ids)
 	})
 }
 

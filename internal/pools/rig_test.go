@@ -16,9 +16,11 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/slurmgate/slurmgate/internal/hardware"
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/pools"
 	"github.com/slurmgate/slurmgate/internal/pools/cherry"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
@@ -39,7 +41,8 @@ type rig struct {
 	*testing.T
 	*fakecherry.Cloud
 	options pools.Options
-	cluster *fake.Clientset
+	// cluster is nil for none.
+	cluster *rest.Config
 	log     expect.Buffer
 
 	// These are set by start.
@@ -52,7 +55,7 @@ type rig struct {
 // newRig takes more lines for the section of the pool gpu, which has at most three servers.
 func newRig(t *testing.T, more string) *rig {
 	t.Parallel()
-	r := &rig{T: t, Cloud: fakecherry.New(), cluster: fake.NewClientset()}
+	r := &rig{T: t, Cloud: fakecherry.New()}
 	api := httptest.NewServer(r.Cloud)
 	t.Cleanup(api.Close)
 	section := fmt.Sprintf("region=%s\nplan=%s\nos=%s\ncloudinit=%s\n", fakecherry.Region, fakecherry.Plan, fakecherry.Image, base64.StdEncoding.EncodeToString([]byte(cloudInit)))
@@ -64,10 +67,10 @@ func newRig(t *testing.T, more string) *rig {
 		Catalog: hardware.Builtin(), Getenv: func(name string) string { return environment[name] },
 	})
 	expect.NoError(t, err)
-	const brisk = 10 * time.Millisecond
+	const fast = 10 * time.Millisecond
 	r.options = pools.Options{
-		Config: loaded, APIURL: api.URL + "/v1/", Address: "127.0.0.1:0", Cluster: r.cluster, Namespace: "own",
-		Timing: pools.Timing{API: cherry.Pace{Timeout: time.Hour, BackOff: time.Millisecond}, Fleet: fleet.Timing{Idle: brisk, Busy: brisk, Settle: time.Hour}, Nodes: brisk},
+		Config: loaded, APIURL: api.URL + "/v1/", Address: "127.0.0.1:0", Namespace: "default",
+		Timing: pools.Timing{API: cherry.Pace{Timeout: time.Hour, BackOff: time.Millisecond}, Fleet: fleet.Timing{Idle: fast, Busy: fast, Settle: time.Hour}},
 	}
 	t.Cleanup(func() { r.holdsNoSecret(r.log.String()) })
 	return r
@@ -83,7 +86,14 @@ func (r *rig) holdsNoSecret(text string) {
 }
 
 func (r *rig) run(ctx context.Context) error {
-	return pools.Run(ctx, r.options, logr.FromSlogHandler(slog.NewTextHandler(&r.log, &slog.HandlerOptions{Level: slog.Level(-100)})))
+	o, log := r.options, logr.FromSlogHandler(slog.NewTextHandler(&r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	if r.cluster != nil {
+		var err error
+		if o.Manager, err = kube.NewManager(r.cluster, manager.Options{Logger: log}); err != nil {
+			return err
+		}
+	}
+	return pools.Run(ctx, o, log)
 }
 
 var serving = regexp.MustCompile(`serving the autoscaler" address=(\S+)`)
@@ -150,8 +160,8 @@ func (r *rig) shows(want string) {
 		var texts []string
 		for _, instance := range r.instances("gpu") {
 			text := fmt.Sprint(orderID.ReplaceAllString(strings.TrimPrefix(instance.GetId(), "cherryservers://"), "order"), " ", instance.GetStatus().GetState())
-			if fault := instance.GetStatus().GetFault(); fault != nil {
-				text += fmt.Sprint(" ", fault.GetCode(), "/", fault.GetClass())
+			if failure := instance.GetStatus().GetFault(); failure != nil {
+				text += fmt.Sprint(" ", failure.GetCode(), "/", failure.GetClass())
 			}
 			texts = append(texts, text)
 		}

@@ -7,50 +7,48 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"net/url"
 	"strconv"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
-	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/slurmgate/slurmgate/internal/controller/startuptaint"
 	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/internal/pools/cherry"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
 	pb "github.com/slurmgate/slurmgate/internal/pools/externalgrpc"
 	"github.com/slurmgate/slurmgate/internal/pools/fleet"
+	"github.com/slurmgate/slurmgate/internal/server"
 )
 
 // Timing is how often things are done, and how long they may take.
 type Timing struct {
 	API   cherry.Pace
 	Fleet fleet.Timing
-	// Nodes is how often those with the startup taint are looked at.
-	Nodes time.Duration
 }
 
 // DefaultTiming settles an order before the autoscaler gives up on it, after 15 minutes.
-var DefaultTiming = Timing{cherry.DefaultPace, fleet.Timing{Idle: 30 * time.Second, Busy: 10 * time.Second, Settle: 10 * time.Minute}, time.Second}
+var DefaultTiming = Timing{cherry.DefaultPace, fleet.Timing{Idle: 30 * time.Second, Busy: 10 * time.Second, Settle: 10 * time.Minute}}
 
 // Options are those of slurmgate serve pools.
 type Options struct {
 	Config *config.Config
 	APIURL string
-	// Address is for the autoscaler. Without a CertDir it must be a loopback's.
+	// Address is for the autoscaler. Without a CertDir it must be a loopback address.
 	Address, CertDir string
 	// Either may be empty or "0", for nowhere.
 	MetricsAddress, HealthAddress string
 
-	// Cluster is nil if there is none. Namespace holds the orders under way.
-	Cluster   kubernetes.Interface
+	// Manager is nil without a cluster. Run starts it. Namespace holds the stored orders.
+	Manager   manager.Manager
 	Namespace string
 	Forecast  nodelabels.Forecast
 
@@ -81,8 +79,16 @@ func Run(ctx context.Context, o Options, log logr.Logger) error {
 	for _, warning := range o.Config.Warnings {
 		log.Info("warning: " + warning)
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	// The manager starts first, so that the forecast reads its inputs while the pools are checked.
+	if o.Manager != nil {
+		group.Go(func() error { return o.Manager.Start(ctx) })
+	}
+	group.Go(func() error { return serve(ctx, group, o, log) })
+	return group.Wait()
+}
+
+func serve(ctx context.Context, group *errgroup.Group, o Options, log logr.Logger) error {
 	credentials, err := transport(ctx, o.CertDir, log)
 	if err != nil {
 		return err
@@ -92,31 +98,27 @@ func Run(ctx context.Context, o Options, log logr.Logger) error {
 	if err != nil {
 		return err
 	}
+	if o.Manager != nil {
+		taint := startuptaint.Options{Check: p.checkNode, LabelTimeout: o.LabelTimeout, Clock: clock.RealClock{}, Metrics: registry}
+		if err := startuptaint.SetupWithManager(o.Manager, taint); err != nil {
+			return err
+		}
+	}
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", o.Address)
 	if err != nil {
 		return err
 	}
 	log.Info("serving the autoscaler", "address", listener.Addr().String())
-	server := grpc.NewServer(grpc.Creds(credentials))
-	pb.RegisterCloudProviderServer(server, p)
-
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return server.Serve(listener) })
+	autoscaler := grpc.NewServer(grpc.Creds(credentials))
+	pb.RegisterCloudProviderServer(autoscaler, p)
+	group.Go(func() error { return autoscaler.Serve(listener) })
 	group.Go(func() error {
 		p.fleet.Run(ctx)
-		server.GracefulStop()
+		autoscaler.GracefulStop()
 		return nil
 	})
-	if o.Cluster != nil {
-		waiting := promauto.With(registry).NewGauge(prometheus.GaugeOpts{Name: "slurmgate_pools_nodes_starting", Help: "Nodes that have the startup taint."})
-		group.Go(func() error {
-			return lifter{o.Cluster, p.fleet, p.templates, o.LabelTimeout, waiting, log}.run(ctx, o.Timing.Nodes)
-		})
-	}
-	for _, s := range sideServers(o, registry) {
-		group.Go(func() error { return s.Start(ctx) })
-	}
-	return group.Wait()
+	// The probes start only now, so to answer is to be ready.
+	return server.Status{MetricsAddress: o.MetricsAddress, HealthAddress: o.HealthAddress, Metrics: registry}.Start(ctx, group, log)
 }
 
 func newProvider(ctx context.Context, o Options, registry *prometheus.Registry, log logr.Logger) (p provider, err error) {
@@ -131,27 +133,14 @@ func newProvider(ctx context.Context, o Options, registry *prometheus.Registry, 
 		return p, err
 	}
 	options := fleet.Options{Config: o.Config, Client: client, Timing: o.Timing.Fleet, Log: log}
-	if o.Cluster != nil {
-		options.Journal.ConfigMaps = o.Cluster.CoreV1().ConfigMaps(o.Namespace)
+	if o.Manager != nil {
+		core, err := typedcorev1.NewForConfigAndClient(o.Manager.GetConfig(), o.Manager.GetHTTPClient())
+		if err != nil {
+			return p, err
+		}
+		options.Journal.ConfigMaps = core.ConfigMaps(o.Namespace)
 	}
 	p.fleet = fleet.New(options)
-	registry.MustRegister(append(p.fleet.Collectors(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))...)
+	registry.MustRegister(p.fleet.Collectors()...)
 	return p, p.fleet.Open(ctx)
-}
-
-// sideServers serve the metrics and the probes. They start only once all is checked, so to answer is to be ready.
-func sideServers(o Options, registry *prometheus.Registry) (servers []*manager.Server) {
-	ok := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	add := func(name, address string, handler http.Handler, paths ...string) {
-		mux := http.NewServeMux()
-		for _, path := range paths {
-			mux.Handle(path, handler)
-		}
-		if address != "" && address != "0" {
-			servers = append(servers, &manager.Server{Name: name, Server: &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 5 * time.Second}})
-		}
-	}
-	add("metrics", o.MetricsAddress, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), "/metrics")
-	add("health", o.HealthAddress, ok, "/healthz", "/readyz")
-	return servers
 }

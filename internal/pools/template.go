@@ -16,6 +16,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/internal/pools/cherry"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
+	"github.com/slurmgate/slurmgate/internal/pools/machine"
 )
 
 // podsPerNode is the kubelet's default.
@@ -117,8 +118,20 @@ func (t templates) node(pool *config.Pool) *corev1.Node {
 	return node
 }
 
-// promise returns the template's labels that come from the pool's section or from slurmgate's sources.
-func (t templates) promise(pool *config.Pool) map[string]string {
+// checkNode returns why a new Node is not yet what its pool's template promised, or nil.
+func (p provider) checkNode(node *corev1.Node) error {
+	pool := p.fleet.PoolOf(node.Spec.ProviderID)
+	if pool == nil {
+		return fmt.Errorf("its provider ID %q is no server of a pool; does Cherry's cloud controller run?", node.Spec.ProviderID)
+	}
+	if unmet := machine.Unmet(p.templates.promisedLabels(pool), node.Labels); len(unmet) > 0 {
+		return fmt.Errorf("it is not what the pool %s promises: %s", pool.Name, strings.Join(unmet, "; "))
+	}
+	return nil
+}
+
+// promisedLabels returns the template's labels that come from the pool's section or from slurmgate's sources.
+func (t templates) promisedLabels(pool *config.Pool) map[string]string {
 	promised, own := t.node(pool).Labels, pool.AllLabels()
 	maps.DeleteFunc(promised, func(key, _ string) bool {
 		_, configured := own[key]

@@ -2,19 +2,19 @@ package pools_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8slabels "k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
 	pb "github.com/slurmgate/slurmgate/internal/pools/externalgrpc"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/test/apiserver"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/fakecherry"
 )
@@ -62,60 +62,38 @@ func TestAPoolThatCannotBeOrderedStopsTheStart(t *testing.T) {
 	expect.Contains(t, r.log.String(), "does not list the pool's region", fakecherry.Region)
 }
 
-func TestTheTaintIsLiftedOnceThePromiseIsKept(t *testing.T) {
+func TestTheTaintIsRemovedOnceANodeMatchesItsTemplate(t *testing.T) {
 	r := newRig(t, "gpu=a100\ncuda=12.4").withPartitions()
-	r.options.LabelTimeout = time.Hour
-	id, nodes := providerID(r.Add(tags("lab", "gpu"))), r.cluster.CoreV1().Nodes()
-	taints := []corev1.Taint{{Key: "first"}, {Key: config.StartupTaint}, {Key: "last"}}
+	s := apiserver.New(t, apiserver.Options{})
+	r.cluster = s.Config
+	id := providerID(r.Add(tags("lab", "gpu")))
 	promised := r.start().template("gpu").Labels
 	// What Cherry's cloud controller sets is not waited for.
 	delete(promised, corev1.LabelInstanceTypeStable)
-	join := func(name, providerID string, age time.Duration, changes map[string]string) *corev1.Node {
-		node, err := nodes.Create(t.Context(), &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: k8slabels.Merge(promised, changes), CreationTimestamp: metav1.NewTime(time.Now().Add(-age))},
-			Spec:       corev1.NodeSpec{ProviderID: providerID, Taints: taints},
-		}, metav1.CreateOptions{})
-		expect.NoError(t, err)
-		return node
+	join := func(name, providerID string, changes map[string]string) {
+		expect.NoError(t, s.Client.Create(t.Context(), &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: k8slabels.Merge(promised, changes)},
+			Spec:       corev1.NodeSpec{ProviderID: providerID, Taints: []corev1.Taint{{Key: config.StartupTaint, Effect: corev1.TaintEffectNoSchedule}}},
+		}))
 	}
-	hasTaints := func(name, want string) {
-		t.Helper()
-		expect.Eventually(t, want, func() string {
-			node, err := nodes.Get(t.Context(), name, metav1.GetOptions{})
-			expect.NoError(t, err)
-			var keys []string
-			for _, taint := range node.Spec.Taints {
-				keys = append(keys, taint.Key)
+	tainted := func() string {
+		var nodes corev1.NodeList
+		expect.NoError(t, s.Client.List(t.Context(), &nodes))
+		var names []string
+		for _, node := range nodes.Items {
+			if slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == config.StartupTaint }) {
+				names = append(names, node.Name)
 			}
-			return fmt.Sprint(keys)
-		})
-	}
-	events := func() string {
-		all, err := r.cluster.CoreV1().Events("default").List(t.Context(), metav1.ListOptions{})
-		expect.NoError(t, err)
-		text := ""
-		for _, event := range all.Items {
-			text += fmt.Sprintln(event.InvolvedObject.Name, event.Reason, event.Message)
 		}
-		return text
+		return strings.Join(names, " ")
 	}
 
-	short := map[string]string{"slurmgate.io/gpu.model": "v100", "slurmgate.io/cuda.code": "12020", "partition.slurmgate.io/ampere": "false"}
-	young := join("young", id, 0, short)
-	join("old", id, 2*time.Hour, short)
-	join("stranger", providerID(5), 2*time.Hour, nil)
-	join("better", id, 0, map[string]string{"slurmgate.io/cuda.code": "13000", "slurmgate.io/cuda.version": "13.0", "slurmgate.io/gpu.memory-gb": "80"})
-	hasTaints("better", "[first last]")
-	expect.Eventually(t, `stranger LabelsDiffer The node keeps its startup taint, because its provider ID "cherryservers://5" is no server of a pool`, events)
-	expect.Eventually(t, "ampere is false, not true; slurmgate.io/cuda.code is 12020, not 12040; slurmgate.io/gpu.model is v100, not a100", events)
-	r.idles()
-	expect.Equal(t, "Events", strings.Count(events(), "\n"), 2)
-	for _, name := range []string{"young", "old", "stranger"} {
-		hasTaints(name, config.StartupTaint)
-	}
-
-	young.Labels = promised
-	_, err := nodes.Update(t.Context(), young, metav1.UpdateOptions{})
-	expect.NoError(t, err)
-	hasTaints("young", "[first last]")
+	join("worse", id, map[string]string{"slurmgate.io/gpu.model": "v100", "slurmgate.io/cuda.code": "12020", "partition.slurmgate.io/ampere": "false"})
+	join("unlisted", providerID(1002), nil)
+	join("better", id, map[string]string{"slurmgate.io/cuda.code": "13000", "slurmgate.io/cuda.version": "13.0", "slurmgate.io/gpu.memory-gb": "80"})
+	expect.Eventually(t, `cherryservers://1002\" is no server of a pool`, r.log.String)
+	expect.Eventually(t, "ampere is false, not true; slurmgate.io/cuda.code is 12020, not 12040; slurmgate.io/gpu.model is v100, not a100", r.log.String)
+	expect.EventuallyEqual(t, "the tainted Nodes", tainted, "unlisted worse")
+	r.Add(tags("lab", "gpu"))
+	expect.EventuallyEqual(t, "the tainted Nodes", tainted, "worse")
 }

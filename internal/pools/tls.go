@@ -22,7 +22,7 @@ func isLoopback(host string) bool {
 	return host == "localhost" || err == nil && ip.IsLoopback()
 }
 
-// transport returns mutual TLS, with files that are followed until ctx ends. With no folder there is no TLS.
+// transport returns mutual TLS, with files that are followed until ctx ends. With no directory there is no TLS.
 func transport(ctx context.Context, dir string, log logr.Logger) (credentials.TransportCredentials, error) {
 	if dir == "" {
 		return insecure.NewCredentials(), nil

@@ -57,9 +57,9 @@ func TestTheWireIsTheAutoscalers(t *testing.T) {
 	answers("NodeGroupTargetSize", gpu, number(1, 2))
 
 	r.shows("2: 1001 RUNNING, order CREATING OutOfStock/1")
-	fault := text(1, "OutOfStock") + text(2, "the region LT-Siauliai has no server of the plan gpu-2xa100") + number(3, 1)
+	failure := text(1, "OutOfStock") + text(2, "the region LT-Siauliai has no server of the plan gpu-2xa100") + number(3, 1)
 	answers("NodeGroupNodes", gpu, text(1, text(1, "cherryservers://1001")+text(2, number(1, 1)))+
-		text(1, text(1, r.instances("gpu")[1].GetId())+text(2, number(1, 2)+text(2, fault))))
+		text(1, text(1, r.instances("gpu")[1].GetId())+text(2, number(1, 2)+text(2, failure))))
 	answers("NodeGroupDecreaseTargetSize", number(1, -1)+text(2, "gpu"), "")
 	answers("NodeGroupDeleteNodes", text(1, node)+text(2, "gpu"), "")
 	answers("NodeGroupNodes", gpu, text(1, text(1, "cherryservers://1001")+text(2, number(1, 3))))

@@ -69,16 +69,16 @@ type State struct {
 type Cloud struct {
 	mux *http.ServeMux
 
-	mu     sync.Mutex
-	state  State
-	lastID int
-	recent []time.Time
-	faults map[string][]Fault
+	mu       sync.Mutex
+	state    State
+	lastID   int
+	recent   []time.Time
+	failures map[string][]Failure
 }
 
 // New returns a Cloud with no servers.
 func New() *Cloud {
-	c := &Cloud{mux: http.NewServeMux(), lastID: 1000, faults: map[string][]Fault{}}
+	c := &Cloud{mux: http.NewServeMux(), lastID: 1000, failures: map[string][]Failure{}}
 	c.state = State{Stock: 100, Spot: 100, PageLimit: 3, Born: func(*Server) {}, Requests: map[string]int{}}
 	servers := fmt.Sprintf("/v1/projects/%d/servers", Project)
 	for pattern, handle := range map[string]http.HandlerFunc{
@@ -115,23 +115,23 @@ func (c *Cloud) add(order Order) *Server {
 }
 
 func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var fault Fault
+	var failure Failure
 	c.With(func(s *State) {
 		s.Requests[r.Method]++
 		c.recent = append(slices.DeleteFunc(c.recent, func(t time.Time) bool { return time.Since(t) > time.Second }), time.Now())
-		if next := c.faults[r.Method]; s.RateLimit > 0 && len(c.recent) > s.RateLimit {
+		if next := c.failures[r.Method]; s.RateLimit > 0 && len(c.recent) > s.RateLimit {
 			s.Throttled++
-			fault = Refuse(http.StatusTooManyRequests, "Too many requests")
+			failure = Refuse(http.StatusTooManyRequests, "Too many requests")
 		} else if r.Header.Get("Authorization") != "Bearer "+Token {
-			fault = Refuse(http.StatusUnauthorized, "Bad credentials: "+r.Header.Get("Authorization"))
+			failure = Refuse(http.StatusUnauthorized, "Bad credentials: "+r.Header.Get("Authorization"))
 		} else if len(next) > 0 {
-			fault, c.faults[r.Method] = next[0], next[1:]
+			failure, c.failures[r.Method] = next[0], next[1:]
 		}
 	})
-	if fault == nil {
+	if failure == nil {
 		c.mux.ServeHTTP(w, r)
 	} else {
-		fault(w, r, c.mux)
+		failure(w, r, c.mux)
 	}
 }
 

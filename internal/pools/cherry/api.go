@@ -136,7 +136,7 @@ func (c *Client) Servers(ctx context.Context, project int) (map[ID]Server, error
 // ErrUnsure is in the error of an order that may have been accepted all the same.
 var ErrUnsure = errors.New("the server may have been ordered all the same")
 
-// Create orders a server. It tries again only where the order is known not to have been taken.
+// Create orders a server. It sends one request, whatever the reply.
 func (c *Client) Create(ctx context.Context, order Order) (server Server, err error) {
 	_, err = c.call(ctx, request{method: http.MethodPost, path: fmt.Sprintf("projects/%d/servers", order.Project), order: &order}, &server)
 	if err == nil && server.ID == 0 {

@@ -25,7 +25,7 @@ type Pace struct {
 	Gap time.Duration
 	// Timeout is for one request.
 	Timeout time.Duration
-	// BackOff is the first pause after a fault. It doubles, to at most 30 times this.
+	// BackOff is the first pause after an error. It doubles, to at most 30 times this.
 	BackOff time.Duration
 }
 
@@ -43,7 +43,7 @@ const (
 type Client struct {
 	// URL is the API's, and Token its key.
 	URL, Token string
-	// Secrets are struck from the API's messages.
+	// Secrets are redacted from the API's messages.
 	Secrets []string
 	Pace    Pace
 	// Observe is told each reply's status; zero for none.
@@ -51,8 +51,8 @@ type Client struct {
 
 	mu        sync.Mutex
 	notBefore time.Time
-	// faults counts those in a row, over all calls.
-	faults int
+	// failures counts the transient errors in a row, over all calls.
+	failures int
 }
 
 // A redirect could repeat an order, or carry the token elsewhere.
@@ -73,14 +73,14 @@ type reply struct {
 	err    error
 }
 
-// passing reports whether the fault may be gone next time.
-func (r reply) passing() bool {
+// transient reports whether the error may be gone next time.
+func (r reply) transient() bool {
 	return r.err != nil && (r.status == 0 || r.status == http.StatusRequestTimeout || r.status == http.StatusTooManyRequests || r.status >= 500)
 }
 
-// refused reports whether the request is known to have had no effect.
+// refused reports whether the request is known to have had no effect. A 408 or a 429 may come after an order was accepted.
 func (r reply) refused() bool {
-	return !r.sent || r.status >= 400 && r.status < 500 && r.status != http.StatusRequestTimeout
+	return !r.sent || r.status/100 == 4 && !r.transient()
 }
 
 // call decodes the reply into result, unless that is nil.
@@ -89,7 +89,7 @@ func (c *Client) call(ctx context.Context, q request, result any) (http.Header, 
 	defer c.mu.Unlock()
 	for try := 1; ; try++ {
 		r := c.try(ctx, q)
-		c.rest(r)
+		c.scheduleNext(r)
 		if r.err == nil && result != nil && json.Unmarshal(r.body, result) != nil {
 			r.err = errors.New("the reply is not the JSON that was expected")
 		}
@@ -97,11 +97,11 @@ func (c *Client) call(ctx context.Context, q request, result any) (http.Header, 
 			return r.header, nil
 		}
 		err := fmt.Errorf("%s %s: %w", q.method, q.path, r.err)
-		// The API has no idempotency key.
 		if q.order != nil && !r.refused() {
 			return nil, fmt.Errorf("%w; %w", err, ErrUnsure)
 		}
-		if !r.passing() || try == tries || ctx.Err() != nil {
+		// The API has no idempotency key, so an order is never repeated.
+		if q.order != nil || !r.transient() || try == tries || ctx.Err() != nil {
 			return nil, err
 		}
 	}
@@ -125,7 +125,7 @@ func (c *Client) try(ctx context.Context, q request) reply {
 		return reply{err: err}
 	}
 	if q.order != nil {
-		out.GetBody = nil // With it, package http itself repeats a request after some faults of HTTP/2.
+		out.GetBody = nil // With it, package http itself repeats a request after some HTTP/2 errors.
 	}
 	out.Header = http.Header{
 		"Authorization": {"Bearer " + c.Token}, "User-Agent": {"slurmgate/" + version.String()},
@@ -149,15 +149,15 @@ func (c *Client) try(ctx context.Context, q request) reply {
 	return r
 }
 
-// rest sets when the next request may go, whichever call makes it.
-func (c *Client) rest(r reply) {
+// scheduleNext sets when the next request may go, whichever call makes it.
+func (c *Client) scheduleNext(r reply) {
 	var pause time.Duration
-	if r.passing() {
-		pause = min(c.Pace.BackOff<<min(c.faults, 5), 30*c.Pace.BackOff)
+	if r.transient() {
+		pause = min(c.Pace.BackOff<<min(c.failures, 5), 30*c.Pace.BackOff)
 		pause = max(pause+rand.N(pause/4+1), min(retryAfter(r.header), longestWait)) //nolint:gosec // Jitter keeps no secret.
-		c.faults++
+		c.failures++
 	} else {
-		c.faults = 0
+		c.failures = 0
 	}
 	c.notBefore = time.Now().Add(max(pause, c.Pace.Gap))
 }

@@ -25,8 +25,7 @@ func IsNotFound(err error) bool { return statusOf(err) == http.StatusNotFound }
 
 // IsRefusal reports whether asking again is of no use.
 func IsRefusal(err error) bool {
-	r := reply{sent: true, status: statusOf(err), err: err}
-	return r.refused() && !r.passing()
+	return reply{sent: true, status: statusOf(err), err: err}.refused()
 }
 
 func statusOf(err error) int {
@@ -46,32 +45,32 @@ func IsOutOfStock(err error) bool {
 
 // messageOf takes nothing else from a body, which may hold a server and its passwords.
 func messageOf(body []byte) string {
-	var fault struct{ Message string }
-	_ = json.Unmarshal(body, &fault) // A proxy's page has no message.
-	return fault.Message
+	var content struct{ Message string }
+	_ = json.Unmarshal(body, &content) // A proxy's page has no message.
+	return content.Message
 }
 
-const struck = "[redacted]"
+const redacted = "[redacted]"
 
 var credentials = regexp.MustCompile(`(?is)((?:password|bearer)["']?\s*(?:is\b|[:= ])\s*).*`)
 
 // redact is for a message that quotes the request, whole or in part.
 func (c *Client) redact(message string, order *Order) string {
-	const longest, telling = 300, 12
+	const longest, shortestQuote = 300, 12
 	for _, secret := range c.Secrets {
 		if secret != "" {
-			message = strings.ReplaceAll(message, secret, struck)
+			message = strings.ReplaceAll(message, secret, redacted)
 		}
 	}
-	message = fmt.Sprintf("%.*s", longest, credentials.ReplaceAllString(message, "$1"+struck))
+	message = fmt.Sprintf("%.*s", longest, credentials.ReplaceAllString(message, "$1"+redacted))
 	hidden := c.Token
 	if order != nil {
 		hidden += "\x00" + string(order.UserData) + "\x00" + base64.StdEncoding.EncodeToString(order.UserData)
 	}
 	// From the first run of characters that is in one of those, the rest is taken for a quotation.
-	for i := 0; i+telling <= len(message); i++ {
-		if strings.Contains(hidden, message[i:i+telling]) {
-			return strings.ToValidUTF8(message[:i], "") + struck
+	for i := 0; i+shortestQuote <= len(message); i++ {
+		if strings.Contains(hidden, message[i:i+shortestQuote]) {
+			return strings.ToValidUTF8(message[:i], "") + redacted
 		}
 	}
 	return message

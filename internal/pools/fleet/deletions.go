@@ -41,7 +41,7 @@ func (f *Fleet) delete(ctx context.Context, m *member) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err != nil {
-		// A server that stays counts again, and the autoscaler can ask anew. Other faults are tried again.
+		// A server that stays counts again, and the autoscaler can ask anew. Other errors are tried again.
 		m.unwanted = !cherry.IsRefusal(err) && !errors.Is(err, errNotOurs)
 		f.metrics.deletions.WithLabelValues(m.pool.Name, string(Failed)).Inc()
 		return err

@@ -1,11 +1,11 @@
 // Package fleet keeps track of the pools' servers, and orders and deletes them.
 //
-// The autoscaler waits five seconds for an answer, so its calls only read and
-// change what is in memory. One goroutine, Run, does all the talking to Cherry.
+// The autoscaler waits five seconds for an answer, so its calls never wait for
+// Cherry. One goroutine, Run, makes all requests to Cherry's API.
 package fleet
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -49,6 +49,9 @@ type Fleet struct {
 	Options
 	metrics metrics
 	wake    chan struct{}
+
+	// journalMu guards the Journal, and is locked before mu.
+	journalMu sync.Mutex
 
 	mu      sync.Mutex
 	members map[cherry.ID]*member
@@ -132,8 +135,8 @@ func (f *Fleet) PoolOf(providerID string) *config.Pool {
 	return pool
 }
 
-// find also returns a function that gives the instance up. A placeholder goes on standing for the server that came of its order.
-func (f *Fleet) find(providerID string) (pool *config.Pool, giveUp func()) {
+// find also returns a function that removes the instance. A placeholder goes on standing for the server that came of its order.
+func (f *Fleet) find(providerID string) (pool *config.Pool, remove func()) {
 	for _, m := range f.members {
 		if providerID == serverID(m.ID) || m.Tags[orderTag] != "" && providerID == placeholder(m.Tags[orderTag]) {
 			return m.pool, func() { m.unwanted = true }
@@ -149,12 +152,13 @@ func (f *Fleet) find(providerID string) (pool *config.Pool, giveUp func()) {
 
 // withdraw keeps an order of which a server may yet come, so that the server is deleted when it does.
 func (f *Fleet) withdraw(o *order) {
-	if o.Unwanted = true; !o.underWay() {
+	o.Unwanted = true
+	if !o.inFlight() {
 		f.orders = slices.DeleteFunc(f.orders, func(other *order) bool { return other == o })
 	}
 }
 
-// change makes one, and has Run act on it.
+// change applies a change under the lock, and wakes Run.
 func (f *Fleet) change(change func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -184,7 +188,7 @@ func (f *Fleet) Grow(pool *config.Pool, more int) error {
 // Shrink takes back so many orders of which no server can come.
 func (f *Fleet) Shrink(pool *config.Pool, fewer int) error {
 	return f.change(func() error {
-		idle := slices.DeleteFunc(slices.Clone(f.orders), func(o *order) bool { return o.Pool != pool.Name || o.underWay() })
+		idle := slices.DeleteFunc(slices.Clone(f.orders), func(o *order) bool { return o.Pool != pool.Name || o.inFlight() })
 		if fewer <= 0 || fewer > len(idle) {
 			return fmt.Errorf("the pool %s has %d orders that can be taken back, not %d", pool.Name, len(idle), fewer)
 		}
@@ -195,21 +199,37 @@ func (f *Fleet) Shrink(pool *config.Pool, fewer int) error {
 	})
 }
 
-// Remove has instances deleted: all of them, or none if one is not the pool's.
-func (f *Fleet) Remove(pool *config.Pool, providerIDs []string) error {
-	return f.change(func() (err error) {
-		var steps []func()
-		for _, id := range providerIDs {
-			owner, giveUp := f.find(id)
-			if steps = append(steps, giveUp); owner != pool {
-				err = errors.Join(err, fmt.Errorf("%.80q is no server with the tags %s=%s and %s=%s", id, clusterTag, pool.Cluster, poolTag, pool.Name))
-			}
-		}
-		if err == nil {
-			for _, giveUp := range steps {
-				giveUp()
-			}
-		}
+// storeWait leaves time to answer the autoscaler when the API server is slow.
+const storeWait = 3 * time.Second
+
+// Remove has instances deleted: all of them, or none if one is not the pool's. It stores
+// the deletions before it returns. If that fails, they go ahead and Run stores them later.
+func (f *Fleet) Remove(ctx context.Context, pool *config.Pool, providerIDs []string) error {
+	if err := f.change(func() error { return f.markUnwanted(pool, providerIDs) }); err != nil {
 		return err
-	})
+	}
+	ctx, stored := context.WithTimeout(ctx, storeWait)
+	go func() {
+		defer stored()
+		if err := f.store(ctx); err != nil {
+			f.Log.Error(err, "a deletion is not stored yet", "pool", pool.Name)
+		}
+	}()
+	<-ctx.Done()
+	return nil
+}
+
+func (f *Fleet) markUnwanted(pool *config.Pool, providerIDs []string) error {
+	var removals []func()
+	for _, id := range providerIDs {
+		owner, remove := f.find(id)
+		if owner != pool {
+			return fmt.Errorf("%.80q is no server with the tags %s=%s and %s=%s", id, clusterTag, pool.Cluster, poolTag, pool.Name)
+		}
+		removals = append(removals, remove)
+	}
+	for _, remove := range removals {
+		remove()
+	}
+	return nil
 }

@@ -49,7 +49,7 @@ func (m *member) instance() Instance {
 	return i
 }
 
-// order is a wish for a server that no list has shown yet.
+// order is a request for a server that no list has shown yet.
 type order struct {
 	Entry
 	// failure is Failed or OutOfStock once no server will come of it.
@@ -58,7 +58,7 @@ type order struct {
 }
 
 func (o *order) queued() bool   { return o.Sent.IsZero() && o.failure == "" }
-func (o *order) underWay() bool { return !o.Sent.IsZero() && o.failure == "" }
+func (o *order) inFlight() bool { return !o.Sent.IsZero() && o.failure == "" }
 
 func (o *order) instance() Instance {
 	i := Instance{ID: placeholder(o.ID), State: cmp.Or(o.failure, Creating), Reason: o.reason}

@@ -25,8 +25,17 @@ type Entry struct {
 	Unwanted bool      `json:"unwanted,omitempty"`
 }
 
-// Journal holds each order from before it is sent until its server is listed, so
-// that a restart does not order it again. The zero one holds nothing.
+// deletion is a server that the autoscaler has removed, as it is stored.
+type deletion struct {
+	Server cherry.ID `json:"server"`
+	Pool   string    `json:"pool"`
+	// Deleted is set once Cherry has accepted the request.
+	Deleted bool `json:"deleted,omitempty"`
+}
+
+// Journal holds each order from before it is sent until its server is listed, and each deletion
+// until its server is terminating, so that a restart repeats no order and forgets no deletion.
+// The zero Journal stores nothing.
 type Journal struct {
 	ConfigMaps typedcorev1.ConfigMapInterface
 
@@ -43,20 +52,22 @@ const (
 type journalContent struct {
 	Version int     `json:"version"`
 	Orders  []Entry `json:"orders"`
+	// Deletions are newer than version 1. Earlier releases ignore them, so a rollback still reads the orders.
+	Deletions []deletion `json:"deletions,omitempty"`
 }
 
-func (j *Journal) load(ctx context.Context) ([]Entry, error) {
+// load returns nothing if this process has already read or written the stored state.
+func (j *Journal) load(ctx context.Context) (content journalContent, err error) {
 	if j.ConfigMaps == nil {
-		return nil, nil
+		return content, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, journalTimeout)
 	defer cancel()
 	stored, err := j.ConfigMaps.Get(ctx, journalName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		j.last = nil
-		return nil, nil
+		return content, nil
 	}
-	var content journalContent
 	if err == nil {
 		err = json.Unmarshal([]byte(stored.Data[journalKey]), &content)
 	}
@@ -64,16 +75,23 @@ func (j *Journal) load(ctx context.Context) ([]Entry, error) {
 		err = fmt.Errorf("this release reads version %d, not %d", journalVersion, content.Version)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the orders in the ConfigMap %s: %w", journalName, err)
+		return journalContent{}, fmt.Errorf("cannot read the orders in the ConfigMap %s: %w", journalName, err)
+	}
+	if j.holds(stored.Data[journalKey]) {
+		content = journalContent{}
 	}
 	j.last = stored
-	return content.Orders, nil
+	return content, nil
+}
+
+func (j *Journal) holds(content string) bool {
+	return j.last != nil && j.last.Data[journalKey] == content
 }
 
 // save fails if somebody else has written since the last load, so that two processes cannot both order on what each has seen.
-func (j *Journal) save(ctx context.Context, entries []Entry) error {
-	content, err := json.Marshal(journalContent{journalVersion, entries})
-	if err != nil || j.ConfigMaps == nil || j.last == nil && len(entries) == 0 || j.last != nil && j.last.Data[journalKey] == string(content) {
+func (j *Journal) save(ctx context.Context, orders []Entry, deletions []deletion) error {
+	content, err := json.Marshal(journalContent{journalVersion, orders, deletions})
+	if err != nil || j.ConfigMaps == nil || j.last == nil && len(orders)+len(deletions) == 0 || j.holds(string(content)) {
 		return err
 	}
 	// What is known of an order is worth storing even as the process stops.

@@ -14,7 +14,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/pools/config"
 )
 
-// placeQueued sends the queued orders, one by one. It stops at a fault after which the list may be wrong.
+// placeQueued sends the queued orders, one by one. It stops at an error after which the list may be wrong.
 func (f *Fleet) placeQueued(ctx context.Context) error {
 	for _, o := range f.queue() {
 		if err := f.place(ctx, o); err != nil {
@@ -49,10 +49,11 @@ func (f *Fleet) place(ctx context.Context, o *order) error {
 	if !f.commit(o, pool, plan, err) {
 		return nil
 	}
-	if err := f.record(ctx); err != nil {
+	if err := f.store(ctx); err != nil {
 		f.locked(func() {
 			// After another process's write the order waits for a round that has seen what that one did.
-			if o.Sent = (time.Time{}); !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+			o.Sent = time.Time{}
+			if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 				f.fail(o, Failed, err)
 			}
 		})
@@ -66,7 +67,8 @@ func (f *Fleet) place(ctx context.Context, o *order) error {
 	})
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch o.Sent = time.Now(); {
+	o.Sent = time.Now()
+	switch {
 	case err == nil:
 		o.Server = server.ID
 		f.metrics.orders.WithLabelValues(pool.Name, accepted).Inc()
@@ -109,7 +111,7 @@ func (f *Fleet) paidFor(pool *config.Pool) (n int) {
 		}
 	}
 	for _, o := range f.orders {
-		if o.Pool == pool.Name && o.underWay() {
+		if o.Pool == pool.Name && o.inFlight() {
 			n++
 		}
 	}

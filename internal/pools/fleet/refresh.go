@@ -13,7 +13,7 @@ import (
 
 // Open reads the stored orders and the servers. Until it has, the Fleet's answers are wrong.
 func (f *Fleet) Open(ctx context.Context) error {
-	if err := f.recall(ctx); err != nil {
+	if err := f.restore(ctx); err != nil {
 		return err
 	}
 	return f.list(ctx)
@@ -32,7 +32,8 @@ func (f *Fleet) Run(ctx context.Context) {
 		if err != nil && ctx.Err() == nil {
 			f.Log.Error(err, "will try again")
 		}
-		if pause = f.Timing.Idle; err != nil || f.busy() {
+		pause = f.Timing.Idle
+		if err != nil || f.busy() {
 			pause = f.Timing.Busy
 		}
 	}
@@ -47,39 +48,57 @@ func (f *Fleet) busy() bool {
 // round deletes before it orders, to make room.
 func (f *Fleet) round(ctx context.Context) error {
 	// In this order: an order leaves the journal only once its server is in the list.
-	recallErr, listErr := f.recall(ctx), f.list(ctx)
+	restoreErr, listErr := f.restore(ctx), f.list(ctx)
 	deleteErr := f.deleteUnwanted(ctx)
-	if err := errors.Join(recallErr, listErr); err != nil {
+	if err := errors.Join(restoreErr, listErr); err != nil {
 		f.failQueued(err)
 		return errors.Join(err, deleteErr)
 	}
-	return errors.Join(deleteErr, f.placeQueued(ctx), f.record(ctx))
+	return errors.Join(deleteErr, f.placeQueued(ctx), f.store(ctx))
 }
 
-// recall takes on the stored orders of another process.
-func (f *Fleet) recall(ctx context.Context) error {
-	entries, err := f.Journal.load(ctx)
+// restore adopts the stored orders and deletions of another process.
+func (f *Fleet) restore(ctx context.Context) error {
+	f.journalMu.Lock()
+	defer f.journalMu.Unlock()
+	stored, err := f.Journal.load(ctx)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, entry := range entries {
+	for _, entry := range stored.Orders {
 		if f.Pool(entry.Pool) != nil && !slices.ContainsFunc(f.orders, func(o *order) bool { return o.ID == entry.ID }) {
 			f.orders = append(f.orders, &order{Entry: entry})
+		}
+	}
+	for _, d := range stored.Deletions {
+		if pool := f.Pool(d.Pool); pool != nil {
+			// The next list fills the server in, or drops the deletion if the server is gone or in another pool.
+			f.members[d.Server] = &member{Server: cherry.Server{ID: d.Server}, pool: pool, unwanted: true, deleted: d.Deleted}
 		}
 	}
 	return err
 }
 
-// record stores the orders that are under way.
-func (f *Fleet) record(ctx context.Context) error {
-	var entries []Entry
-	f.mu.Lock()
-	for _, o := range f.orders {
-		if o.underWay() {
-			entries = append(entries, o.Entry)
+// store saves the orders and deletions that are pending.
+func (f *Fleet) store(ctx context.Context) error {
+	f.journalMu.Lock()
+	defer f.journalMu.Unlock()
+	var (
+		orders    []Entry
+		deletions []deletion
+	)
+	f.locked(func() {
+		for _, o := range f.orders {
+			if o.inFlight() {
+				orders = append(orders, o.Entry)
+			}
 		}
-	}
-	f.mu.Unlock()
-	return f.Journal.save(ctx, entries)
+		for _, id := range slices.Sorted(maps.Keys(f.members)) {
+			if m := f.members[id]; m.unwanted && !m.Terminating() {
+				deletions = append(deletions, deletion{id, m.pool.Name, m.deleted})
+			}
+		}
+	})
+	return f.Journal.save(ctx, orders, deletions)
 }
 
 func (f *Fleet) list(ctx context.Context) error {
@@ -106,7 +125,7 @@ func (f *Fleet) list(ctx context.Context) error {
 	for id, server := range servers {
 		if pool := f.owner(server); pool != nil {
 			m := &member{Server: server, pool: pool}
-			// A server that has changed pools is no longer the one that was given up.
+			// A server that has changed pools is no longer the one that was removed.
 			if known := before[id]; known != nil && known.pool == pool {
 				m.unwanted, m.deleted = known.unwanted, known.deleted
 			}
@@ -128,7 +147,7 @@ func (f *Fleet) expected() (ids []cherry.ID) {
 		}
 	}
 	for _, o := range f.orders {
-		if o.Server != 0 && o.underWay() {
+		if o.Server != 0 && o.inFlight() {
 			ids = append(ids, o.Server)
 		}
 	}
@@ -148,8 +167,8 @@ func (f *Fleet) settle(o *order, servers map[cherry.ID]cherry.Server, asked time
 		f.Log.Error(nil, "a server has lost the tags that it was ordered with; put them back, or delete it", "pool", o.Pool, "server", o.Server)
 		return false
 	}
-	if o.underWay() && asked.Sub(o.Sent) > f.Timing.Settle {
+	if o.inFlight() && asked.Sub(o.Sent) > f.Timing.Settle {
 		f.fail(o, Failed, fmt.Errorf("no server has come of the order in %v", f.Timing.Settle))
 	}
-	return o.Unwanted && !o.underWay()
+	return o.Unwanted && !o.inFlight()
 }

@@ -86,7 +86,8 @@ func (m Machine) set(key labels.Key, value string) { m.Detected[string(key)] = v
 
 func (m Machine) addStorage(text string) error {
 	kind, err := labels.ParseWord(text, labels.StorageKinds)
-	if m.set(kind.Key(), labels.True); kind == labels.NVMe {
+	m.set(kind.Key(), labels.True)
+	if kind == labels.NVMe {
 		m.set(labels.SSD.Key(), labels.True)
 	}
 	return err

@@ -46,7 +46,8 @@ func (m *Machine) addTaint(text string) error {
 		return err
 	}
 	taint := corev1.Taint{Effect: effect}
-	if taint.Key, taint.Value = cutPair(pair); slices.ContainsFunc(m.Taints, func(other corev1.Taint) bool { return other.MatchTaint(&taint) }) {
+	taint.Key, taint.Value = cutPair(pair)
+	if slices.ContainsFunc(m.Taints, func(other corev1.Taint) bool { return other.MatchTaint(&taint) }) {
 		return fmt.Errorf("%s:%s is there twice", taint.Key, effect)
 	}
 	m.Taints = append(m.Taints, taint)

@@ -12,16 +12,16 @@ import (
 
 // Unmet says, sorted, in what a node's labels fall short of a promise. More than was promised will do
 // where Pods ask for "at least", or a driver's upgrade would leave a pool unable to start a node.
-func Unmet(promised, actual map[string]string) (faults []string) {
+func Unmet(promised, actual map[string]string) (differences []string) {
 	for _, key := range slices.Sorted(maps.Keys(promised)) {
 		switch got, has := actual[key]; {
 		case !has:
-			faults = append(faults, fmt.Sprintf("%s=%s is missing", key, promised[key]))
+			differences = append(differences, fmt.Sprintf("%s=%s is missing", key, promised[key]))
 		case got != promised[key] && !exceeds(labels.Key(key), promised, actual):
-			faults = append(faults, fmt.Sprintf("%s is %s, not %s", key, got, promised[key]))
+			differences = append(differences, fmt.Sprintf("%s is %s, not %s", key, got, promised[key]))
 		}
 	}
-	return faults
+	return differences
 }
 
 func exceeds(key labels.Key, promised, actual map[string]string) bool {

@@ -26,6 +26,6 @@ systemctl restart containerd
 
 # Install the GPU's driver here, unless an operator does that once the node has joined.
 
-# The taints begin with the startup taint, which slurmgate lifts. Cherry's cloud controller sets the provider ID.
+# The taints begin with the startup taint, which slurmgate removes. Cherry's cloud controller sets the provider ID.
 echo 'KUBELET_EXTRA_ARGS=--cloud-provider=external --node-labels={{.NodeLabels}} --register-with-taints={{.Taints}}' >/etc/default/kubelet
 kubeadm join '{{.APIServerEndpoint}}' --token '{{.BootstrapTokenID}}.{{.BootstrapTokenSecret}}' --discovery-token-ca-cert-hash "$ca_hash"

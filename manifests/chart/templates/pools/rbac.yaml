@@ -28,7 +28,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-pools-events") | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
 {{ include "slurmgate.binding" (list $ "slurmgate-pools-events" "slurmgate-pools" "default") }}
 ---
@@ -47,7 +47,7 @@ spec:
   validations:
     - message: the node pools may create no ConfigMap but that of their orders
       expression: request.operation != 'CREATE' || object.metadata.name == 'slurmgate-pools-orders'
-    - message: the node pools may change nothing of a Node but lift their startup taint
+    - message: the node pools may change nothing of a Node but remove their startup taint
       expression: >-
         request.operation != 'UPDATE' ||
         object.spec.?taints.orValue([]) == oldObject.spec.?taints.orValue([]).filter(taint, taint.key != 'startup-taint.cluster-autoscaler.kubernetes.io/slurmgate') &&

@@ -6,16 +6,16 @@ import (
 	"net/http/httptest"
 )
 
-// Fault answers one request in place of the API, which is next.
-type Fault func(w http.ResponseWriter, r *http.Request, next http.Handler)
+// Failure answers one request in place of the API, which is next.
+type Failure func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
-// Next has the coming requests of a method meet these faults, one each.
-func (c *Cloud) Next(method string, faults ...Fault) {
-	c.With(func(*State) { c.faults[method] = append(c.faults[method], faults...) })
+// Next answers the coming requests of a method with these failures, one each.
+func (c *Cloud) Next(method string, failures ...Failure) {
+	c.With(func(*State) { c.failures[method] = append(c.failures[method], failures...) })
 }
 
 // Refuse answers with an error, and does nothing.
-func Refuse(status int, message string) Fault {
+func Refuse(status int, message string) Failure {
 	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { refuse(w, status, message) }
 }
 
@@ -28,10 +28,10 @@ func Hang(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
 // Cut ends the connection.
 func Cut(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }
 
-// AcceptThen carries the request out, and then answers with a fault.
-func AcceptThen(fault Fault) Fault {
+// AcceptThen carries the request out, and then answers with a failure.
+func AcceptThen(failure Failure) Failure {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		next.ServeHTTP(httptest.NewRecorder(), r)
-		fault(w, r, next)
+		failure(w, r, next)
 	}
 }
