@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -43,10 +44,10 @@ func TestAWaitingPodSeesEachChangeAndARunningOneIsLeftAlone(t *testing.T) {
 	n.apply(podYAML("waiting", configured+", slurm.config: conf", "command: ['true']", "restartPolicy: Never"))
 	n.gateSays("waiting", "the file does not exist")
 	last := n.nudged("waiting", "")
+	expect.Contains(t, system(t).kubectl("get lease slurmgate-relay --output=jsonpath={.spec.holderIdentity}"), "slurmgate-webhook-")
 	replica := replicas(t)[0]
 	metric := func(name string) float64 { return system(t).metric(replica, name+`{role="controller"}`) }
-	waiting := func() float64 { return metric("pods_waiting") }
-	expect.EventuallyEqual(t, "waiting Pods", waiting, 1)
+	expect.Eventually(t, "{1}", func() string { return fmt.Sprint("{", metric("pods_waiting"), "}") })
 	started := metric("pod_start_seconds_count")
 	for _, value := range []string{"one", "two", "three"} {
 		n.setConfig("conf", "ready: "+value)
@@ -59,8 +60,7 @@ func TestAWaitingPodSeesEachChangeAndARunningOneIsLeftAlone(t *testing.T) {
 	expect.Equal(t, "the running Pod's annotation", n.podIn(corev1.PodRunning, "running").Annotations[seen], version)
 
 	n.setConfig("conf", `slurm.conf: "`+minimal+`"`)
-	expect.EventuallyEqual(t, "waiting Pods", waiting, 0)
-	expect.EventuallyEqual(t, "started Pods", func() float64 { return metric("pod_start_seconds_count") }, started+1)
+	expect.Eventually(t, "0 1", func() string { return fmt.Sprint(metric("pods_waiting"), metric("pod_start_seconds_count")-started) })
 }
 
 func TestACloneGetsItsOwnFacts(t *testing.T) {
