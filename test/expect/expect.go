@@ -10,9 +10,9 @@ import (
 	"time"
 )
 
-// patience bounds a wait that should end at once. It is long because it only
+// timeout bounds a wait that should end at once. It is long because it only
 // ever runs out in a test that fails anyway.
-const patience = 3 * time.Minute
+const timeout = 3 * time.Minute
 
 // NoError ends the test if err is not nil.
 func NoError(t testing.TB, err error) {
@@ -49,17 +49,31 @@ func ErrorContains(t testing.TB, err error, wants ...string) {
 	Contains(t, err.Error(), wants...)
 }
 
-// Eventually waits until what get returns holds want.
+// Eventually waits until the text that get returns contains want. For numbers, use EventuallyEqual.
 func Eventually(t testing.TB, want string, get func() string) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	if got, ok := poll(get, func(got string) bool { return strings.Contains(got, want) }); !ok {
+		t.Fatalf("%q never appeared in:\n%s", want, got)
+	}
+}
+
+// EventuallyEqual waits until get returns want.
+func EventuallyEqual[T comparable](t testing.TB, what string, get func() T, want T) {
+	t.Helper()
+	if got, ok := poll(get, func(got T) bool { return got == want }); !ok {
+		t.Fatalf("%s, after %v:\n got %v\nwant %v", what, timeout, got, want)
+	}
+}
+
+func poll[T any](get func() T, done func(T) bool) (last T, ok bool) {
+	deadline := time.Now().Add(timeout)
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
-		got := get()
-		if strings.Contains(got, want) {
-			return
+		last = get()
+		if done(last) {
+			return last, true
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("%q never appeared in:\n%s", want, got)
+			return last, false
 		}
 		time.Sleep(pause)
 	}
