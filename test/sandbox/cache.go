@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -24,17 +23,28 @@ type builder struct {
 	say   func(message string)
 }
 
-// newBuilder waits for other builders, and holds them off until release is called.
-func newBuilder(ctx context.Context, say func(string)) (b *builder, release func(), err error) {
-	b = &builder{cache: cmp.Or(os.Getenv("SLURMGATE_CACHE"), "/var/cache/slurmgate"), say: say}
-	if b.root, err = run(ctx, "", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/slurmgate/slurmgate"); err != nil {
-		return nil, nil, err
+func newBuilder(ctx context.Context, say func(string)) (*builder, error) {
+	cache, err := cacheDir()
+	if err != nil {
+		return nil, err
 	}
-	if err := os.MkdirAll(b.cache, 0o755); err != nil {
-		return nil, nil, err
+	root, err := run(ctx, "", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/slurmgate/slurmgate")
+	if err != nil {
+		return nil, err
 	}
-	lock, err := lockDir(b.cache, syscall.LOCK_EX)
-	return b, func() { _ = lock.Close() }, err
+	return &builder{root: root, cache: cache, say: say}, os.MkdirAll(cache, 0o755)
+}
+
+// cacheDir gives users other than root a cache of their own, because they cannot write to /var/cache.
+func cacheDir() (string, error) {
+	if dir := os.Getenv("SLURMGATE_CACHE"); dir != "" {
+		return dir, nil
+	}
+	if os.Geteuid() == 0 {
+		return "/var/cache/slurmgate", nil
+	}
+	dir, err := os.UserCacheDir()
+	return filepath.Join(dir, "slurmgate", "builds"), err
 }
 
 func lockDir(dir string, how int) (*os.File, error) {
@@ -67,13 +77,23 @@ func (b *builder) get(a artifact) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(b.cache, a.name, key)
+	versions := filepath.Join(b.cache, a.name)
+	// The lock is for this artifact only, so that one slow build does not block the users of the others.
+	if err := os.MkdirAll(versions+".lock", 0o755); err != nil {
+		return "", err
+	}
+	lock, err := lockDir(versions+".lock", syscall.LOCK_EX)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	dir := filepath.Join(versions, key)
 	if _, err := os.Stat(dir); err == nil {
 		return dir, nil
 	}
 	b.say(a.doing)
-	// Earlier versions go, and so does what an interrupted run left.
-	if err := os.RemoveAll(filepath.Dir(dir)); err != nil {
+	// This removes earlier versions, and what an interrupted run left.
+	if err := os.RemoveAll(versions); err != nil {
 		return "", err
 	}
 	partial := dir + ".partial"

@@ -27,9 +27,8 @@ func TestMakeImagesPushesEachImageForBothArchitectures(t *testing.T) {
 	defer server.Close()
 	repository := strings.TrimPrefix(server.URL, "http://") + "/team"
 
-	b, release, err := newBuilder(ctx, func(message string) { t.Log(message) })
+	b, err := newBuilder(ctx, func(message string) { t.Log(message) })
 	expect.NoError(t, err)
-	defer release()
 	expect.NoError(t, b.installPackages(ctx))
 	w := &workshop{dir: t.TempDir()}
 	expect.NoError(t, os.Mkdir(w.scratch(""), 0o700))

@@ -88,12 +88,16 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 	}
 	syscall.Umask(0o022) // The sandbox reads its programs and images as an unprivileged user.
 	s := &Sandbox{suites: options.Suites, progress: options.Progress, started: time.Now()}
-	b, release, err := newBuilder(ctx, s.Say)
+	b, err := newBuilder(ctx, s.Say)
 	if err != nil {
 		return nil, err
 	}
-	// Another builder could replace an image before the nodes have read it.
-	defer release()
+	// Without the lock, another sandbox could replace an image before the nodes have read it.
+	lock, err := lockDir(b.cache, syscall.LOCK_EX)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
 	s.root = b.root
 	p, err := b.prepare(ctx, options.Suites)
 	if err != nil {

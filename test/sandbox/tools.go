@@ -14,6 +14,7 @@ import (
 const (
 	kubernetesVersion = "1.34.3"
 	nfdVersion        = "v0.19.0"
+	nfdModule         = "sigs.k8s.io/node-feature-discovery"
 )
 
 var condaPackages = []string{
@@ -120,7 +121,11 @@ func (b *builder) tool(ctx context.Context, t tool) (string, error) {
 
 // moduleDir returns where the source of one of a tool's dependencies is.
 func (b *builder) moduleDir(ctx context.Context, tool, module string) (string, error) {
-	return run(ctx, filepath.Join(b.root, "test", "tools", tool), "go", "list", "-m", "-f", "{{.Dir}}", module)
+	dir := filepath.Join(b.root, "test", "tools", tool)
+	if _, err := run(ctx, dir, "go", "mod", "download", module); err != nil {
+		return "", err
+	}
+	return run(ctx, dir, "go", "list", "-m", "-f", "{{.Dir}}", module)
 }
 
 // certManager returns a folder with the program and, in crds, its CRDs.
@@ -136,12 +141,11 @@ func (b *builder) certManager(ctx context.Context) (string, error) {
 
 // nfd returns a folder with NFD's programs and, in deployment, its own manifests.
 func (b *builder) nfd(ctx context.Context) (string, error) {
-	const module = "sigs.k8s.io/node-feature-discovery"
 	return b.tool(ctx, tool{
 		name: "nfd", about: "Node Feature Discovery " + nfdVersion, packages: "tool",
-		ldflags: "-X " + module + "/pkg/utils/hostpath.pathPrefix=/host- -X " + module + "/pkg/version.version=" + nfdVersion,
+		ldflags: "-X " + nfdModule + "/pkg/utils/hostpath.pathPrefix=/host- -X " + nfdModule + "/pkg/version.version=" + nfdVersion,
 		after: func(dir string) error {
-			source, err := b.moduleDir(ctx, "nfd", module)
+			source, err := b.moduleDir(ctx, "nfd", nfdModule)
 			if err != nil {
 				return err
 			}
