@@ -102,6 +102,8 @@ func TestTheNodeConfigFromFirstEditToUninstall(t *testing.T) {
 		return n.kubectl("get events --field-selector=involvedObject.name=slurmgate-nodes,reason=InvalidConfig")
 	})
 
+	doctorFinds(t, "cluster-inputs")
+
 	// The next leader has never seen a good config. It must remove nothing, and still restore the resources.
 	const objects = "get nodefeatures --output=jsonpath={.items[*].metadata.uid}"
 	before := n.kubectl(objects)

@@ -91,7 +91,7 @@ PartitionName=by-feature Nodes=fast
 		n.shell("ctl", "scontrol delete PartitionName="+awkward)
 		members(cluster, awkward)
 
-		// Through each of three faults, no object is touched.
+		// Through each of three failures, no object is touched.
 		const versions = "get nodefeatures --output=jsonpath={.items[*].metadata.resourceVersion}"
 		members("sock-"+cluster, awkward)
 		before := n.kubectl(versions)
