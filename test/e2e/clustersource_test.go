@@ -150,7 +150,6 @@ func TestStoragePodsAndSkippysLabels(t *testing.T) {
 	unlisted.apply(podYAML("minio", "", "command: [sleep, inf]", "nodeName: "+sandbox.CPUNode))
 	listed.apply(podYAML("other", "", "command: [sleep, inf]", "nodeName: "+sandbox.H100Node))
 	listed.apply(podYAML("minio", "", readyOnDemand, "nodeName: "+sandbox.JetsonNode))
-	listed.apply(podYAML("user", "slurm.role: accounting, slurm.storage: object", "command: ['true']", "restartPolicy: Never"))
 	unlisted.podIn(corev1.PodRunning, "minio")
 	listed.podIn(corev1.PodRunning, "other")
 	listed.podIn(corev1.PodRunning, "minio")
@@ -158,6 +157,8 @@ func TestStoragePodsAndSkippysLabels(t *testing.T) {
 	listed.shell("minio", "touch /tmp/ready")
 	waitForMarks(t, "storage.object", "jetson-orin slurmgate.io/storage.object=true")
 	waitForMarks(t, "storage-node", "jetson-orin data.skippy.io/storage-node=")
+	// A Pod that waits for the label may be bound before its kubelet has seen the label, and is then rejected.
+	listed.apply(podYAML("user", "slurm.role: accounting, slurm.storage: object", "command: ['true']", "restartPolicy: Never"))
 	expect.Equal(t, "the node", listed.podIn(corev1.PodSucceeded, "user").Spec.NodeName, sandbox.JetsonNode)
 	listed.shell("minio", "rm /tmp/ready")
 	waitForMarks(t, "storage.object", "")

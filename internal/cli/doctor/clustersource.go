@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/slurmgate/slurmgate/internal/controller/nodefeatures"
@@ -30,21 +31,26 @@ func (e examination) clusterSource(ctx context.Context) (Result, error) {
 // clusterInputs shows the inputs that the cluster source refuses or cannot read.
 func (e examination) clusterInputs(ctx context.Context) (Result, error) {
 	lease, err := e.Client.CoordinationV1().Leases(e.Namespace).Get(ctx, nodefeatures.StatusLease, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return ok("the cluster source has reported no problem"), nil
-	} else if err != nil {
-		return Result{}, err
-	}
-	return judgeInputs(nodefeatures.Problems(lease)), nil
+	// There is no Lease until an input has been read.
+	return judgeInputs(nodefeatures.Problems(lease)), client.IgnoreNotFound(err)
 }
 
-func judgeInputs(problems map[string]string) Result {
-	var all []string
+func judgeInputs(problems map[string]nodefeatures.Problem) Result {
+	var refused, unreadable []string
 	for _, id := range slices.Sorted(maps.Keys(problems)) {
-		all = append(all, fmt.Sprintf("%s (%s)", id, problems[id]))
+		text := fmt.Sprintf("%s (%s)", id, problems[id].Message)
+		if problems[id].Reason == nodefeatures.ReasonUnreadable {
+			unreadable = append(unreadable, text)
+		} else {
+			refused = append(refused, text)
+		}
 	}
-	if len(all) > 0 {
-		return failed("labels do not follow "+some(all), "fix each of those inputs; docs/cluster-source.md has the limits")
+	switch {
+	case len(refused) > 0:
+		return failed("labels do not follow "+some(refused), "fix each of those inputs; docs/cluster-source.md has the limits")
+	case len(unreadable) > 0:
+		// A cluster is often listed before it is installed.
+		return Result{Status: Warning, Message: "labels do not follow " + some(unreadable), Fix: "bind slurmgate-config-reader or slurmgate-storage-reader in those namespaces"}
 	}
 	return ok("the cluster source has reported no problem")
 }

@@ -13,6 +13,7 @@ import (
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/slurmgate/slurmgate/internal/controller/nodefeatures"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
@@ -47,7 +48,10 @@ func TestABundleNeedsACAThatHasNotExpired(t *testing.T) {
 
 func TestARefusedInputIsAFinding(t *testing.T) {
 	says(t, judgeInputs(nil), "ok: ")
-	says(t, judgeInputs(map[string]string{"partitions-b": "the name belongs to partitions-a"}), "failed: labels do not follow partitions-b (the name belongs to partitions-a)")
+	problems := map[string]nodefeatures.Problem{"partitions-c": {Reason: nodefeatures.ReasonUnreadable, Message: "forbidden"}}
+	says(t, judgeInputs(problems), "warning: labels do not follow partitions-c (forbidden)")
+	problems["partitions-b"] = nodefeatures.Problem{Reason: "ClusterNameConflict", Message: "the name belongs to partitions-a"}
+	says(t, judgeInputs(problems), "failed: labels do not follow partitions-b (the name belongs to partitions-a)")
 }
 
 func TestPublishedLabelsMustArriveOnTheirNode(t *testing.T) {

@@ -18,8 +18,10 @@ import (
 
 // The reasons of Events.
 const (
+	// ReasonUnreadable is for an input that the API server does not hand out, as when its namespace is not set up yet.
+	ReasonUnreadable = "ReadFailed"
+
 	reasonInvalid    = "InvalidConfig"
-	reasonUnreadable = "ReadFailed"
 	reasonQuota      = "TooManyLabels"
 	reasonConflict   = "ClusterNameConflict"
 	reasonSlurmrestd = "SlurmrestdFailed"
@@ -88,7 +90,7 @@ func (r *inputReconciler) Reconcile(ctx context.Context, _ reconcile.Request) (r
 	r.republish.fire()
 	switch {
 	case err != nil:
-	case reasonOf(problem) == reasonUnreadable:
+	case reasonOf(problem) == ReasonUnreadable:
 		result.RequeueAfter = min(r.interval, retryUnreadable)
 	case r.polled || problem != nil:
 		// A problem may go away without an edit, as when a name becomes free.

@@ -34,12 +34,16 @@ const (
 	headStart = 3 * time.Second
 )
 
-// Problems returns, from the StatusLease, why each source that is refused is so.
-func Problems(lease *coordinationv1.Lease) map[string]string {
-	problems := map[string]string{}
-	for key, problem := range lease.Annotations {
+// Problem is why a source's input is not used. Reason is that of its Event.
+type Problem struct{ Reason, Message string }
+
+// Problems reads the StatusLease. The keys are the IDs of sources.
+func Problems(lease *coordinationv1.Lease) map[string]Problem {
+	problems := map[string]Problem{}
+	for key, value := range lease.Annotations {
 		if id, ok := strings.CutPrefix(key, problemAnnotation); ok {
-			problems[id] = problem
+			reason, message, _ := strings.Cut(value, ": ")
+			problems[id] = Problem{reason, message}
 		}
 	}
 	return problems
@@ -92,7 +96,7 @@ func (t *status) admit(ctx context.Context, s *source, r reading) error {
 			}
 		}
 	}
-	_, err = t.update(ctx, func(o owners, _ map[string]string) error { return o.claim(s.id, r.cluster) })
+	_, err = t.update(ctx, func(o owners, _ map[string]Problem) error { return o.claim(s.id, r.cluster) })
 	return err
 }
 
@@ -112,11 +116,12 @@ func (t *status) report(ctx context.Context, s *source, configMap *corev1.Config
 	}
 	// slurmrestd's errors are for the admin. Others go where the ConfigMap's editor will look.
 	toEditor := version != "" && reasonOf(problem) != reasonSlurmrestd
-	lease, err := t.update(ctx, func(_ owners, problems map[string]string) error {
-		problems[string(s.id)] = message
-		if toEditor {
-			problems[string(s.id)] = fmt.Sprintf("the ConfigMap %s: %s", client.ObjectKeyFromObject(configMap), message)
-		}
+	where := ""
+	if toEditor {
+		where = fmt.Sprintf("the ConfigMap %s: ", client.ObjectKeyFromObject(configMap))
+	}
+	lease, err := t.update(ctx, func(_ owners, problems map[string]Problem) error {
+		problems[string(s.id)] = Problem{reasonOf(problem), where + message}
 		return nil
 	})
 	if err != nil {
@@ -139,7 +144,7 @@ func (t *status) report(ctx context.Context, s *source, configMap *corev1.Config
 }
 
 // update changes the Lease, and drops from it the sources that are gone.
-func (t *status) update(ctx context.Context, change func(o owners, problems map[string]string) error) (*coordinationv1.Lease, error) {
+func (t *status) update(ctx context.Context, change func(o owners, problems map[string]Problem) error) (*coordinationv1.Lease, error) {
 	t.updating.Lock()
 	defer t.updating.Unlock()
 	lease, err := readStatus(ctx, t.live, t.namespace)
@@ -161,8 +166,8 @@ func (t *status) update(ctx context.Context, change func(o owners, problems map[
 		lease.Annotations[clusterAnnotation+string(id)] = cluster
 	}
 	for _, s := range t.sources {
-		if problem := problems[string(s.id)]; problem != "" {
-			lease.Annotations[problemAnnotation+string(s.id)] = problem
+		if problem := problems[string(s.id)]; problem.Message != "" {
+			lease.Annotations[problemAnnotation+string(s.id)] = problem.Reason + ": " + problem.Message
 		}
 	}
 	if lease.UID == "" {

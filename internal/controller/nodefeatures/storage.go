@@ -25,7 +25,7 @@ func (s settings) storageSource(ctx context.Context, mgr manager.Manager, namesp
 	storage.read = func(ctx context.Context) (reading, error) {
 		// A cache would hide that the Pods may not be read.
 		if err := mgr.GetAPIReader().List(ctx, &corev1.PodList{}, client.InNamespace(namespace), client.Limit(1)); err != nil {
-			return reading{}, refusal{reasonUnreadable, fmt.Errorf("cannot read the Pods of the namespace %s: %w", namespace, err)}
+			return reading{}, refusal{ReasonUnreadable, fmt.Errorf("cannot read the Pods of the namespace %s: %w", namespace, err)}
 		}
 		var pods corev1.PodList
 		err := cached.List(ctx, &pods)

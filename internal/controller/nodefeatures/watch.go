@@ -42,7 +42,7 @@ func (s *source) followConfigMap(ctx context.Context, mgr manager.Manager, name 
 		// A cache would hide that the ConfigMap may no longer be read. The role allows list, but not get.
 		var list corev1.ConfigMapList
 		if err := mgr.GetAPIReader().List(ctx, &list, client.InNamespace(name.Namespace), client.MatchingFieldsSelector{Selector: selector}); err != nil {
-			return reading{}, refusal{reasonUnreadable, fmt.Errorf("cannot read the ConfigMap %s: %w", name, err)}
+			return reading{}, refusal{ReasonUnreadable, fmt.Errorf("cannot read the ConfigMap %s: %w", name, err)}
 		}
 		if len(list.Items) == 0 {
 			return read(ctx, nil)
