@@ -2,57 +2,75 @@ package agent
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
-	"os"
-	"slices"
+	"context"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// ownReason begins the reasons that the agent gives.
-const ownReason = "slurmgate: "
-
-// hold is an admin's wish that a node take no jobs. It must outlive the node's record. The zero one is none.
+// hold keeps jobs off a node, and must outlive the node's record. The zero one is none.
 type hold struct {
 	state  slurm.NodeState
 	reason string
 }
 
-// holdOf leaves out what Slurm or the agent said of the old worker, and is not true of a new one.
-func holdOf(r slurm.Node) hold {
-	startsWith := func(prefixes ...string) bool {
-		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(r.Reason, prefix) })
-	}
-	switch {
-	case startsWith(ownReason), r.Is(slurm.InvalidReg) && startsWith("Low ", "gres/"):
+// holdOf returns an admin's hold, and Slurm's verdict on a machine while the Pod is on that machine.
+// It leaves out what Slurm or slurmgate said of an earlier worker.
+func (a *Agent) holdOf(record slurm.Node) hold {
+	machine := record.Owner().Machine
+	moved := machine != "" && a.pod.Machine != "" && machine != a.pod.Machine
+	switch holder := record.Holder(a.settings.SlurmUser); {
+	case holder != slurm.Admin && (holder != slurm.SlurmForMachine || moved):
 		return hold{}
-	case r.Is(slurm.Drain):
-		return hold{slurm.Drain, cmp.Or(r.Reason, "drained")}
-	case r.Is(slurm.Fail):
-		return hold{slurm.Fail, cmp.Or(r.Reason, "failing")}
-	case r.Is(slurm.Down) && r.Reason != "" && !startsWith("Not responding", "Node unexpectedly rebooted"):
-		return hold{slurm.Down, r.Reason}
+	case record.Is(slurm.Drain):
+		return hold{slurm.Drain, cmp.Or(record.HoldReason(), "drained")}
+	case record.Is(slurm.Fail):
+		return hold{slurm.Fail, cmp.Or(record.HoldReason(), "failing")}
 	}
-	return hold{}
+	return hold{slurm.Down, record.HoldReason()}
 }
 
-// holdFile carries a hold from the container that clears the record to the one that sees the next.
-type holdFile string
-
-func (f holdFile) save(h hold) error {
-	if err := os.RemoveAll(string(f)); err != nil || h == (hold{}) {
-		return err
+func (d stateDir) saveHold(h hold) error {
+	if h == (hold{}) {
+		return d.remove(holdFile)
 	}
-	return os.WriteFile(string(f), []byte(h.state.String()+" "+h.reason), 0o644) //nolint:gosec // Another container reads it, and it holds no secret.
+	return d.write(holdFile, h.state.String()+" "+h.reason)
 }
 
-func (f holdFile) load() (hold, error) {
-	content, err := os.ReadFile(string(f))
-	if errors.Is(err, fs.ErrNotExist) {
-		return hold{}, nil
+func (d stateDir) savedHold() hold {
+	content, _ := d.read(holdFile)
+	state, reason, _ := strings.Cut(content, " ")
+	return hold{slurm.ParseNodeState(state), reason}
+}
+
+// restoreHold gives the record the hold that its predecessor had, if there is one.
+func (a *Agent) restoreHold(ctx context.Context) error {
+	held := a.state.savedHold()
+	if held == (hold{}) {
+		return nil
 	}
-	state, reason, _ := strings.Cut(string(content), " ")
-	return hold{slurm.ParseNodeState(state), reason}, err
+	states := []slurm.NodeState{held.state}
+	if held.state == slurm.Down {
+		states = []slurm.NodeState{slurm.Drain, slurm.Down} // See drain.
+	}
+	for _, state := range states {
+		if err := a.slurm.Set(ctx, a.Name, state, held.reason); err != nil {
+			return err
+		}
+	}
+	a.log.Printf("%s is %s again: %s", a.Name, held.state, held.reason)
+	return a.state.saveHold(hold{})
+}
+
+// drain keeps new jobs off the node, and returns the reason that it then has. Somebody else's reason stays.
+//
+// A node that is down is drained too: the controller may act on slurmd's last answers
+// seconds late, and under ReturnToService=2 any answer makes a down node idle.
+func (a *Agent) drain(ctx context.Context, record slurm.Node, cause slurm.Cause) (reason string, err error) {
+	held := a.holdOf(record)
+	reason = cmp.Or(held.reason, string(cause))
+	if held.state&(slurm.Drain|slurm.Fail) == 0 && record.Cause() != cause {
+		err = a.slurm.Set(ctx, a.Name, slurm.Drain, reason)
+	}
+	return reason, err
 }

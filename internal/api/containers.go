@@ -22,4 +22,7 @@ const (
 	MungeName     = "munged"
 	ClearNodeName = "slurm-clear-node"
 	KeepNodeName  = "slurm-keep-node"
+	// WorkersName is the worker controller, whose program CopyWorkersName brings.
+	WorkersName     = "slurm-workers"
+	CopyWorkersName = "slurm-copy-workers"
 )

@@ -20,6 +20,7 @@ const (
 	OldRecord    Subject = "OldRecord"
 	OldJobs      Subject = "OldJobs"
 	Registration Subject = "Registration"
+	Jobs         Subject = "Jobs"
 )
 
 var subjectWords = map[Subject]string{
@@ -32,6 +33,7 @@ var subjectWords = map[Subject]string{
 	OldRecord:    "the node's old record to go",
 	OldJobs:      "the node's jobs",
 	Registration: "slurmd to register",
+	Jobs:         "the node's jobs to end",
 }
 
 // Cause is the code of why a Subject is not ready.
@@ -49,6 +51,7 @@ const (
 	BadReply    Cause = "BadReply"
 	Standby     Cause = "Standby"
 	Pending     Cause = "Pending"
+	NameTaken   Cause = "NameTaken"
 )
 
 // Reason says why something is not ready. The zero value means that it is ready.

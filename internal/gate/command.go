@@ -1,5 +1,5 @@
 // Package gate is slurmgate-gate, the init container of every Slurm Pod: it waits and copies,
-// and passes clear-node and keep-node on to package agent. It links no Kubernetes
+// and passes the node's commands on to package agent. It links no Kubernetes
 // client and no HTTP stack, to stay small and start fast.
 package gate
 
@@ -30,7 +30,11 @@ const usage = `Usage:
   slurmgate-gate wait --role ROLE [flags]   wait until Slurm can take this Pod
   slurmgate-gate clear-node [flags]         delete a dynamic node's old record
   slurmgate-gate keep-node [flags]          put back its drain, and mark it down on SIGTERM
+  slurmgate-gate check-node [flags]         succeed once slurmd has registered validly
+  slurmgate-gate drain-node [flags]         drain the node, and wait for its jobs
+  slurmgate-gate supervise COMMAND...       run a command, and again whenever it ends
   slurmgate-gate copy FROM TO               copy a directory's contents
+  slurmgate-gate copy-program FROM TO       copy one executable file
   slurmgate-gate --version
 
 Run "slurmgate-gate COMMAND --help" for the flags.
@@ -57,16 +61,17 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			return refuse(err)
 		}
 		return finish(ctx, logger, options.TerminationLog, func() error { return wait(ctx, options, logger) })
-	case command == "clear-node" || command == "keep-node":
+	case command == "clear-node", command == "keep-node", command == "check-node", command == "drain-node":
 		options, err := parseNodeOptions(command, args, stdout)
 		if err != nil {
 			return refuse(err)
 		}
-		if command == "keep-node" {
-			// Its work begins when it is told to stop.
-			return finish(context.WithoutCancel(ctx), logger, defaultTerminationLog, func() error { return agent.KeepNode(ctx, options, logger) })
-		}
-		return finish(ctx, logger, defaultTerminationLog, func() error { return agent.ClearNode(ctx, options, logger) })
+		return runNodeCommand(ctx, command, options, logger)
+	case command == "supervise" && len(args) > 0:
+		agent.Supervise(ctx, args, logger)
+		return exitOpen
+	case command == "copy-program" && len(args) == 2:
+		return finish(ctx, logger, defaultTerminationLog, func() error { return copyFile(args[0], args[1], 0o755) })
 	case command == "copy" && len(args) == 2:
 		return finish(ctx, logger, defaultTerminationLog, func() error { return copyTree(args[0], args[1]) })
 	case command == "--version":

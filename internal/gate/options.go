@@ -5,12 +5,10 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
-	"github.com/slurmgate/slurmgate/internal/agent"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -69,26 +67,6 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 }
 
 // parseNodeOptions reads the flags of clear-node and keep-node.
-func parseNodeOptions(command string, args []string, help io.Writer) (agent.Options, error) {
-	var o agent.Options
-	hostname, _ := os.Hostname() // Without one, --name is needed.
-	flags := flag.NewFlagSet(command, flag.ContinueOnError)
-	flags.StringVar(&o.Name, "name", hostname, "the node's `name` in Slurm")
-	flags.StringVar(&o.StateDir, "state-dir", "", "a `directory` that clear-node and keep-node share")
-	if command == "clear-node" {
-		flags.Func("timeout", "give up after this `duration` (default: never)", into(&o.Timeout, slurm.ParseTimeout))
-	}
-	switch err := parseFlags(flags, args, "--state-dir DIRECTORY [flags]", help); {
-	case err != nil:
-		return o, err
-	case o.StateDir == "":
-		return o, errors.New("--state-dir is required")
-	case !slurm.IsHost(o.Name) || strings.EqualFold(o.Name, "ALL"):
-		return o, fmt.Errorf("%.80q is not the name of one node", o.Name)
-	}
-	return o, nil
-}
-
 // parseFlags reads args, which must all be flags.
 func parseFlags(flags *flag.FlagSet, args []string, synopsis string, help io.Writer) error {
 	flags.SetOutput(io.Discard)

@@ -3,30 +3,53 @@ package slurm
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
 // Node is a Slurm node, as slurm.conf, slurmrestd or scontrol tells of it. A field that the source does not have is zero.
 type Node struct {
 	Hostname, Address string
 	State             NodeState
-	// Reason is its first line, without the user and the time.
-	Reason string
+	// Reason is its first line, and ReasonBy the user who set it.
+	Reason, ReasonBy string
+	Comment          string
+	// Version and SlurmdStarted are those of the slurmd that registered last.
+	Version       string
+	SlurmdStarted time.Time
+	// Port is zero unless it differs from the cluster's SlurmdPort.
+	Port uint16
 }
+
+// IsNodeName reports whether scontrol takes name for one node, and not for a hostlist or a keyword.
+func IsNodeName(name string) bool { return IsHost(name) && !strings.EqualFold(name, "ALL") }
 
 // NodeState is a set of a node's base state and its flags.
 type NodeState uint32
 
 // The states and flags that slurmgate acts on, in the order of stateNames.
 const (
-	Down NodeState = 1 << iota
+	Idle NodeState = 1 << iota
+	Allocated
+	Mixed
+	Down
+	Completing
 	Drain
 	Fail
 	Dynamic
+	Cloud
 	InvalidReg
+	NotResponding
+	PoweringUp
 	Reserved
 )
 
-var stateNames = []string{"DOWN", "DRAIN", "FAIL", "DYNAMIC_NORM", "INVALID_REG", "RESERVED"}
+var stateNames = []string{
+	"IDLE", "ALLOCATED", "MIXED", "DOWN", "COMPLETING", "DRAIN", "FAIL",
+	"DYNAMIC_NORM", "CLOUD", "INVALID_REG", "NOT_RESPONDING", "POWERING_UP", "RESERVED",
+}
+
+// Unavailable are the states in which a node takes no new jobs.
+const Unavailable = Down | Drain | Fail
 
 // ParseNodeState reads Slurm's words, in any letter case, and leaves out those that it does not know.
 func ParseNodeState(words ...string) (state NodeState) {
@@ -41,6 +64,9 @@ func ParseNodeState(words ...string) (state NodeState) {
 
 // Is reports whether the node has any of the states and flags.
 func (n Node) Is(state NodeState) bool { return n.State&state != 0 }
+
+// IsEmpty reports whether the node is known to run no job and no epilog. A suspended job does not show in its state.
+func (n Node) IsEmpty() bool { return n.Is(Idle|Down) && !n.Is(Allocated|Mixed|Completing) }
 
 // String returns the form that scontrol has, like DOWN+DRAIN.
 func (s NodeState) String() string {

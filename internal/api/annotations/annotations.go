@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/hardware"
@@ -36,11 +37,18 @@ const (
 	NodeFacts     = Prefix + "node-facts"
 	ManageNode    = Prefix + "manage-node"
 	Prefer        = Prefix + "prefer"
+
+	DrainTimeout   = Prefix + "drain-timeout"
+	ManageWorkers  = Prefix + "manage-workers"
+	MaxUnavailable = Prefix + "max-unavailable"
 )
 
 // Keys returns every key that has an effect.
 var Keys = sync.OnceValue(func() []string {
-	keys := []string{Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, MungeSecret, NodeFacts, ManageNode, Prefer}
+	keys := []string{
+		Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, MungeSecret, NodeFacts, ManageNode, Prefer,
+		DrainTimeout, ManageWorkers, MaxUnavailable,
+	}
 	for _, rule := range placement.Rules {
 		keys = append(keys, Prefix+rule.Name)
 	}
@@ -64,6 +72,9 @@ type Request struct {
 	MungeSecret                string
 	NodeFacts, ManageNode      *bool
 	Placement                  []placement.Requirement
+	DrainTimeout               time.Duration
+	ManageWorkers              *bool
+	MaxUnavailable             *intstr.IntOrString
 
 	Warnings []string
 }
@@ -132,19 +143,22 @@ func read[T any](r *reader, key string, parse func(string) (T, error)) (value T)
 func Parse(annotations map[string]string, catalog *hardware.Catalog) (Request, error) {
 	r := &reader{annotations: annotations}
 	request := Request{
-		Role:          read(r, Role, slurm.ParseRole),
-		Controllers:   read(r, Controller, slurm.ParseEndpoints),
-		Config:        read(r, Config, parseConfig),
-		WaitFor:       read(r, WaitFor, slurm.ParseDependencies),
-		Timeout:       read(r, Timeout, parseTimeout),
-		Template:      read(r, Template, parseName),
-		CommandsImage: read(r, CommandsImage, parseImage),
-		CommandsDir:   read(r, CommandsDir, parseCommandsDir),
-		Container:     read(r, Container, parseName),
-		MungeSecret:   read(r, MungeSecret, parseSecret),
-		NodeFacts:     read(r, NodeFacts, parseSwitch),
-		ManageNode:    read(r, ManageNode, parseSwitch),
-		Warnings:      checkKeys(annotations),
+		Role:           read(r, Role, slurm.ParseRole),
+		Controllers:    read(r, Controller, slurm.ParseEndpoints),
+		Config:         read(r, Config, parseConfig),
+		WaitFor:        read(r, WaitFor, slurm.ParseDependencies),
+		Timeout:        read(r, Timeout, parseTimeout),
+		Template:       read(r, Template, parseName),
+		CommandsImage:  read(r, CommandsImage, parseImage),
+		CommandsDir:    read(r, CommandsDir, parseCommandsDir),
+		Container:      read(r, Container, parseName),
+		MungeSecret:    read(r, MungeSecret, parseSecret),
+		NodeFacts:      read(r, NodeFacts, parseSwitch),
+		ManageNode:     read(r, ManageNode, parseSwitch),
+		DrainTimeout:   read(r, DrainTimeout, parseDrainTimeout),
+		ManageWorkers:  read(r, ManageWorkers, parseSwitch),
+		MaxUnavailable: read(r, MaxUnavailable, ParseMaxUnavailable),
+		Warnings:       checkKeys(annotations),
 	}
 	request.readPlacement(r, catalog)
 	if len(r.errs) > 0 {
@@ -192,20 +206,36 @@ func (request *Request) checkCombinations() error {
 	if request.Role == slurm.Accounting && request.Config != "" && request.Config != NoConfig {
 		request.warn("%s is ignored: the role accounting reads no slurm.conf", Config)
 	}
-	if request.ManageNode != nil && *request.ManageNode && request.Role != slurm.Worker {
-		request.warn("%s is ignored: the role %s is no Slurm node", ManageNode, request.Role)
-		request.ManageNode = nil
+	if request.Role != slurm.Worker {
+		request.ignoreWorkersKeys()
 	}
 	switch {
 	case request.CommandsImage != "" && request.CommandsDir == "":
 		return fmt.Errorf("%s needs %s, the directory to copy from %s", CommandsImage, CommandsDir, request.CommandsImage)
 	case request.CommandsImage == "" && request.CommandsDir != "":
 		return fmt.Errorf("%s needs %s, the image to copy %s from", CommandsDir, CommandsImage, request.CommandsDir)
+	case request.Role == slurm.Accounting && IsOn(request.ManageWorkers):
+		return fmt.Errorf("%s: the role accounting has no slurm.conf for scontrol; put it on the controller or on a login Pod", ManageWorkers)
 	case request.Role == slurm.Accounting && request.WaitFor.Accounting:
 		return fmt.Errorf("%s: the role accounting would wait for itself; name its database as host:port", WaitFor)
 	}
 	return nil
 }
+
+func (request *Request) ignoreWorkersKeys() {
+	ignore := func(key string, set bool) {
+		if set {
+			request.warn("%s is ignored: the role %s is no Slurm node", key, request.Role)
+		}
+	}
+	ignore(ManageNode, IsOn(request.ManageNode))
+	ignore(DrainTimeout, request.DrainTimeout > 0)
+	ignore(MaxUnavailable, request.MaxUnavailable != nil)
+	request.ManageNode, request.DrainTimeout, request.MaxUnavailable = nil, 0, nil
+}
+
+// IsOn reports whether a switch that is off by default is set to true.
+func IsOn(value *bool) bool { return value != nil && *value }
 
 func (request *Request) warn(format string, args ...any) {
 	request.Warnings = append(request.Warnings, fmt.Sprintf(format, args...))

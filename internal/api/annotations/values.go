@@ -6,10 +6,12 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/distribution/reference"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
@@ -41,6 +43,34 @@ func parseSwitch(value string) (*bool, error) {
 func parseTimeout(value string) (*time.Duration, error) {
 	timeout, err := slurm.ParseTimeout(value)
 	return &timeout, err
+}
+
+// parseDrainTimeout also takes days, as in 7d, since time limits are often that long.
+func parseDrainTimeout(value string) (time.Duration, error) {
+	const day, longest = 24 * time.Hour, 365
+	timeout, err := slurm.ParseTimeout(value)
+	if text, inDays := strings.CutSuffix(strings.ToLower(value), "d"); inDays {
+		var days uint64
+		days, err = strconv.ParseUint(text, 10, 16)
+		timeout = time.Duration(days) * day //nolint:gosec // 16 bits of days fit.
+	}
+	if err != nil || timeout < time.Second || timeout > longest*day {
+		return 0, fmt.Errorf("%.80q is not a time from 1s to 365d; write it like 90m, 24h or 7d, or leave it out for no drain", value)
+	}
+	return timeout, nil
+}
+
+// ParseMaxUnavailable reads a number of Pods, or a percentage of the replicas.
+func ParseMaxUnavailable(value string) (*intstr.IntOrString, error) {
+	digits, isPercent := strings.CutSuffix(strings.TrimSpace(value), "%")
+	n, err := strconv.ParseInt(strings.TrimSpace(digits), 10, 32)
+	switch {
+	case err != nil || n < 1 || isPercent && n > 100:
+		return nil, fmt.Errorf("%.80q is not a number of Pods or a percentage, above zero; write it like 2 or 25%%", value)
+	case isPercent:
+		return new(intstr.FromString(fmt.Sprint(n, "%"))), nil
+	}
+	return new(intstr.FromInt32(int32(n))), nil
 }
 
 // parseName reads the name of a template or a container. Whoever looks it up can list those that exist.

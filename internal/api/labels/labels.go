@@ -13,6 +13,9 @@ const True = "true"
 // Role is on every injected Pod.
 const Role Key = Prefix + "role"
 
+// State is on the worker Pods that a worker controller manages.
+const State Key = Prefix + "state"
+
 // The labels of a Node. docs/labels.md explains each.
 const (
 	Detected Key = Prefix + "detected"

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -45,6 +46,7 @@ type configFile struct {
 	MaxTries         int                           `json:"maxTries"`
 	Roles            map[string]Role               `json:"roles"`
 	Templates        map[string]templateFile       `json:"templates"`
+	WorkerController workerControllerFile          `json:"workerController"`
 }
 
 // Role is what the admin adds to the Pods of one role.
@@ -52,6 +54,11 @@ type Role struct {
 	NodeSelector         map[string]string   `json:"nodeSelector"`
 	Tolerations          []corev1.Toleration `json:"tolerations"`
 	TolerationNamespaces Namespaces          `json:"tolerationNamespaces"`
+}
+
+type workerControllerFile struct {
+	Image     string                      `json:"image"`
+	Resources corev1.ResourceRequirements `json:"resources"`
 }
 
 type templateFile struct {
@@ -74,6 +81,9 @@ type Config struct {
 	Roles            map[slurm.Role]Role
 	Templates        map[string]Template
 	Catalog          *hardware.Catalog
+	// WorkersImage holds the worker controller's program. It is empty if it is neither set nor follows from Image.
+	WorkersImage     string
+	WorkersResources corev1.ResourceRequirements
 }
 
 // Template is a template of init containers, with its settings.
@@ -123,6 +133,7 @@ func Parse(content []byte) (*Config, error) {
 		at("sidecarResources", checkResources(c.SidecarResources)),
 		at("timeout", c.setTimeout(file.Timeout)),
 		c.checkTemplateValues(),
+		c.setWorkerController(file.WorkerController),
 		c.setRoles(file.Roles),
 		c.setTemplates(file.Templates),
 	)
@@ -150,6 +161,21 @@ func (c *Config) checkTemplateValues() error {
 	}
 	return nil
 }
+
+func (c *Config) setWorkerController(file workerControllerFile) error {
+	c.WorkersImage, c.WorkersResources = strings.TrimSpace(file.Image), file.Resources
+	err := at("workerController.resources", checkResources(file.Resources))
+	if c.WorkersImage != "" {
+		return errors.Join(err, at("workerController.image", annotations.CheckImage(c.WorkersImage)))
+	}
+	// make images pushes both to one registry, with one tag. A digest is the gate's alone.
+	if match := gateImage.FindStringSubmatch(c.Image); match != nil {
+		c.WorkersImage = match[1] + match[2]
+	}
+	return err
+}
+
+var gateImage = regexp.MustCompile(`^((?:.*/)?slurmgate)-gate(:[^/@]+)?$`)
 
 func (c *Config) setRoles(roles map[string]Role) error {
 	c.Roles = map[slurm.Role]Role{}

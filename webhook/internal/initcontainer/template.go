@@ -118,13 +118,15 @@ func (t *Template) render(values Values) (Rendered, error) {
 	return Rendered{containers, d.runsGate}, check(containers)
 }
 
+var reservedNames = []string{api.CommandsName, api.MungeName, api.ClearNodeName, api.KeepNodeName, api.WorkersName, api.CopyWorkersName}
+
 func check(containers []corev1.Container) error {
 	var names []string
 	for _, c := range containers {
 		switch {
 		case len(validation.IsDNS1123Label(c.Name)) > 0:
 			return fmt.Errorf("%q cannot be a container's name", c.Name)
-		case slices.Contains([]string{api.CommandsName, api.MungeName, api.ClearNodeName, api.KeepNodeName}, c.Name) || slices.Contains(names, c.Name):
+		case slices.Contains(reservedNames, c.Name) || slices.Contains(names, c.Name):
 			return fmt.Errorf("the container name %s is taken", c.Name)
 		case c.Image == "":
 			return fmt.Errorf("the container %s has no image", c.Name)

@@ -34,7 +34,7 @@ func applyDefaults(in *Input, c *corev1.Container, config configSource) {
 	switch {
 	case !isUnset(c.Resources):
 	case podspec.IsSidecar(*c):
-		c.Resources = sidecarResources(in)
+		c.Resources = sidecarResources(in, in.Config.SidecarResources, sidecarShare)
 	default:
 		c.Resources = initResources(in)
 	}
@@ -75,17 +75,17 @@ func initResources(in *Input) corev1.ResourceRequirements {
 // sidecarShare is enough for munged, and for a gate that runs scontrol now and then.
 var sidecarShare = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
 
-// sidecarResources returns a small share of whatever the Slurm container
+// sidecarResources returns the configured ones, or else a share of whatever the Slurm container
 // requests or limits. A sidecar runs beside it, so this adds to the Pod's total.
-func sidecarResources(in *Input) corev1.ResourceRequirements {
+func sidecarResources(in *Input, configured corev1.ResourceRequirements, shares corev1.ResourceList) corev1.ResourceRequirements {
 	if in.Pod.Spec.Resources != nil {
 		return corev1.ResourceRequirements{}
 	}
-	if !isUnset(in.Config.SidecarResources) {
-		return in.Config.SidecarResources
+	if !isUnset(configured) {
+		return configured
 	}
 	taken := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
-	for name, share := range sidecarShare {
+	for name, share := range shares {
 		if _, limited := in.Main.Resources.Limits[name]; limited {
 			taken.Requests[name], taken.Limits[name] = share, share
 		} else if _, requested := in.Main.Resources.Requests[name]; requested {
@@ -130,7 +130,7 @@ func securityContext(in *Input, image string, config configSource) *corev1.Secur
 		context.RunAsNonRoot = new(*user != 0)
 	case !rootForbidden && pod.FSGroup == nil && onlyRootReads(in, config):
 		context.RunAsUser, context.RunAsNonRoot = new(int64(0)), new(false)
-	case image == in.Config.Image, image == in.Main.Image && rootForbidden:
+	case image == in.Config.Image, image == in.Config.WorkersImage, image == in.Main.Image && rootForbidden:
 		// The image's own user is known not to be root.
 		context.RunAsNonRoot = new(true)
 	case rootForbidden || pod.RunAsNonRoot != nil && *pod.RunAsNonRoot:

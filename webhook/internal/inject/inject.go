@@ -26,8 +26,10 @@ var steps = []func(*Input, *Plan) error{
 	addNodeFacts,
 	addCommands,
 	addMunged,
-	addNodeAgent, // It copies the Slurm container's variables and mounts, so it follows the steps that add any.
-	addGate,      // It follows the steps that give the gate a task.
+	addDrain,
+	addNodeAgent, // These two copy the Slurm container's variables and mounts, so they follow the steps that add any.
+	addWorkerController,
+	addGate, // It follows the steps that give the gate a task.
 	completeContainers,
 	shareUserWithMunged,
 	warnOfMesh,

@@ -36,6 +36,9 @@ func patchFor(pod *podspec.Pod, plan *Plan) (p patch.Patch) {
 		patch.Set(&p, spec.Key("tolerations").Index(i).Key("tolerationSeconds"), plan.TolerationSeconds[i])
 	}
 	patch.Append(&p, spec.Key("tolerations"), own.Tolerations, plan.Tolerations...)
+	if plan.GracePeriod != nil {
+		patch.Set(&p, spec.Key("terminationGracePeriodSeconds"), plan.GracePeriod)
+	}
 	patchPlacement(&p, pod, plan)
 	return p
 }
@@ -47,6 +50,26 @@ func patchContainers(p *patch.Patch, list patch.Path, containers []corev1.Contai
 	for i, c := range containers {
 		// In front, so that the container's own variables can refer to them.
 		patch.Insert(p, list.Index(i).Key("env"), c.Env, 0, plan.Env[c.Name]...)
+		if change, ok := plan.Changes[c.Name]; ok {
+			patchHooks(p, list.Index(i), &c, change)
+		}
+	}
+}
+
+func patchHooks(p *patch.Patch, path patch.Path, c *corev1.Container, change ContainerChange) {
+	if c.Lifecycle == nil {
+		patch.Set(p, path.Key("lifecycle"), corev1.Lifecycle{})
+	}
+	patch.Set(p, path.Key("lifecycle").Key("preStop"), change.PreStop)
+	for _, probe := range []struct {
+		key        string
+		own, added *corev1.Probe
+	}{{"startupProbe", c.StartupProbe, change.StartupProbe}, {"livenessProbe", c.LivenessProbe, nil}, {"readinessProbe", nil, change.ReadinessProbe}} {
+		if probe.added != nil {
+			patch.Set(p, path.Key(probe.key), probe.added)
+		} else if probe.own != nil && probe.own.TerminationGracePeriodSeconds == nil {
+			patch.Set(p, path.Key(probe.key).Key("terminationGracePeriodSeconds"), change.ProbeGracePeriod)
+		}
 	}
 }
 

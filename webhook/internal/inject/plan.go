@@ -20,14 +20,19 @@ type Plan struct {
 	// Config and GateTasks become the gate's arguments and mounts.
 	Config    configSource
 	GateTasks []gateTask
+	// NodeState is nil until a step needs it.
+	NodeState *corev1.VolumeMount
 
 	Volumes []corev1.Volume
 	// OptionalVolumes are the Pod's own ConfigMap volumes that become optional.
 	OptionalVolumes []string
-	// Mounts and Env are for the Pod's own containers, by name.
+	// Mounts, Env and Changes are for the Pod's own containers, by name.
 	Mounts      map[string][]corev1.VolumeMount
 	Env         map[string][]corev1.EnvVar
+	Changes     map[string]ContainerChange
 	PullSecrets []corev1.LocalObjectReference
+	// GracePeriod replaces the Pod's terminationGracePeriodSeconds.
+	GracePeriod *int64
 
 	Tolerations []corev1.Toleration
 	// TolerationSeconds replace those of the Pod's own tolerations, by position. Nil is no limit.
@@ -38,8 +43,18 @@ type Plan struct {
 	Warnings []string
 }
 
+// ContainerChange has the fields that one of the Pod's own containers gets.
+type ContainerChange struct {
+	PreStop                      *corev1.LifecycleHandler
+	StartupProbe, ReadinessProbe *corev1.Probe
+	// ProbeGracePeriod is for its own liveness and start-up probes, unless they have one.
+	ProbeGracePeriod int64
+}
+
 func newPlan() *Plan {
-	return &Plan{Mounts: map[string][]corev1.VolumeMount{}, Env: map[string][]corev1.EnvVar{}, TolerationSeconds: map[int]*int64{}}
+	return &Plan{
+		Changes: map[string]ContainerChange{}, Mounts: map[string][]corev1.VolumeMount{}, Env: map[string][]corev1.EnvVar{}, TolerationSeconds: map[int]*int64{},
+	}
 }
 
 // maxWarnings is more than kubectl would be shown: the API server passes on 4,096 characters.

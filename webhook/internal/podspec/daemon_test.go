@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
@@ -27,7 +28,7 @@ func TestSlurmdsOptionsAreReadAsGetoptReadsThem(t *testing.T) {
 		"sh -c slurmd-wrapper.sh -N 100": "",
 	} {
 		t.Run(line, func(t *testing.T) {
-			expect.Equal(t, "-N", Slurmd.Options(&corev1.Container{Command: strings.Fields(line)})["-N"], want)
+			expect.Equal(t, "-N", Options(&corev1.Container{Command: strings.Fields(line)}, slurm.Slurmd)["-N"], want)
 		})
 	}
 }

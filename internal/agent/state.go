@@ -1,0 +1,54 @@
+package agent
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// stateDir is the directory that the agent's commands share. It lives as long as the Pod.
+type stateDir string
+
+// stateFile names a file in it.
+type stateFile string
+
+const (
+	// holdFile has a hold that the next record is to get.
+	holdFile stateFile = "hold"
+	// previousFile has the Comment of the record that this Pod found, and so the previous owner.
+	previousFile stateFile = "previous"
+	// claimFile has the address of the record, once that is this Pod's.
+	claimFile stateFile = "claim"
+	// drainFile has the start time of the slurmd that is being drained.
+	drainFile stateFile = "drain"
+)
+
+func (d stateDir) path(file stateFile) string { return filepath.Join(string(d), string(file)) }
+
+func (d stateDir) read(file stateFile) (content string, found bool) {
+	data, err := os.ReadFile(d.path(file))
+	return string(data), err == nil
+}
+
+func (d stateDir) write(file stateFile, content string) error {
+	return os.WriteFile(d.path(file), []byte(content), 0o644) //nolint:gosec // Another container reads it, and it holds no secret.
+}
+
+func (d stateDir) remove(file stateFile) error { return os.RemoveAll(d.path(file)) }
+
+// locked keeps one command from acting on what it read before another command changed it.
+func (d stateDir) locked(work func() error) error {
+	dir, err := os.Open(string(d))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
+		err = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX)
+	}
+	if err != nil {
+		return err
+	}
+	return work()
+}

@@ -1,0 +1,69 @@
+package api
+
+import (
+	"strings"
+	"time"
+)
+
+// WorkerState is the value of a worker Pod's label slurmgate.io/state.
+type WorkerState string
+
+// The states. docs/maintenance.md explains each.
+const (
+	StateStarting WorkerState = "starting"
+	StateIdle     WorkerState = "idle"
+	StateBusy     WorkerState = "busy"
+	StateDraining WorkerState = "draining"
+	StateDrained  WorkerState = "drained"
+	StateDown     WorkerState = "down"
+	StateInvalid  WorkerState = "invalid"
+)
+
+// WorkerStates lists every WorkerState.
+var WorkerStates = []WorkerState{StateStarting, StateIdle, StateBusy, StateDraining, StateDrained, StateDown, StateInvalid}
+
+// TakesJobs reports whether Slurm sends jobs to a worker in this state.
+func (s WorkerState) TakesJobs() bool { return s == StateIdle || s == StateBusy }
+
+// Reason returns the state as the reason of a condition or an Event.
+func (s WorkerState) Reason() string { return strings.ToUpper(string(s[:1])) + string(s[1:]) }
+
+const (
+	// TakesJobs is the type of a worker Pod's condition. It is True for an idle or a busy worker, and Unknown
+	// while Slurm does not answer. Its reason is the state with a capital, and its message is Slurm's reason.
+	TakesJobs = "slurmgate.io/TakesJobs"
+	// ReportAnnotation holds a WorkerReport, as JSON.
+	ReportAnnotation = "slurmgate.io/slurm"
+)
+
+// WorkerReport is what the worker controller knows of a worker, besides its state.
+type WorkerReport struct {
+	// Cluster is Slurm's ClusterName, and Node the worker's name there.
+	Cluster string `json:"cluster"`
+	Node    string `json:"node"`
+	// Jobs counts the jobs on the node. JobIDs has the first 20.
+	Jobs   int      `json:"jobs,omitempty"`
+	JobIDs []string `json:"jobIDs,omitempty"`
+	// Until is when the last of the jobs must end. It is absent if one has no time limit.
+	Until time.Time `json:"until,omitzero"`
+	// HeldOn is the Node that an earlier Pod ran on when an admin drained the worker, if that is not this Pod's.
+	HeldOn string `json:"heldOn,omitempty"`
+}
+
+const (
+	// WorkersRole is the ClusterRole that a RoleBinding gives the worker controller in its namespace.
+	WorkersRole = "slurmgate-workers"
+	// WorkersNodesRole lets it read Nodes, which only a ClusterRoleBinding can grant.
+	WorkersNodesRole = "slurmgate-workers-nodes"
+	// WorkersLeasePrefix begins the name of its Lease. The rest stands for the Slurm cluster.
+	WorkersLeasePrefix = "slurmgate-workers-"
+)
+
+// The variables from which the node agent knows its Pod.
+const (
+	NamespaceVariable = "SLURMGATE_POD_NAMESPACE"
+	PodVariable       = "SLURMGATE_POD_NAME"
+	UIDVariable       = "SLURMGATE_POD_UID"
+	IPVariable        = "SLURMGATE_POD_IP"
+	MachineVariable   = "SLURMGATE_POD_NODE"
+)

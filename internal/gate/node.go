@@ -1,0 +1,98 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/slurmgate/slurmgate/internal/agent"
+	"github.com/slurmgate/slurmgate/internal/progress"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+// nodeOptions are the flags of the agent's commands.
+type nodeOptions struct {
+	agent.Options
+	// ThenSleep and Then are the Pod's own preStop hook.
+	ThenSleep time.Duration
+	Then      []string
+}
+
+func parseNodeOptions(command string, args []string, help io.Writer) (nodeOptions, error) {
+	var o nodeOptions
+	hostname, _ := os.Hostname() // Without one, --name is needed.
+	flags := flag.NewFlagSet(command, flag.ContinueOnError)
+	flags.StringVar(&o.Name, "name", hostname, "the node's `name` in Slurm")
+	flags.StringVar(&o.StateDir, "state-dir", "", "a `directory` that the node's commands share")
+	if command == "clear-node" || command == "drain-node" {
+		flags.Func("timeout", "give up after this `duration`", into(&o.Timeout, slurm.ParseTimeout))
+	}
+	if command == "drain-node" {
+		flags.Func("then-sleep", "sleep for this `duration` afterwards; a command after -- is run afterwards", into(&o.ThenSleep, slurm.ParseTimeout))
+		if i := slices.Index(args, "--"); i >= 0 {
+			args, o.Then = args[:i], args[i+1:]
+		}
+	}
+	switch err := parseFlags(flags, args, "--state-dir DIRECTORY [flags]", help); {
+	case err != nil:
+		return o, err
+	case o.StateDir == "":
+		return o, errors.New("--state-dir is required")
+	case command == "drain-node" && o.Timeout == 0:
+		return o, errors.New("--timeout is required")
+	case !slurm.IsNodeName(o.Name):
+		return o, fmt.Errorf("%.80q is not the name of one node", o.Name)
+	}
+	return o, nil
+}
+
+// runNodeCommand returns the exit code of one of the agent's commands.
+func runNodeCommand(ctx context.Context, command string, o nodeOptions, logger *log.Logger) int {
+	// The termination message of the Slurm container is slurmd's.
+	terminationLog, agentLog := defaultTerminationLog, logger
+	switch command {
+	case "check-node":
+		// The kubelet puts all the output of a probe into an Event, and counts equal ones as one.
+		logger.SetFlags(0)
+		terminationLog, agentLog = "", log.New(io.Discard, "", 0)
+	case "drain-node":
+		terminationLog = ""
+		// The kubelet keeps no output of a hook, so write to the container's log.
+		if output, err := os.OpenFile("/proc/1/fd/2", os.O_WRONLY, 0); err == nil {
+			defer output.Close()
+			logger.SetOutput(io.MultiWriter(logger.Writer(), output))
+		}
+	}
+	a, err := agent.New(o.Options, agentLog)
+	if err != nil {
+		logger.Print(err)
+		return exitFailed
+	}
+	if command == "keep-node" {
+		// Its work begins when it is told to stop.
+		return finish(context.WithoutCancel(ctx), logger, terminationLog, func() error { return a.Keep(ctx) })
+	}
+	return finish(ctx, logger, terminationLog, func() error {
+		switch command {
+		case "clear-node":
+			return a.Clear(ctx)
+		case "check-node":
+			return a.Check(ctx)
+		}
+		return errors.Join(a.Drain(ctx), o.runOwnHook(ctx), a.StopSlurmd())
+	})
+}
+
+func (o nodeOptions) runOwnHook(ctx context.Context) error {
+	progress.Pause(ctx, o.ThenSleep)
+	if len(o.Then) == 0 {
+		return nil
+	}
+	return agent.Command(ctx, o.Then).Run()
+}
