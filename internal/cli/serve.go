@@ -25,10 +25,10 @@ func serveCommand() *cobra.Command {
 		Short: "Run one of the servers",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("name a server: webhook, cluster-source or pools")
+			return errors.New("name a server: webhook, cluster-source, workers or pools")
 		},
 	}
-	command.AddCommand(webhookCommand(), clusterSourceCommand(), poolsCommand())
+	command.AddCommand(webhookCommand(), clusterSourceCommand(), workersCommand(), poolsCommand())
 	return command
 }
 

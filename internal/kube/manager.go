@@ -2,11 +2,11 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"math"
 	"net/http"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -24,6 +24,7 @@ import (
 
 // kinds are those that slurmgate's controllers read or write.
 var kinds = map[schema.GroupVersionKind]meta.RESTScope{
+	appsv1.SchemeGroupVersion.WithKind("StatefulSet"):   meta.RESTScopeNamespace,
 	corev1.SchemeGroupVersion.WithKind("ConfigMap"):     meta.RESTScopeNamespace,
 	corev1.SchemeGroupVersion.WithKind("Node"):          meta.RESTScopeRoot,
 	corev1.SchemeGroupVersion.WithKind("Pod"):           meta.RESTScopeNamespace,
@@ -49,7 +50,8 @@ func staticRESTMapper(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 func NewManager(cluster *rest.Config, options manager.Options) (manager.Manager, error) {
 	options.Scheme, options.MapperProvider = runtime.NewScheme(), staticRESTMapper
 	options.Metrics.BindAddress = "0"
-	if err := errors.Join(corev1.AddToScheme(options.Scheme), coordinationv1.AddToScheme(options.Scheme), rbacv1.AddToScheme(options.Scheme), nfd.AddToScheme(options.Scheme)); err != nil {
+	types := runtime.NewSchemeBuilder(appsv1.AddToScheme, coordinationv1.AddToScheme, corev1.AddToScheme, rbacv1.AddToScheme, nfd.AddToScheme)
+	if err := types.AddToScheme(options.Scheme); err != nil {
 		return nil, err
 	}
 	return manager.New(cluster, options)

@@ -8,6 +8,7 @@ resources:
   - webhook.yaml
   - admission.yaml
   - relay.yaml
+  - workers.yaml
   - source.yaml
   - cluster-source.yaml
   - cluster-source-rbac.yaml

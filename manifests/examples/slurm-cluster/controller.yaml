@@ -30,7 +30,9 @@ spec:
         slurm.role: controller
         slurm.config: slurm-conf
         slurm.munge-secret: munge
+        slurm.manage-workers: "true"
     spec:
+      serviceAccountName: slurm-workers
       automountServiceAccountToken: false
       enableServiceLinks: false
       # The controller calls srun back by the login Pod's bare hostname. If that

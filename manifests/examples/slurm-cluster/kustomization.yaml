@@ -10,3 +10,4 @@ resources:
   - workers.yaml
   - login.yaml
   - partitions.yaml
+  - worker-controller.yaml

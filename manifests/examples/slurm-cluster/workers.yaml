@@ -6,6 +6,8 @@ spec:
   serviceName: worker
   replicas: 1
   podManagementPolicy: Parallel
+  # The worker controller replaces outdated Pods, idle ones first.
+  updateStrategy: {type: OnDelete}
   selector:
     matchLabels:
       app: worker
@@ -18,6 +20,8 @@ spec:
         slurm.config: slurm-conf
         slurm.munge-secret: munge
         slurm.manage-node: "true"
+        slurm.drain-timeout: 24h
+        slurm.max-unavailable: 25%
         slurm.gpu: "false"
     spec:
       automountServiceAccountToken: false
@@ -36,6 +40,8 @@ spec:
   serviceName: gpu-worker
   replicas: 1
   podManagementPolicy: Parallel
+  # The worker controller replaces outdated Pods, idle ones first.
+  updateStrategy: {type: OnDelete}
   selector:
     matchLabels:
       app: gpu-worker
@@ -48,6 +54,8 @@ spec:
         slurm.config: slurm-conf
         slurm.munge-secret: munge
         slurm.manage-node: "true"
+        slurm.drain-timeout: 24h
+        slurm.max-unavailable: 25%
         slurm.partition: gpu
     spec:
       automountServiceAccountToken: false

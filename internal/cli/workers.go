@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/utils/clock"
+
+	"github.com/slurmgate/slurmgate/internal/controller/workers"
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
+)
+
+func workersCommand() *cobra.Command {
+	o := workers.Options{Slurm: scontrol.Local, Clock: clock.RealClock{}}
+	command := &cobra.Command{
+		Use:   "workers",
+		Short: "Show Slurm's state on the worker Pods, follow cordons, and roll StatefulSets",
+		Long: "Run the worker controller of one Slurm cluster. It needs scontrol and squeue, as root or SlurmUser.\n" +
+			"The annotation slurm.manage-workers runs it beside a Pod's Slurm container.",
+		Args: cobra.NoArgs,
+	}
+	cluster := addClusterFlags(command)
+	cluster.addNamespace(command, "the namespace of the worker Pods (default: the Pod's own)")
+	flags := command.Flags()
+	flags.DurationVar(&o.Interval, "interval", 3*time.Second, "how often to ask Slurm while nothing happens")
+	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 for nowhere")
+	flags.StringVar(&o.HealthAddress, "health-probe-bind-address", "0", "where to serve /healthz and /readyz; 0 for nowhere")
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if o.Interval < time.Second {
+			return fmt.Errorf("--interval: %v is less than 1s", o.Interval)
+		}
+		return nil
+	}
+	command.RunE = server(func(ctx context.Context, log logr.Logger) error {
+		config, namespace, err := cluster.load()
+		if err != nil {
+			return err
+		}
+		o.Namespace, o.Log = namespace, log
+		return workers.Run(ctx, config, o)
+	})
+	return command
+}

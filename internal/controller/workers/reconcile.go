@@ -1,0 +1,132 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
+)
+
+type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+type reconciler struct {
+	Options
+	settings scontrol.Settings
+	// client reads from the cache, and live from the API server.
+	client      client.Client
+	live        client.Reader
+	nodes       cache.Cache
+	nodesSynced func() bool
+	events      events.EventRecorder
+	metrics     metrics
+
+	// What follows only saves work, and may be lost.
+	lastPass, lastAnswer time.Time
+	needsJobs            bool
+	logged               string
+	limiters             map[types.UID]*rate.Limiter
+	halted               map[types.UID]string
+}
+
+func newReconciler(o Options, registry prometheus.Registerer) *reconciler {
+	return &reconciler{Options: o, metrics: newMetrics(registry), lastAnswer: o.Clock.Now()}
+}
+
+// Reconcile makes one pass over all workers, and asks for the next.
+func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	// However many Pods change, Slurm is asked at most three times in an interval.
+	gap := r.Interval / 3
+	if since := r.Clock.Since(r.lastPass); since < gap {
+		return reconcile.Result{RequeueAfter: gap - since}, nil
+	}
+	acted, err := r.pass(ctx)
+	r.lastPass = r.Clock.Now()
+	r.logOnce(ctx, err)
+	if acted {
+		return reconcile.Result{RequeueAfter: gap}, nil
+	}
+	return reconcile.Result{RequeueAfter: r.Interval}, nil
+}
+
+func (r *reconciler) logOnce(ctx context.Context, err error) {
+	switch {
+	case err == nil && r.logged != "":
+		r.logged = ""
+		r.Log.Info("all is well again")
+	case err != nil && err.Error() != r.logged && ctx.Err() == nil:
+		r.logged = err.Error()
+		r.Log.Error(err, "will try again")
+	}
+}
+
+// pass reports whether it has changed Slurm, so that the next pass has something to show.
+func (r *reconciler) pass(ctx context.Context) (acted bool, err error) {
+	s, err := r.readKubernetes(ctx)
+	if err != nil {
+		return false, err
+	}
+	var p plan
+	for complete := false; !complete; {
+		if err := r.readSlurm(ctx, s); err != nil {
+			// Not knowing is never "idle": nothing is lifted, deleted or unmarked.
+			return false, errors.Join(err, r.showUnknown(ctx, s))
+		}
+		p = planFor(s)
+		complete, r.needsJobs = s.jobs != nil || !p.needsJobs, p.needsJobs
+	}
+	r.lastAnswer = s.now
+	r.metrics.observe(s, p)
+	r.reportRollouts(p.rollouts)
+	// The drains go first: Slurm cannot make a change depend on what was read, so the less time between the two the better.
+	err = errors.Join(r.changeDrains(ctx, p), r.showStates(ctx, s, p.workers), r.replacePods(ctx, p.replace), r.writeOwners(ctx, p.comments), r.cleanUp(ctx, p.gone))
+	return err == nil && len(p.drain)+len(p.resume)+len(p.comments) > 0, err
+}
+
+func (r *reconciler) readKubernetes(ctx context.Context) (*snapshot, error) {
+	var (
+		pods  corev1.PodList
+		sets  appsv1.StatefulSetList
+		nodes corev1.NodeList
+	)
+	s := &snapshot{Settings: r.settings, namespace: r.Namespace, now: r.Clock.Now()}
+	err := errors.Join(r.client.List(ctx, &pods, client.UnsafeDisableDeepCopy), r.client.List(ctx, &sets, client.UnsafeDisableDeepCopy))
+	if r.nodesSynced() {
+		err = errors.Join(err, r.nodes.List(ctx, &nodes, client.UnsafeDisableDeepCopy))
+		s.leaving = make(map[string]bool, len(nodes.Items))
+	}
+	for i := range nodes.Items {
+		s.leaving[nodes.Items[i].Name] = isLeaving(&nodes.Items[i])
+	}
+	s.pods, s.sets = pods.Items, sets.Items
+	return s, err
+}
+
+func (r *reconciler) readSlurm(ctx context.Context, s *snapshot) (err error) {
+	if r.needsJobs {
+		jobs, err := r.Slurm.Jobs(ctx)
+		if err != nil {
+			return err
+		}
+		s.jobs = map[string][]slurm.Job{}
+		for _, job := range jobs {
+			for name := range job.Nodes.All() {
+				s.jobs[name] = append(s.jobs[name], job)
+			}
+		}
+	}
+	s.records, err = r.Slurm.Nodes(ctx)
+	return err
+}

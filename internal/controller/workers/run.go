@@ -1,0 +1,153 @@
+// Package workers is slurmgate serve workers, the worker controller of one Slurm
+// cluster. It shows Slurm's state on the worker Pods, drains the workers of
+// cordoned Nodes, rolls StatefulSets, and removes the records of workers that are gone.
+//
+// It takes one snapshot of Slurm for all workers, and a pure function turns that
+// into a plan. All that it must remember is in Slurm's records and on the Pods.
+package workers
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	k8slabels "k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/server"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
+)
+
+// Options say what the controller manages.
+type Options struct {
+	Namespace string
+	Slurm     scontrol.Cluster
+	// Interval is how often Slurm is asked while nothing happens.
+	Interval time.Duration
+	// MetricsAddress and HealthAddress may be empty or "0", for nowhere.
+	MetricsAddress, HealthAddress string
+	Clock                         clock.Clock
+	Log                           logr.Logger
+}
+
+// Run manages the workers until ctx ends, or its Lease is lost.
+func Run(ctx context.Context, cluster *rest.Config, o Options) error {
+	registry := prometheus.NewRegistry()
+	r := newReconciler(o, registry)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		return server.Status{MetricsAddress: o.MetricsAddress, HealthAddress: o.HealthAddress, Metrics: registry}.Start(ctx, group, o.Log)
+	})
+	group.Go(func() error {
+		if !r.waitUntil(ctx, "the worker controller cannot start", func() error { return r.prepare(ctx, cluster) }) {
+			return nil
+		}
+		mgr, err := r.newManager(cluster)
+		if err != nil {
+			return err
+		}
+		if err := r.SetupWithManager(ctx, mgr); err != nil {
+			return err
+		}
+		return mgr.Start(ctx)
+	})
+	return group.Wait()
+}
+
+// prepare checks the account's rights, and asks Slurm for the cluster's name, which names the Lease.
+func (r *reconciler) prepare(ctx context.Context, cluster *rest.Config) (err error) {
+	if err := checkAccess(ctx, cluster, r.Namespace); err != nil {
+		return err
+	}
+	r.settings, err = r.Slurm.Settings(ctx)
+	return err
+}
+
+// waitUntil repeats try until it succeeds, and logs each new error. It reports whether ctx has lasted.
+func (r *reconciler) waitUntil(ctx context.Context, message string, try func() error) bool {
+	for logged := ""; ; {
+		err := try()
+		if err == nil || ctx.Err() != nil {
+			return ctx.Err() == nil
+		}
+		if err.Error() != logged {
+			logged = err.Error()
+			r.Log.Error(err, message)
+		}
+		select {
+		case <-ctx.Done():
+		case <-r.Clock.After(min(r.Interval, time.Second)):
+		}
+	}
+}
+
+func (r *reconciler) newManager(cluster *rest.Config) (manager.Manager, error) {
+	return kube.NewManager(cluster, manager.Options{
+		Logger:         r.Log,
+		LeaderElection: true, LeaderElectionReleaseOnCancel: true, LeaderElectionNamespace: r.Namespace,
+		// A ClusterName can hold what an object's name cannot.
+		LeaderElectionID: fmt.Sprintf("%s%08x", api.WorkersLeasePrefix, crc32.ChecksumIEEE([]byte(r.settings.ClusterName))),
+		LeaseDuration:    new(10 * time.Second), RenewDeadline: new(7 * time.Second), RetryPeriod: new(2 * time.Second),
+		Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{r.Namespace: {}}, ByObject: map[client.Object]cache.ByObject{
+			&corev1.Pod{}:         {Label: k8slabels.SelectorFromSet(k8slabels.Set{string(labels.Role): string(slurm.Worker)}), Transform: kube.Trimming(trimPod)},
+			&appsv1.StatefulSet{}: {Transform: kube.Trimming(trimStatefulSet)},
+		}},
+	})
+}
+
+// SetupWithManager adds the controller. It works without the right to read Nodes, and then sees no cordon.
+func (r *reconciler) SetupWithManager(ctx context.Context, mgr manager.Manager) error {
+	r.client, r.live, r.events = mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(api.WorkersRole)
+	var err error
+	if r.nodes, err = kube.AddCache(mgr, "", cache.Options{DefaultTransform: kube.Trimming(trimNode)}); err != nil {
+		return err
+	}
+	informer, err := r.nodes.GetInformer(ctx, &corev1.Node{})
+	if err != nil {
+		return err
+	}
+	r.nodesSynced = informer.HasSynced
+	err = mgr.Add(kube.EveryReplica(func(ctx context.Context) error {
+		r.waitUntil(ctx, "cordons are not followed", func() error { return checkAccess(ctx, mgr.GetConfig(), "") })
+		return nil
+	}))
+	if err != nil {
+		return err
+	}
+
+	// There is only one request, so the queue folds any number of changes into one pass.
+	pass := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{{}} })
+	cordonChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return isLeaving(e.ObjectOld.(*corev1.Node)) != isLeaving(e.ObjectNew.(*corev1.Node))
+	}}
+	return builder.ControllerManagedBy(mgr).Named("workers").
+		Watches(&corev1.Pod{}, pass).
+		Watches(&appsv1.StatefulSet{}, pass).
+		WatchesRawSource(&source.Informer{Informer: informer, Handler: pass, Predicates: []predicate.Predicate{cordonChanged}}).
+		WatchesRawSource(source.Func(func(_ context.Context, queue workQueue) error {
+			queue.Add(reconcile.Request{})
+			return nil
+		})).
+		WithOptions(kube.ControllerOptions()).
+		Complete(r)
+}
