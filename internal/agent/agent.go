@@ -93,7 +93,7 @@ func waiting(cause api.Cause, format string, args ...any) error {
 }
 
 // repeat calls try until it returns nil, and logs why it does not.
-func (a *Agent) repeat(ctx context.Context, subject api.Subject, interval time.Duration, try func() error) error {
+func (a *Agent) repeat(ctx context.Context, subject api.Subject, try func() error) error {
 	for start := time.Now(); ; {
 		err := try()
 		switch {
@@ -109,6 +109,10 @@ func (a *Agent) repeat(ctx context.Context, subject api.Subject, interval time.D
 			reason.Cause = coded.cause
 		}
 		a.log.Waiting(subject, reason)
+		interval := askInterval
+		if subject == api.Registration && a.state.savedHold() != (hold{}) {
+			interval = fastInterval
+		}
 		switch {
 		case reason.Cause == api.Invalid, reason.Cause == api.NameTaken:
 			progress.Pause(ctx, slowdown*askInterval)

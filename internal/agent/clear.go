@@ -16,10 +16,12 @@ import (
 func (a *Agent) Clear(ctx context.Context) error {
 	return a.log.Within(ctx, a.Timeout, func(ctx context.Context) error {
 		// They are left over if the kubelet has started the Pod again.
-		if err := errors.Join(a.state.remove(claimFile), a.state.remove(previousFile)); err != nil {
+		if err := a.state.locked(func() error { return errors.Join(a.state.remove(claimFile), a.state.remove(previousFile)) }); err != nil {
 			return err
 		}
-		return a.repeat(ctx, api.OldRecord, askInterval, func() error { return a.clear(ctx) })
+		return a.repeat(ctx, api.OldRecord, func() error {
+			return a.state.locked(func() error { return a.clear(ctx) })
+		})
 	})
 }
 
@@ -73,7 +75,7 @@ func (a *Agent) takeDown(ctx context.Context, record slurm.Node, cause slurm.Cau
 	if err != nil || len(ours) == 0 {
 		return err
 	}
-	return a.repeat(ctx, api.OldJobs, askInterval, func() error {
+	return a.repeat(ctx, api.OldJobs, func() error {
 		jobs, err := a.slurm.Jobs(ctx)
 		jobs = slices.DeleteFunc(jobs, func(job slurm.Job) bool {
 			return job.State != slurm.JobCompleting || !slices.ContainsFunc(ours, func(our slurm.Job) bool { return our.ID == job.ID })

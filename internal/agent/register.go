@@ -24,11 +24,7 @@ func (a *Agent) Check(ctx context.Context) error {
 
 // waitForRegistration calls prepare before each look at the record.
 func (a *Agent) waitForRegistration(ctx context.Context, prepare func() error) error {
-	interval := askInterval
-	if a.state.savedHold() != (hold{}) {
-		interval = fastInterval
-	}
-	return a.repeat(ctx, api.Registration, interval, func() error {
+	return a.repeat(ctx, api.Registration, func() error {
 		if err := prepare(); err != nil {
 			return err
 		}

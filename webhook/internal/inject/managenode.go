@@ -33,7 +33,12 @@ func addNodeAgent(in *Input, plan *Plan) error {
 	}
 	keeper.Name, keeper.Command = api.KeepNodeName, slices.Concat([]string{program, "keep-node"}, flags)
 	keeper.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
-	plan.Last = append(plan.Last, clearer, keeper)
+	pair := []corev1.Container{clearer, keeper}
+	if in.Request.DrainTimeout > 0 {
+		// The keeper then runs whenever the old record is gone, and passes on its hold if the Pod is deleted just then.
+		slices.Reverse(pair)
+	}
+	plan.Last = append(plan.Last, pair...)
 	return nil
 }
 
