@@ -1,55 +1,266 @@
-// Package slurmtest fakes Slurm's commands, for states and orders of events that real Slurm is hard to keep in.
+// Package slurmtest is a fake Slurm, for states and orders of events that real Slurm is hard to keep in.
+// Its rules are those of slurmctld's node_mgr.c, with ReturnToService=0.
 package slurmtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"sync"
+	"time"
+
+	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// Slurm is a cluster with at most one node, n, which runs job 7.
+// The cluster's settings.
+const (
+	ClusterName = "test"
+	SlurmUser   = "slurm"
+	SlurmdPort  = 6818
+)
+
+// The states of a job that package slurm has no name for.
+const (
+	Running   slurm.JobState = "RUNNING"
+	Suspended slurm.JobState = "SUSPENDED"
+)
+
+// Job is a job in the queue. Without a State it is Running.
+type Job struct {
+	ID    string
+	State slurm.JobState
+	Nodes []string
+	// Required and Excluded are hostlists.
+	Required, Excluded string
+	// End is zero for a job with no time limit.
+	End time.Time
+}
+
+// Slurm is a cluster. The zero one is empty and ready for use, also by several goroutines.
 type Slurm struct {
-	// Record is what scontrol shows after the node's name; empty if there is no node. Once Run is in use, call SetRecord.
-	Record string
-	// Completing has squeue's next answers about completing jobs.
-	Completing []string
-
-	mu      sync.Mutex
-	changes []string
+	mu          sync.Mutex
+	nodes       map[string]slurm.Node
+	jobs        []Job
+	unreachable bool
+	before      func(command string) error
+	changes     []string
+	lost        []string
+	snapshots   int
 }
 
-// Run is a scontrol.Runner.
-func (s *Slurm) Run(_ context.Context, program string, args ...string) (string, error) {
+// Run is a scontrol.Cluster, whose commands run as root.
+func (s *Slurm) Run(ctx context.Context, program string, args ...string) (string, error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch line := strings.Join(args, " "); {
-	case strings.Contains(line, "show node") && s.Record == "":
-		return "Node n not found\n", errors.New("exit status 1")
-	case strings.Contains(line, "show node"):
-		return "NodeName=n\n   " + s.Record + "\n", nil
-	case strings.Contains(line, "--nodelist=n"):
-		return "7\n", nil
-	case program == "squeue" && len(s.Completing) > 0:
-		answer := s.Completing[0]
-		s.Completing, s.changes = s.Completing[1:], append(s.changes, "(asked)")
-		return answer, nil
-	case program == "scontrol":
-		s.changes = append(s.changes, strings.Replace(line, " NodeName=n", "", 1))
+	before := s.before
+	s.mu.Unlock()
+	if before != nil {
+		if err := before(program + " " + strings.Join(args, " ")); err != nil {
+			return "", err
+		}
 	}
-	return "", nil
-}
-
-// SetRecord changes what scontrol shows.
-func (s *Slurm) SetRecord(record string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.Record = record
+	args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--all" })
+	line := strings.Join(args, " ")
+	if line == "show nodes" {
+		s.snapshots++
+	}
+	switch {
+	case ctx.Err() != nil:
+		return "", ctx.Err()
+	case s.unreachable:
+		return "", fmt.Errorf("%s says: Unable to contact slurm controller (connect failure)", program)
+	case program == "squeue":
+		return s.squeue(args)
+	case args[0] == "show":
+		return s.show(args[1:])
+	}
+	err := s.change("root", args)
+	if err != nil {
+		line += " (refused)"
+	}
+	s.changes = append(s.changes, line)
+	return "", err
 }
 
-// Changes returns the changes that were asked for, in order, with "(asked)" for each answer from Completing.
+// Before has Run call hook first. The hook may change the cluster, or fail the command.
+func (s *Slurm) Before(hook func(command string) error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.before = hook
+}
+
+// SetUnreachable makes every command fail, or work again.
+func (s *Slurm) SetUnreachable(unreachable bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unreachable = unreachable
+}
+
+// Changes returns the changes that Run was asked for since the last call, joined by "; ".
 func (s *Slurm) Changes() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return strings.Join(s.changes, "; ")
+	changes := strings.Join(s.changes, "; ")
+	s.changes = nil
+	return changes
 }
+
+// Lost returns the ids of the jobs that were ended by a change of their node, joined by spaces.
+func (s *Slurm) Lost() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return strings.Join(s.lost, " ")
+}
+
+// Snapshots counts the requests for all nodes, answered or not.
+func (s *Slurm) Snapshots() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.snapshots
+}
+
+// Put adds or replaces a record. Jobs add ALLOCATED and COMPLETING to its state.
+func (s *Slurm) Put(name string, node slurm.Node) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.put(name, node)
+}
+
+func (s *Slurm) put(name string, node slurm.Node) {
+	if s.nodes == nil {
+		s.nodes = map[string]slurm.Node{}
+	}
+	node.Hostname, node.Address = cmp.Or(node.Hostname, name), cmp.Or(node.Address, name)
+	s.nodes[name] = node
+}
+
+// Node returns a record as scontrol would show it; zero if there is none.
+func (s *Slurm) Node(name string) slurm.Node {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.shown(name)
+}
+
+// Describe returns a node's state and reason, as in "IDLE+DRAIN: fan", or "no record".
+func (s *Slurm) Describe(name string) string {
+	node := s.Node(name)
+	if node == (slurm.Node{}) {
+		return "no record"
+	}
+	return strings.TrimSuffix(node.State.String()+": "+node.Reason, ": ")
+}
+
+// Admin runs scontrol with args as a user. That is not one of the Changes.
+func (s *Slurm) Admin(user string, args ...string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.change(user, args)
+}
+
+// Slurmd is what a slurmd registers.
+type Slurmd struct {
+	Address string
+	Started time.Time
+	// Version is 24.11.5 unless set.
+	Version string
+	// Invalid is why Slurm refuses it, such as "Low RealMemory".
+	Invalid string
+}
+
+// Register is a slurmd's registration. A name that has no record becomes a dynamic node.
+func (s *Slurm) Register(name string, slurmd Slurmd) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	node, known := s.nodes[name]
+	if !known {
+		node.State = slurm.Idle | slurm.Dynamic
+	}
+	node.Version, node.SlurmdStarted = cmp.Or(slurmd.Version, "24.11.5"), slurmd.Started.Truncate(time.Second).UTC()
+	node.State &^= slurm.NotResponding | slurm.InvalidReg | slurm.PoweringUp
+	if !known || node.Is(slurm.Dynamic) && !strings.HasPrefix(node.Version, "22.") {
+		node.Address = slurmd.Address
+	}
+	if slurmd.Invalid != "" {
+		if !node.Is(slurm.Unavailable) {
+			node.State |= slurm.Drain
+		}
+		node.State |= slurm.InvalidReg
+		node.Reason, node.ReasonBy = slurmd.Invalid, SlurmUser
+	}
+	s.put(name, node)
+}
+
+// TimeOut is what Slurm does to a node whose slurmd has been silent for SlurmdTimeout.
+func (s *Slurm) TimeOut(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	node, known := s.nodes[name]
+	if !known {
+		return
+	}
+	if !node.Is(slurm.Down) {
+		node.Reason, node.ReasonBy = strings.TrimPrefix(node.Reason+" : Not responding", " : "), SlurmUser
+	}
+	node.State = node.State&^baseStates | slurm.Down | slurm.NotResponding
+	s.nodes[name] = node
+	s.endJobsOn(name)
+}
+
+// PutJob adds a job, or replaces that of the same id.
+func (s *Slurm) PutJob(job Job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	job.State = cmp.Or(job.State, Running)
+	s.jobs = append(slices.DeleteFunc(s.jobs, func(old Job) bool { return old.ID == job.ID }), job)
+}
+
+// Schedule starts a job on a node, and reports whether Slurm would.
+func (s *Slurm) Schedule(id, name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	node, known := s.nodes[name]
+	if !known || node.Is(slurm.Unavailable|slurm.NotResponding) {
+		return false
+	}
+	s.jobs = append(s.jobs, Job{ID: id, State: Running, Nodes: []string{name}})
+	return true
+}
+
+// EndJob ends a job and its epilog.
+func (s *Slurm) EndJob(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.jobs = slices.DeleteFunc(s.jobs, func(job Job) bool { return job.ID == id })
+}
+
+// JobsOn returns the ids of the jobs that hold a node.
+func (s *Slurm) JobsOn(name string) (ids []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, job := range s.jobs {
+		if slices.Contains(job.Nodes, name) {
+			ids = append(ids, job.ID)
+		}
+	}
+	return ids
+}
+
+// endJobsOn leaves the node's jobs completing, on their other nodes or on none, until EndJob.
+func (s *Slurm) endJobsOn(name string) {
+	for i := range s.jobs {
+		job := &s.jobs[i]
+		if !slices.Contains(job.Nodes, name) {
+			continue
+		}
+		if job.State != slurm.JobCompleting {
+			s.lost = append(s.lost, job.ID)
+		}
+		job.State, job.Nodes = slurm.JobCompleting, slices.DeleteFunc(slices.Clone(job.Nodes), func(other string) bool { return other == name })
+	}
+}
+
+var errUsage = errors.New("slurmtest does not know this command")

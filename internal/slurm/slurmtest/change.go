@@ -1,0 +1,88 @@
+package slurmtest
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+var (
+	errName   = errors.New("scontrol says: Invalid node name specified")
+	errState  = errors.New("scontrol says: Invalid node state specified")
+	errBusy   = errors.New("scontrol says: Requested nodes are busy")
+	errReason = errors.New("scontrol says: You must specify a reason when DOWNING or DRAINING a node. Request denied")
+)
+
+// change goes through a list of nodes as Slurm does: an unknown name ends it, and a refusal does not.
+func (s *Slurm) change(user string, args []string) (err error) {
+	fields := pairs(args[1:])
+	for name := range strings.SplitSeq(fields["NodeName"], ",") {
+		_, known := s.nodes[name]
+		switch {
+		case args[0] == "create" && !known:
+			s.put(name, slurm.Node{State: slurm.Dynamic})
+		case args[0] == "create", !known:
+			return errName
+		case args[0] == "update":
+			err = errors.Join(err, s.update(user, name, fields))
+		case args[0] == "delete":
+			err = errors.Join(err, s.delete(name))
+		default:
+			return errUsage
+		}
+	}
+	return err
+}
+
+func (s *Slurm) delete(name string) error {
+	switch node := s.shown(name); {
+	case !node.Is(slurm.Dynamic):
+		return errState
+	case node.Is(slurm.Allocated | slurm.Mixed | slurm.Completing | slurm.Reserved):
+		return errBusy
+	}
+	s.endJobsOn(name)
+	delete(s.nodes, name)
+	return nil
+}
+
+func (s *Slurm) update(user, name string, fields map[string]string) error {
+	node, state := s.nodes[name], slurm.ParseNodeState(fields["State"])
+	reason := strings.TrimSuffix(strings.TrimPrefix(fields["Reason"], `"`), `"`)
+	if comment, given := fields["Comment"]; given {
+		node.Comment = comment
+	}
+	if address, given := fields["NodeAddr"]; given {
+		node.Address = address
+	}
+	if reason != "" && (reason != node.Reason || !node.Is(state)) {
+		node.Reason, node.ReasonBy = reason, user
+	}
+	switch {
+	case fields["State"] == "":
+	case fields["State"] == "RESUME":
+		if node.Is(slurm.InvalidReg) || !node.Is(slurm.Unavailable) {
+			return errState
+		}
+		if node.Is(slurm.Down) {
+			node.State |= slurm.Idle
+		}
+		node.State &^= slurm.Unavailable
+		node.Reason, node.ReasonBy = "", ""
+	case state&slurm.Unavailable == 0:
+		return errState
+	case reason == "":
+		return errReason
+	case state == slurm.Down:
+		node.State = node.State&^baseStates | slurm.Down
+		s.endJobsOn(name)
+	default:
+		node.State = node.State&^(slurm.Drain|slurm.Fail) | state
+		if node.Is(slurm.PoweringUp) {
+			s.endJobsOn(name)
+		}
+	}
+	s.nodes[name] = node
+	return nil
+}

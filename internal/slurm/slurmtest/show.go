@@ -1,0 +1,117 @@
+package slurmtest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+const baseStates = slurm.Idle | slurm.Allocated | slurm.Mixed | slurm.Down
+
+// shown adds what follows from the node's jobs. A suspended job leaves it IDLE.
+func (s *Slurm) shown(name string) slurm.Node {
+	node := s.nodes[name]
+	for _, job := range s.jobs {
+		switch {
+		case !slices.Contains(job.Nodes, name):
+		case job.State == slurm.JobCompleting:
+			node.State |= slurm.Completing
+		case job.State != Suspended && node.Is(slurm.Idle):
+			node.State = node.State&^slurm.Idle | slurm.Allocated
+		}
+	}
+	return node
+}
+
+func (s *Slurm) show(args []string) (string, error) {
+	var output strings.Builder
+	switch {
+	case args[0] == "config":
+		fmt.Fprintf(&output, "Configuration data as of 1800000000\nAuthType                = auth/munge\nClusterName             = %s\n"+
+			"SlurmUser               = %s(64030)\nSlurmdPort              = %d\nSlurmdUser              = root(0)\n\nSlurmctld(primary) at ctl is UP\n", ClusterName, SlurmUser, SlurmdPort)
+	case args[0] == "nodes" && len(s.nodes) == 0:
+		output.WriteString("No nodes in the system\n")
+	case args[0] == "nodes":
+		for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
+			printNode(&output, name, s.shown(name))
+		}
+	case args[0] != "node" || len(args) != 2:
+		return "", errUsage
+	case s.nodes[args[1]] == slurm.Node{}:
+		return "Node " + args[1] + " not found\n", errors.New("scontrol says: Node " + args[1] + " not found")
+	default:
+		printNode(&output, args[1], s.shown(args[1]))
+	}
+	return output.String(), nil
+}
+
+func printNode(w *strings.Builder, name string, node slurm.Node) {
+	fmt.Fprintf(w, "NodeName=%s Arch=x86_64 CoresPerSocket=1 \n   CPUAlloc=0 CPUEfctv=1 CPUTot=1 CPULoad=0.00\n   AvailableFeatures=(null)\n   ActiveFeatures=(null)\n   Gres=(null)\n", name)
+	fmt.Fprintf(w, "   NodeAddr=%s NodeHostName=%s ", node.Address, node.Hostname)
+	if node.Port != 0 {
+		fmt.Fprintf(w, "Port=%d ", node.Port)
+	}
+	if node.Version != "" {
+		fmt.Fprintf(w, "Version=%s", node.Version)
+	}
+	state := node.State.String()
+	if !node.Is(baseStates) {
+		state = strings.TrimSuffix("UNKNOWN+"+state, "+")
+	}
+	fmt.Fprintf(w, "\n   RealMemory=512 AllocMem=0 FreeMem=N/A Sockets=1 Boards=1\n   State=%s ThreadsPerCore=1 TmpDisk=0 Weight=1 Owner=N/A MCS_label=N/A\n   Partitions=all \n", state)
+	fmt.Fprintf(w, "   BootTime=None SlurmdStartTime=%s\n   CfgTRES=cpu=1,mem=512M,billing=1\n   AllocTRES=\n   CurrentWatts=0 AveWatts=0\n", printTime(node.SlurmdStarted, "None"))
+	for i, line := range strings.FieldsFunc(node.Reason, func(r rune) bool { return r == '\n' }) {
+		if i == 0 {
+			fmt.Fprintf(w, "   Reason=%s [%s@1800000000]\n", line, cmp.Or(node.ReasonBy, "root"))
+		} else {
+			fmt.Fprintf(w, "          %s\n", line)
+		}
+	}
+	if node.Comment != "" {
+		fmt.Fprintf(w, "   Comment=%s\n", node.Comment)
+	}
+	w.WriteString("\n")
+}
+
+func printTime(t time.Time, none string) string {
+	if t.IsZero() {
+		return none
+	}
+	return fmt.Sprint(t.Unix())
+}
+
+func (s *Slurm) squeue(args []string) (string, error) {
+	options := pairs(args)
+	if _, noHeader := options["--noheader"]; !noHeader || options["--format"] == "" || options["--states"] == "" {
+		return "", errUsage
+	}
+	var output strings.Builder
+	for _, job := range s.jobs {
+		if !slices.Contains(strings.Split(options["--states"], ","), string(job.State)) {
+			continue
+		}
+		end, limit := job.End, "1:00:00"
+		if end.IsZero() {
+			end, limit = time.Now().AddDate(1, 0, 0), "UNLIMITED"
+		}
+		fields := strings.NewReplacer("%A", job.ID, "%T", string(job.State), "%e", printTime(end, "N/A"), "%l", limit,
+			"%N", strings.Join(job.Nodes, ","), "%n", job.Required, "%x", job.Excluded)
+		fmt.Fprintln(&output, fields.Replace(options["--format"]))
+	}
+	return output.String(), nil
+}
+
+func pairs(args []string) map[string]string {
+	all := map[string]string{}
+	for _, arg := range args {
+		key, value, _ := strings.Cut(arg, "=")
+		all[key] = value
+	}
+	return all
+}
