@@ -51,8 +51,8 @@ func trimPod(pod *corev1.Pod) {
 			status.Conditions = append(status.Conditions, c)
 		}
 	}
-	if i := slices.IndexFunc(pod.Status.ContainerStatuses, hasCrashed); i >= 0 {
-		status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: pod.Status.ContainerStatuses[i].RestartCount}}
+	for _, c := range pod.Status.ContainerStatuses {
+		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{RestartCount: c.RestartCount, State: corev1.ContainerState{Running: c.State.Running}})
 	}
 	pod.Spec, pod.Status = spec, status
 }
@@ -73,6 +73,11 @@ func hasCrashed(c corev1.ContainerStatus) bool { return c.RestartCount > 0 && c.
 
 func isCrashing(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, hasCrashed)
+}
+
+// mayRunSlurmd goes by the containers: a Pod is Pending, or crashes, also if only a container beside slurmd fails.
+func mayRunSlurmd(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
 }
 
 func hasEnded(pod *corev1.Pod) bool {

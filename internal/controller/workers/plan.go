@@ -33,8 +33,9 @@ func planFor(s *snapshot) plan {
 			continue
 		}
 		p.needsJobs = p.needsJobs || w.isBusy() || w.record.Is(slurm.Unavailable)
-		// A record is claimed only once the old Pod's drain is lifted, so that a restart in between cannot strand it.
-		if lifts := p.planDrain(s, w, outdated[w]); !lifts {
+		p.planDrain(s, w, outdated[w])
+		// A record is claimed only once the old Pod's drain is gone. After that, the drain would pass for this Pod's own, and stay.
+		if !w.hasOldDrain() || !w.record.Cause().IsOfPod() {
 			p.planOwner(s, w)
 		}
 	}
@@ -43,9 +44,9 @@ func planFor(s *snapshot) plan {
 	return p
 }
 
-// planDrain drains a worker for a cause, or lifts a drain whose cause is over, and reports whether it lifts one.
+// planDrain drains a worker for a cause, or lifts a drain whose cause is over.
 // It never touches somebody else's drain, nor that of a Pod's own hook.
-func (p *plan) planDrain(s *snapshot, w *worker, outdated bool) (lifts bool) {
+func (p *plan) planDrain(s *snapshot, w *worker, outdated bool) {
 	leaving, nodeKnown := s.leaving[w.pod.Spec.NodeName]
 	var wanted slurm.Cause
 	switch {
@@ -55,21 +56,24 @@ func (p *plan) planDrain(s *snapshot, w *worker, outdated bool) (lifts bool) {
 		wanted = slurm.PodOutdated
 	}
 	record, cause := w.record, w.record.Cause()
-	leftBehind := cause != "" && record.Owner().UID != "" && record.Owner().UID != string(w.pod.UID)
-	ours := leftBehind || cause == slurm.PodGone || cause == slurm.PodOutdated || cause == slurm.NodeCordoned && nodeKnown
+	ours := w.hasOldDrain() || cause == slurm.PodGone || cause == slurm.PodOutdated || cause == slurm.NodeCordoned && nodeKnown
 	switch {
 	case cause == wanted, record.Is(slurm.Unavailable) && !ours:
 	case record.Is(slurm.PoweringUp):
 		// A drain would requeue the job that it is powering up for.
 	case wanted != "":
 		p.drain[wanted] = append(p.drain[wanted], w.name)
-	case record.Is(slurm.InvalidReg), record.Is(slurm.Down) && record.Is(slurm.NotResponding):
+	case record.Is(slurm.InvalidReg), w.isSilent():
 		// Slurm refuses to resume the first, and would send jobs to the second.
 	default:
 		p.resume = append(p.resume, w.name)
-		return true
 	}
-	return false
+}
+
+// hasOldDrain reports whether slurmgate drained the record while it was an earlier Pod's.
+func (w *worker) hasOldDrain() bool {
+	owner := w.record.Owner().UID
+	return w.record.Cause() != "" && owner != "" && owner != string(w.pod.UID)
 }
 
 // planOwner writes the Pod into its record.

@@ -42,7 +42,8 @@ type reconciler struct {
 }
 
 func newReconciler(o Options, registry prometheus.Registerer) *reconciler {
-	return &reconciler{Options: o, metrics: newMetrics(registry), lastAnswer: o.Clock.Now()}
+	// The first pass reads the jobs, because only they show a suspended one.
+	return &reconciler{Options: o, metrics: newMetrics(registry), lastAnswer: o.Clock.Now(), needsJobs: true}
 }
 
 // Reconcile makes one pass over all workers, and asks for the next.

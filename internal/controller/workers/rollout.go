@@ -8,7 +8,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -107,7 +106,7 @@ func (w *worker) failure() string {
 		return "is invalid: " + w.record.Reason
 	case isCrashing(w.pod):
 		return "crashes"
-	case w.record.Is(slurm.Down) && w.record.Is(slurm.NotResponding):
+	case w.isSilent():
 		return "does not respond"
 	}
 	return ""
@@ -116,7 +115,7 @@ func (w *worker) failure() string {
 // isOutOfService is for the budget. An admin's drain or a cordon does not count, or a few would stop every rollout.
 func (w *worker) isOutOfService() bool {
 	cause := w.record.Cause()
-	return w.name == "" || w.failure() != "" || cause == slurm.PodOutdated || cause.IsOfPod()
+	return w.name == "" || !mayRunSlurmd(w.pod) || w.record.Is(slurm.InvalidReg) || w.isSilent() || cause == slurm.PodOutdated || cause.IsOfPod()
 }
 
 // freeAt returns when the worker will have no job, in Unix time.
@@ -137,7 +136,7 @@ func (w *worker) mayBeDeleted(now time.Time) bool {
 		return w.record.Is(slurm.Unavailable) && !w.isBusy()
 	}
 	// A running Pod without a record may be a worker that is not recognised.
-	safe := w.pod.Status.Phase == corev1.PodPending || isCrashing(w.pod) || drainsItself(w.pod)
+	safe := !mayRunSlurmd(w.pod) || drainsItself(w.pod)
 	return safe && now.Sub(w.pod.CreationTimestamp.Time) > startTime
 }
 

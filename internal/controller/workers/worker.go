@@ -58,7 +58,7 @@ func (s *snapshot) workers() (all []*worker) {
 			candidates := slices.Concat(byHost[hostnameOf(pod)], byHost[pod.Status.PodIP])
 			if i := slices.IndexFunc(candidates, func(name string) bool {
 				owner := s.records[name].Owner()
-				return (owner.UID == "" || owner.Namespace == s.namespace && !live[owner.UID]) && isRecordOf(pod, name, s.records[name])
+				return (owner.UID == "" || owner.Namespace == s.namespace && !live[owner.UID]) && s.isRecordOf(pod, name)
 			}); i >= 0 {
 				name = candidates[i]
 			}
@@ -80,12 +80,14 @@ func (s *snapshot) liveUIDs() map[string]bool {
 
 // isRecordOf recognises the record of a Pod that has no agent to claim it, or whose Comment an admin has replaced.
 // A machine outside Kubernetes may have a Pod's name, so a dynamic node must have its address too.
-func isRecordOf(pod *corev1.Pod, name string, record slurm.Node) bool {
-	host := hostnameOf(pod)
+func (s *snapshot) isRecordOf(pod *corev1.Pod, name string) bool {
+	host, record := hostnameOf(pod), s.records[name]
+	// Until then the agent may be putting an admin's drain back, which a drain from here would overwrite.
+	agentIsDone := reportOf(pod).Node == name || kube.IsReady(pod) && s.now.Sub(record.SlurmdStarted) > startTime
 	switch {
-	case pod.Status.Phase != corev1.PodRunning || pod.Status.StartTime == nil || record.SlurmdStarted.Before(pod.Status.StartTime.Time):
+	case !mayRunSlurmd(pod) || pod.Status.StartTime == nil || record.SlurmdStarted.Before(pod.Status.StartTime.Time):
 		return false
-	case hasAgent(pod) && (record.Owner().UID != "" || !kube.IsReady(pod)):
+	case hasAgent(pod) && (record.Owner().UID != "" || !agentIsDone):
 		return false
 	case record.Is(slurm.Dynamic):
 		return record.Address == pod.Status.PodIP && (shortName(record.Hostname) == host || pod.Spec.HostNetwork)
@@ -113,6 +115,9 @@ func reportOf(pod *corev1.Pod) (report api.WorkerReport) {
 
 // isBusy is true unless the worker is known to have no job.
 func (w *worker) isBusy() bool { return w.name != "" && (!w.record.IsEmpty() || len(w.jobs) > 0) }
+
+// isSilent reports whether Slurm has given up on the worker's slurmd.
+func (w *worker) isSilent() bool { return w.record.Is(slurm.Down) && w.record.Is(slurm.NotResponding) }
 
 func (w *worker) isTerminating() bool { return w.pod.DeletionTimestamp != nil || hasEnded(w.pod) }
 
