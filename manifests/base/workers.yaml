@@ -81,6 +81,9 @@ spec:
         variables.conditions[0] == variables.conditions[1] &&
         object.status.?phase == oldObject.status.?phase &&
         object.status.?podIPs == oldObject.status.?podIPs &&
+        object.status.?hostIPs == oldObject.status.?hostIPs &&
+        object.status.?containerStatuses == oldObject.status.?containerStatuses &&
+        object.status.?initContainerStatuses == oldObject.status.?initContainerStatuses &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
 ---
