@@ -53,6 +53,8 @@ patches:
   patch: '- {op: replace, path: /data/gres.conf, value: "NodeName=gpu-worker-[0-7] Name=gpu Type=h100 File=/dev/null\n"}'
 - target: {kind: StatefulSet, name: controller}
   patch: '- {op: replace, path: /spec/template/spec/dnsConfig/searches/0, value: login.%[1]s.svc.cluster.local}'
+- target: {kind: ClusterRoleBinding}
+  patch: '- {op: replace, path: /metadata/name, value: slurmgate-workers-nodes.%[1]s}'
 `
 
 // withoutCgroupConf is for Slurm 22.05, which does not know CgroupPlugin=disabled and does not need it.
@@ -62,7 +64,11 @@ const withoutCgroupConf = `- target: {kind: ConfigMap}
 
 // PrepareExample makes what the example needs, and returns a folder for kubectl apply -k.
 func (s *Sandbox) PrepareExample(ctx context.Context, suite Suite) (string, error) {
-	namespace := suite.Namespace()
+	return s.PrepareExampleIn(ctx, suite, suite.Namespace())
+}
+
+// PrepareExampleIn is PrepareExample for another namespace, whose partitions get no labels.
+func (s *Sandbox) PrepareExampleIn(ctx context.Context, suite Suite, namespace string) (string, error) {
 	manifest := fmt.Sprintf(standIns, namespace, rand.Text()+rand.Text(), s.dir.File("volumes", namespace))
 	if _, err := s.KubectlInput(ctx, manifest, "apply", "--server-side", "--filename=-"); err != nil {
 		return "", err

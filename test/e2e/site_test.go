@@ -1,0 +1,166 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/sandbox"
+)
+
+// site is a copy of the example for a test that cordons Nodes. Its controller and its login Pod stay on a Node that is not.
+type site struct {
+	example
+	// machines are the Nodes of its workers.
+	machines []string
+}
+
+// siteConf has the static node "fixed", and keeps the jobs that have ended.
+const siteConf = `MaxNodeCount=64
+    MinJobAge=7200
+    DefMemPerNode=1
+    NodeName=fixed NodeAddr=fixed CPUs=1 State=UNKNOWN`
+
+func startSite(t *testing.T, name string, suite sandbox.Suite, workers int, machines ...string) site {
+	s := site{example{namespace{t, name + "-" + string(suite)}, suite}, machines}
+	dir, err := box.PrepareExampleIn(t.Context(), suite, s.name)
+	expect.NoError(t, err)
+	const spec = "    spec:\n      automountServiceAccountToken: false\n"
+	for document := range strings.SplitSeq(s.kubectl("kustomize "+dir), "\n---\n") {
+		on := sandbox.H100Node
+		switch {
+		case strings.Contains(document, "name: gpu-worker\n"):
+			continue
+		case strings.Contains(document, "slurm.role: worker"):
+			on = strings.Join(machines, ", ")
+			document = strings.NewReplacer("replicas: 1", fmt.Sprint("replicas: ", workers), `slurm.gpu: "false"`, "",
+				"        app: worker\n", "        app: worker\n        site: "+s.name+"\n", "25%", `"2"`).Replace(document)
+		}
+		s.apply(strings.NewReplacer("MaxNodeCount=64", siteConf, spec, spec+"      "+affinityTo(on)+"\n").Replace(document))
+	}
+	for i := range workers {
+		s.podIs(fmt.Sprint("worker-", i), api.StateIdle)
+	}
+	s.podWhere("login-0", kube.IsReady)
+	return s
+}
+
+func affinityTo(machines string) string {
+	return "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: " +
+		"[{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [" + machines + "]}]}]}}}"
+}
+
+// stop leaves no Pod behind, since the idle ones of later tests would share two cores with them.
+func (s site) stop() {
+	s.kubectl("uncordon " + strings.Join(s.machines, " "))
+	s.kubectl("delete statefulsets --all --cascade=orphan")
+	s.kubectl("delete pods --all --grace-period=1")
+}
+
+func (s site) in(t *testing.T) site {
+	s.t = t
+	return s
+}
+
+// podIs waits until a Pod has a state. One that takes jobs must be ready too.
+func (s site) podIs(name string, state api.WorkerState) *corev1.Pod {
+	s.t.Helper()
+	return s.podWhere(name, func(pod *corev1.Pod) bool {
+		return pod.Labels[string(labels.State)] == string(state) && (!state.TakesJobs() || kube.IsReady(pod))
+	})
+}
+
+// replaced waits until a Pod's name has another Pod, in a state.
+func (s site) replaced(old *corev1.Pod, state api.WorkerState) *corev1.Pod {
+	s.t.Helper()
+	s.podWhere(old.Name, func(pod *corev1.Pod) bool { return pod.UID != old.UID })
+	return s.podIs(old.Name, state)
+}
+
+// nodeIs waits until sinfo shows a node as STATE/REASON.
+func (s site) nodeIs(node, want string) {
+	s.t.Helper()
+	s.eventually(want, "sinfo --noheader --partition=all --format=%t/%E --nodes="+node)
+}
+
+func (s site) hasEvent(object, reason string, texts ...string) {
+	s.t.Helper()
+	events := func() string {
+		return s.kubectl("get events --output=custom-columns=:.reason,:.message --field-selector=involvedObject.name=" + object + ",reason=" + reason)
+	}
+	expect.Eventually(s.t, reason, events)
+	expect.Contains(s.t, events(), texts...)
+}
+
+// job is one that cannot be requeued, and that runs until it is told to end.
+type job struct {
+	site
+	id, name string
+	// ended has the result of an interactive job's srun.
+	ended chan error
+}
+
+// jobScript waits for a file, so that ending the job takes a new step on its nodes.
+const jobScript = `until [ -e /tmp/end-$SLURM_JOB_ID ]; do sleep 0.2; done`
+
+func (s site) startBatchJob(nodes string) job {
+	s.t.Helper()
+	j := job{site: s, name: fmt.Sprint("batch-", namespaces.Add(1))}
+	s.kubectl(inLogin+"sbatch --no-requeue --time=60 --chdir=/tmp --job-name="+j.name+" --nodelist="+nodes+" --wrap", "srun sh -c '"+jobScript+"'")
+	return j.running()
+}
+
+func (s site) startInteractiveJob(nodes string) job {
+	s.t.Helper()
+	j := job{site: s, name: fmt.Sprint("interactive-", namespaces.Add(1)), ended: make(chan error, 1)}
+	go func() {
+		_, err := s.try("", inLogin+"srun --job-name="+j.name+" --nodelist="+nodes+" sh -c", jobScript)
+		j.ended <- err
+	}()
+	return j.running()
+}
+
+func (j job) running() job {
+	j.t.Helper()
+	j.eventually("RUNNING", "squeue --noheader --format=%T --name="+j.name)
+	j.id = j.kubectl(inLogin + "squeue --noheader --format=%A --name=" + j.name)
+	j.eventually(j.id+".0", "squeue --noheader --steps="+j.id+".0 --format=%i")
+	return j
+}
+
+// complete ends the job, which must have lived until now.
+func (j job) complete() {
+	j.t.Helper()
+	j.eventually("RUNNING", "squeue --noheader --states=all --format=%T --jobs="+j.id)
+	// The job's end may cut this step short.
+	_, _ = j.try("", inLogin+"srun --overlap --jobid="+j.id+" touch /tmp/end-"+j.id)
+	j.eventually("COMPLETED", "squeue --noheader --states=all --format=%T --jobs="+j.id)
+	if j.ended != nil {
+		expect.NoError(j.t, <-j.ended)
+	}
+}
+
+// startBareWorker starts a Pod of its own on the site's first Node. container is the inside of a flow mapping.
+func (s site) startBareWorker(name, annotations, container string) {
+	s.t.Helper()
+	manifest := podYAML(name, "slurm.role: worker, slurm.config: slurm-conf, slurm.munge-secret: munge, "+annotations,
+		"image: "+s.suite.Image()+", "+container, affinityTo(s.machines[0]))
+	s.apply(strings.Replace(manifest, "terminationGracePeriodSeconds: 0", "terminationGracePeriodSeconds: 30", 1))
+}
+
+func (s site) logs(pod, container, want string) {
+	s.t.Helper()
+	expect.Eventually(s.t, want, func() string { return s.log(pod, container) })
+}
+
+// killWorkerController ends the program in the controller's sidecar, as a crash would.
+func (s site) killWorkerController() error {
+	_, err := s.try("", "exec controller-0 --container=slurm-workers -- sh -c", `for p in /proc/[0-9]*; do if [ "$(cat $p/comm)" = slurmgate ]; then kill -9 ${p#/proc/}; fi; done`)
+	return err
+}
