@@ -177,8 +177,8 @@ func (a autoscaler) isConfined() {
 
 func (a autoscaler) servesTheManualsMetrics() {
 	pod := a.kubectl("get pods --selector=app.kubernetes.io/name=slurmgate-pools --output=jsonpath={.items[0].metadata.name}")
-	expect.Eventually(a.t, `slurmgate_pools_deletions_total{pool="a100",result="accepted"} 1`, func() string { return a.metrics(pod) })
+	expect.EventuallyMetric(a.t, func() string { return a.metrics(pod) }, `slurmgate_pools_deletions_total{pool="a100",result="accepted"}`, 1)
 	served := a.metrics(pod)
-	expect.Contains(a.t, served, `slurmgate_pools_orders_total{pool="a100",result="accepted"} 1`)
+	expect.Metric(a.t, served, `slurmgate_pools_orders_total{pool="a100",result="accepted"}`, 1)
 	expect.Contains(a.t, served, regexp.MustCompile(`slurmgate_pools_\w+`).FindAllString(expect.ReadFile(a.t, "../../docs/pools.md"), -1)...)
 }

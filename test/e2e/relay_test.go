@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -47,7 +46,8 @@ func TestAWaitingPodSeesEachChangeAndARunningOneIsLeftAlone(t *testing.T) {
 	expect.Contains(t, system(t).kubectl("get lease slurmgate-relay --output=jsonpath={.spec.holderIdentity}"), "slurmgate-webhook-")
 	replica := replicas(t)[0]
 	metric := func(name string) float64 { return system(t).metric(replica, name+`{role="controller"}`) }
-	expect.Eventually(t, "{1}", func() string { return fmt.Sprint("{", metric("pods_waiting"), "}") })
+	waiting := func() float64 { return metric("pods_waiting") }
+	expect.EventuallyEqual(t, "waiting Pods", waiting, 1)
 	started := metric("pod_start_seconds_count")
 	for _, value := range []string{"one", "two", "three"} {
 		n.setConfig("conf", "ready: "+value)
@@ -60,7 +60,8 @@ func TestAWaitingPodSeesEachChangeAndARunningOneIsLeftAlone(t *testing.T) {
 	expect.Equal(t, "the running Pod's annotation", n.podIn(corev1.PodRunning, "running").Annotations[seen], version)
 
 	n.setConfig("conf", `slurm.conf: "`+minimal+`"`)
-	expect.Eventually(t, "0 1", func() string { return fmt.Sprint(metric("pods_waiting"), metric("pod_start_seconds_count")-started) })
+	expect.EventuallyEqual(t, "waiting Pods", waiting, 0)
+	expect.EventuallyEqual(t, "started Pods", func() float64 { return metric("pod_start_seconds_count") }, started+1)
 }
 
 func TestACloneGetsItsOwnFacts(t *testing.T) {
