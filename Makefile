@@ -14,11 +14,12 @@ export PLATFORMS ?= linux/amd64,linux/arm64
 export DIST ?= dist
 
 SANDBOXED := ./test/e2e ./test/sandbox
+UNIT = $(filter-out $(shell go list $(SANDBOXED)),$(shell go list ./...))
 
-.PHONY: help build images dist manifests test test-unit test-e2e soak fuzz bench lint demo demo-down
+.PHONY: help build images dist manifests test test-unit test-race test-e2e test-latest soak fuzz bench lint demo demo-down
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
 
 build: ## Build the three programs into bin/
 	go build -o bin/ ./cmd/...
@@ -34,15 +35,23 @@ manifests: ## Generate the kustomize base from the chart
 
 test: test-unit test-e2e ## Run every test; those in the sandbox need root
 
-test-unit: ## Run the tests that need no cluster
-	go test -parallel 16 $$(go list ./... | grep -vxF "$$(go list $(SANDBOXED))")
+test-unit: ## Run the tests that need no sandbox and no root
+	go test -parallel 16 $(UNIT)
+
+# The race detector needs cgo. The programs that the tests build stay static.
+test-race: ## Run test-unit with the race detector; needs a C compiler
+	CGO_ENABLED=1 go test -race -parallel 16 -timeout 20m $(UNIT)
 
 # One cluster at a time. The tests mostly wait, so many can share two cores.
 test-e2e: ## Run the tests in the sandbox
 	go test -v -count 1 -p 1 -parallel 6 -timeout 60m $(SANDBOXED)
 
-soak: ## Run the long form of the tests of survival, as root
-	SOAK=1 go test -v -count 1 -p 1 -timeout 120m -run Survive ./webhook ./test/e2e
+# This is not part of "test", because Debian testing can break it on any day. The resilience tests run no Slurm.
+test-latest: ## Run the sandbox's tests on the Slurm of Debian testing, as root
+	SLURM_SUITE=forky go test -v -count 1 -parallel 6 -timeout 60m -skip Survive ./test/e2e
+
+soak: ## Run the long resilience tests, and the example with 60 workers, as root
+	SOAK=1 SLURM_SUITE=trixie go test -v -count 1 -p 1 -timeout 120m -run 'Survive|TestTheExample$$' ./webhook/... ./test/e2e
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -r --include='*_test.go' -oP '^func \KFuzz\w+' . | while IFS=: read -r file target; do \

@@ -14,8 +14,6 @@ import (
 	"github.com/slurmgate/slurmgate/test/slurmconfs"
 )
 
-var suites = []sandbox.Suite{sandbox.Slurm2411, sandbox.Slurm2205}
-
 // slurmHost starts a Pod, with a Service of the same name, in which a test runs
 // Slurm by hand. The hosts of a namespace share their munge key and /state.
 func (n namespace) slurmHost(name string, suite sandbox.Suite) {
@@ -49,7 +47,7 @@ func controllerConfig(lines string) string {
 func TestAControllerWaitingForSlurmdbdDoesNotOpenTheGate(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)
-	n.slurmHost("ctl", sandbox.Slurm2411)
+	n.slurmHost("ctl", mainSuite)
 	config := controllerConfig("SlurmctldHost=ctl\n")
 	n.startController("ctl", config+"AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageHost=127.0.0.1\n")
 	n.apply(podYAML("p", "slurm.role: worker, slurm.controller: ctl", "command: ['true']", "restartPolicy: Never"))
@@ -58,7 +56,7 @@ func TestAControllerWaitingForSlurmdbdDoesNotOpenTheGate(t *testing.T) {
 	// The gate must stay shut while the controller tries for slurmdbd a few more times.
 	tries := func() int { return strings.Count(n.controllerLog("ctl")(), "Connection refused") }
 	enough := tries() + 3
-	expect.Eventually(t, "true", func() string { return fmt.Sprint(tries() >= enough) })
+	expect.EventuallyEqual(t, "slurmctld has tried again", func() bool { return tries() >= enough }, true)
 	if log := n.log("p", "init-slurm"); strings.Contains(log, "open after") {
 		t.Fatalf("the gate opened:\n%s", log)
 	}

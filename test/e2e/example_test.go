@@ -27,9 +27,10 @@ func TestTheExample(t *testing.T) {
 			{"applied in the worst order", example.applyBackwards},
 			{"a GPU job runs where its partition is", example.runGPUJob},
 			{"a Job with munged ends", example.runKubernetesJob},
-			{"a worker that died at work comes back on other hardware", example.replaceDeadWorker},
+			{"a worker that died during a job comes back on other hardware", example.replaceDeadWorker},
 			{"a drain outlives its Pod", example.keepDrain},
 			{"a new controller knows the workers", example.restartController},
+			{"more workers all become idle", example.scaleUp},
 		} {
 			if !t.Run(step.name, func(t *testing.T) { step.run(example{namespace{t, suite.Namespace()}, suite}) }) {
 				return
@@ -168,4 +169,15 @@ func (e example) restartController() {
 	e.kubectl("delete pod controller-0")
 	e.podIn(corev1.PodRunning, "controller-0")
 	e.eventually("gpu-worker-0", "sinfo --noheader --partition=gpu --format=%N")
+}
+
+// scaleUp starts 60 workers under make soak. The example's MaxNodeCount is 64.
+func (e example) scaleUp() {
+	workers := expect.Soak(3, 60)
+	e.kubectl(fmt.Sprintf("scale statefulset worker --replicas=%d", workers))
+	e.kubectl("rollout status statefulset worker --timeout=20m")
+	nodes := fmt.Sprintf("worker-[0-%d]", workers-1)
+	e.eventually(nodes, "sinfo --noheader --partition=all --states=idle --responding --format=%N --nodes="+nodes)
+	hostnames := strings.Fields(e.kubectl(inLogin + "srun --nodelist=" + nodes + " hostname"))
+	expect.Equal(e.t, "the tasks of a job on all workers", len(hostnames), workers)
 }

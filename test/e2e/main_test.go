@@ -18,13 +18,26 @@ import (
 
 var box *sandbox.Sandbox
 
+// suites are the Slurm versions under test. A test that needs only one uses mainSuite.
+var (
+	suites    = chooseSuites()
+	mainSuite = suites[0]
+)
+
+func chooseSuites() []sandbox.Suite {
+	if name := os.Getenv("SLURM_SUITE"); name != "" {
+		return []sandbox.Suite{sandbox.Suite(name)}
+	}
+	return []sandbox.Suite{sandbox.Slurm2411, sandbox.Slurm2205}
+}
+
 func TestMain(m *testing.M) {
 	if code, ok := sandbox.LeftOut("the end-to-end tests"); ok {
 		os.Exit(code)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
-	box, err = sandbox.Start(ctx, sandbox.Options{Suites: []sandbox.Suite{sandbox.Slurm2411, sandbox.Slurm2205}, Progress: os.Stdout})
+	box, err = sandbox.Start(ctx, sandbox.Options{Suites: suites, Progress: os.Stdout})
 	stop()
 	if err != nil {
 		fmt.Println(err)

@@ -12,13 +12,12 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
 	"github.com/slurmgate/slurmgate/test/expect"
-	"github.com/slurmgate/slurmgate/test/sandbox"
 	"github.com/slurmgate/slurmgate/test/slurmconfs"
 )
 
-// judge starts slurmctld on the files in /tmp/case. It prints "refused" and the
+// verdictScript starts slurmctld on the files in /tmp/case. It prints "refused" and the
 // log, or "accepted" and a line for each partition with its nodes.
-const judge = `
+const verdictScript = `
 export SLURM_CONF=/tmp/case/slurm.conf
 : >/tmp/log
 slurmctld -D >/tmp/log 2>&1 </dev/null &
@@ -40,7 +39,7 @@ func askSlurm(n namespace, host string, c slurmconfs.Case) (accepted bool, said 
 	for name, content := range c.Files {
 		script += fmt.Sprintf("echo '%s' | base64 -d >/tmp/case/%s\n", base64.StdEncoding.EncodeToString([]byte(content)), name)
 	}
-	verdict, said, _ := strings.Cut(n.shell(host, script+judge), "\n")
+	verdict, said, _ := strings.Cut(n.shell(host, script+verdictScript), "\n")
 	return verdict == "accepted", said
 }
 
@@ -68,10 +67,11 @@ func TestRealControllersShareTheParsersVerdicts(t *testing.T) {
 			case accepted:
 				acceptedBy++
 			case c.Error == "" && c.Warning == "":
-				t.Errorf("%s: %s refuses what the parser has no doubt of:\n%s", c.Name, suite, said)
+				t.Errorf("%s: %s refuses what the parser accepts without a warning:\n%s", c.Name, suite, said)
 			}
 		}
-		if c.Error == "" && acceptedBy == 0 {
+		// Some cases are valid in one version only, so a run on a single suite cannot check this.
+		if c.Error == "" && acceptedBy == 0 && len(suites) > 1 {
 			t.Errorf("%s: no release accepts it", c.Name)
 		}
 	}
@@ -80,7 +80,7 @@ func TestRealControllersShareTheParsersVerdicts(t *testing.T) {
 func TestHostlistsExpandAsInScontrol(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)
-	n.slurmHost("ctl", sandbox.Slurm2411)
+	n.slurmHost("ctl", mainSuite)
 	lists := []string{"n[08-10]", "n[8-010]", "a[1-2]b[3-4]c[5-6]d[7-8]", "a b,,c", "n[1, 3]", "n[1-2]-ib", "n[1-]", "n[]", "n[2-1]", "n[1-2", "n[0-65536]"}
 	generated := rapid.StringMatching(`([a-z]{1,3}[0-9]?(\[0?[0-4](-[3-6])?(,[0-9]{1,2})?\][a-z-]?){0,3}[, ]){1,3}`)
 	for seed := range 100 {

@@ -15,7 +15,10 @@ import (
 // startRESTD starts slurmrestd, on a port and on a socket in /state.
 func (n namespace) startRESTD(suite sandbox.Suite) {
 	n.t.Helper()
-	plugin := map[sandbox.Suite]string{sandbox.Slurm2411: "slurmctld", sandbox.Slurm2205: "v0.0.38"}[suite]
+	plugin := "slurmctld"
+	if suite == sandbox.Slurm2205 {
+		plugin = "v0.0.38"
+	}
 	n.shell("ctl", `mkdir -p -m 777 /state/run; rm -f /state/run/socket
 SLURM_JWT=daemon SLURMRESTD_SECURITY=disable_unshare_sysv,disable_unshare_files setpriv --reuid=65534 --regid=65534 --clear-groups \
   slurmrestd -s `+plugin+` -a rest_auth/jwt 0.0.0.0:6820 unix:/state/run/socket >/tmp/restd 2>&1 </dev/null &

@@ -107,7 +107,7 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	// The node config stands in for the device plugin, too.
 	system(t).setConfig("slurmgate-nodes", "config: 'slurmgate.io/gpu.model=a100: {partitions: [pooled], resources: {nvidia.com/gpu: 2}}'")
 	a, pool := installPools(t), &pb.GroupQuery{Id: "a100"}
-	n.slurmHost("ctl", sandbox.Slurm2411)
+	n.slurmHost("ctl", mainSuite)
 	n.startController("ctl", controllerConfig("SlurmctldHost=ctl\n"))
 	n.apply(podYAML("worker", worker+", slurm.gpu: a100, slurm.gpu-memory: '80', slurm.cuda: '12.2', slurm.partition: pooled",
 		printFacts+", resources: {limits: {nvidia.com/gpu: 2}}", "restartPolicy: Never"))

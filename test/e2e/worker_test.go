@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/test/expect"
-	"github.com/slurmgate/slurmgate/test/sandbox"
 )
 
 const (
@@ -60,7 +59,7 @@ func TestCommandsAppearInAnotherImageAndTheJobEnds(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)
 	const dir = "/usr/share/base-files"
-	n.apply(podYAML("p", "slurm.role: accounting, slurm.commands-image: "+sandbox.Slurm2411.Image()+", slurm.commands-dir: "+dir,
+	n.apply(podYAML("p", "slurm.role: accounting, slurm.commands-image: "+mainSuite.Image()+", slurm.commands-dir: "+dir,
 		"command: [cat, "+dir+"/motd]", "restartPolicy: Never\nsecurityContext: {runAsNonRoot: true, runAsUser: 1000}"))
 	n.podIn(corev1.PodSucceeded, "p")
 	expect.Contains(t, n.log("p", "main"), "Debian GNU/Linux")
@@ -79,7 +78,7 @@ func TestAMungeSecretIsAwaitedInARestrictedNamespace(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t, "pod-security.kubernetes.io/enforce=restricted")
 	n.apply(podYAML("p", "slurm.role: accounting, slurm.munge-secret: late",
-		"image: "+sandbox.Slurm2411.Image()+", command: [sh, -c, 'munge -s hello | unmunge'], securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}",
+		"image: "+mainSuite.Image()+", command: [sh, -c, 'munge -s hello | unmunge'], securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}",
 		"restartPolicy: Never\nsecurityContext: {runAsNonRoot: true, runAsUser: 54321, seccompProfile: {type: RuntimeDefault}}"))
 	n.gateSays("p", "waiting for the munge key: its Secret does not exist")
 	n.kubectl("create secret generic late --from-literal=any-name=" + strings.Repeat("k", 32))

@@ -19,29 +19,17 @@ const (
 	nfdImage = "registry.k8s.io/nfd/node-feature-discovery:" + nfdVersion
 )
 
-// Suite is a Debian release, which stands for the Slurm that it ships.
-type Suite string
-
-// The suites.
-const (
-	Slurm2411 Suite = "trixie"
-	Slurm2205 Suite = "bookworm"
-)
-
-// Image returns the name of the example's image when it is built on this suite.
-func (s Suite) Image() string { return "localhost/slurm:" + string(s) }
-
-// workshop builds images with buildah, with no registry and no daemon, and
+// imageBuilder builds images with buildah, with no registry and no daemon, and
 // leaves them as archives in dir. After the first failure it does nothing.
-type workshop struct {
+type imageBuilder struct {
 	dir string
 	err error
 }
 
 // images returns the archives of an artifact that build makes.
-func (b *builder) images(a artifact, build func(w *workshop)) ([]string, error) {
+func (b *builder) images(a artifact, build func(w *imageBuilder)) ([]string, error) {
 	a.make = func(dir string) error {
-		w := &workshop{dir: dir}
+		w := &imageBuilder{dir: dir}
 		w.err = os.Mkdir(w.scratch(""), 0o700)
 		build(w)
 		return errors.Join(w.err, os.RemoveAll(w.scratch("")))
@@ -53,33 +41,33 @@ func (b *builder) images(a artifact, build func(w *workshop)) ([]string, error) 
 	return filepath.Glob(dir + "/*.tar")
 }
 
-func (w *workshop) scratch(name string) string { return filepath.Join(w.dir, "scratch", name) }
+func (w *imageBuilder) scratch(name string) string { return filepath.Join(w.dir, "scratch", name) }
 
-func (w *workshop) run(ctx context.Context, args ...string) (output string) {
+func (w *imageBuilder) run(ctx context.Context, args ...string) (output string) {
 	if w.err == nil {
 		output, w.err = run(ctx, "", args...)
 	}
 	return output
 }
 
-func (w *workshop) buildah(ctx context.Context, args ...string) {
+func (w *imageBuilder) buildah(ctx context.Context, args ...string) {
 	w.run(ctx, append([]string{"buildah", "--storage-driver=vfs", "--root=" + w.scratch("store"), "--runroot=" + w.scratch("run")}, args...)...)
 }
 
-func (w *workshop) build(ctx context.Context, image, dockerfile, contextDir string, flags ...string) {
+func (w *imageBuilder) build(ctx context.Context, image, dockerfile, contextDir string, flags ...string) {
 	args := append([]string{"build", "--isolation=chroot", "--pull-never", "--tag=" + image, "--file=" + dockerfile}, flags...)
 	w.buildah(ctx, append(args, contextDir)...)
 }
 
 // buildText builds a Dockerfile that is given as text.
-func (w *workshop) buildText(ctx context.Context, image, text, contextDir string) {
+func (w *imageBuilder) buildText(ctx context.Context, image, text, contextDir string) {
 	if w.err == nil {
 		w.err = os.WriteFile(w.scratch("Dockerfile"), []byte(text), 0o600)
 	}
 	w.build(ctx, image, w.scratch("Dockerfile"), contextDir)
 }
 
-func (w *workshop) save(ctx context.Context, image string) {
+func (w *imageBuilder) save(ctx context.Context, image string) {
 	name := strings.NewReplacer("/", "-", ":", "-").Replace(image) + ".tar"
 	w.buildah(ctx, "push", image, "docker-archive:"+filepath.Join(w.dir, name)+":"+image)
 }
@@ -91,7 +79,7 @@ RUN mkdir -p /tmp && chmod 1777 /tmp
 ENV PATH=/usr/bin:/bin
 `
 
-func (w *workshop) buildBusybox(ctx context.Context) {
+func (w *imageBuilder) buildBusybox(ctx context.Context) {
 	w.run(ctx, "install", "-D", "/bin/busybox", w.scratch("busybox/busybox"))
 	w.buildText(ctx, BusyboxImage, busyboxDockerfile, w.scratch("busybox"))
 }
@@ -101,7 +89,7 @@ func (b *builder) supportImages(ctx context.Context, nfdDir string) ([]string, e
 	const pause = "FROM " + BusyboxImage + "\nENTRYPOINT [\"/bin/sleep\", \"inf\"]\n"
 	const nfd = "FROM scratch\nCOPY nfd-gc nfd-master nfd-worker /usr/bin/\nENV PATH=/usr/bin\nUSER 65534:65534\n"
 	a := artifact{name: "support-images", doing: "building the images of NFD and busybox", recipe: busyboxDockerfile + pause + nfd + nfdDir}
-	return b.images(a, func(w *workshop) {
+	return b.images(a, func(w *imageBuilder) {
 		w.buildBusybox(ctx)
 		w.buildText(ctx, cluster.PauseImage, pause, w.scratch("busybox"))
 		w.buildText(ctx, nfdImage, nfd, nfdDir)
@@ -117,7 +105,7 @@ func (b *builder) productImages(ctx context.Context) ([]string, error) {
 		name: "product-images", doing: "building slurmgate's images from its Dockerfiles", recipe: runtime.Version(),
 		sources: []string{".dockerignore", "Dockerfile.source", "Dockerfile.webhook", "go.mod", "go.sum", "certs", "cmd", "featuresource", "internal", "webhook"},
 	}
-	return b.images(a, func(w *workshop) {
+	return b.images(a, func(w *imageBuilder) {
 		flags := append(w.standInForGo(ctx, b.root), "--build-arg=VERSION=sandbox")
 		for _, product := range []struct{ image, dockerfile, target string }{
 			{"localhost/slurmgate:dev", "Dockerfile.webhook", "webhook"},
@@ -132,7 +120,7 @@ func (b *builder) productImages(ctx context.Context) ([]string, error) {
 
 // standInForGo builds what takes the place of the golang image: busybox, with this
 // machine's toolchain and caches mounted. It returns the flags for a build on that.
-func (w *workshop) standInForGo(ctx context.Context, root string) []string {
+func (w *imageBuilder) standInForGo(ctx context.Context, root string) []string {
 	const goImage = "localhost/golang:dev"
 	w.run(ctx, "go", "-C", root, "mod", "download")
 	goroot, modules, cache := w.run(ctx, "go", "env", "GOROOT"), w.run(ctx, "go", "env", "GOMODCACHE"), w.run(ctx, "go", "env", "GOCACHE")
@@ -151,27 +139,4 @@ func toolchainDirs(goroot string) []string {
 		return []string{goroot, filepath.Dir(src)}
 	}
 	return []string{goroot}
-}
-
-// slurmImage builds the example's Dockerfile, on a base that mmdebstrap makes in place of the debian image.
-func (b *builder) slurmImage(ctx context.Context, suite Suite) ([]string, error) {
-	bootstrap := []string{
-		"mmdebstrap", "--quiet", "--variant=apt", "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
-		"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*", "--dpkgopt=path-exclude=/usr/share/man/*",
-		// A user namespace cannot unpack device nodes.
-		"--skip=output/dev", string(suite),
-	}
-	a := artifact{
-		name: "slurm-" + string(suite), doing: "building the example's Slurm image on Debian " + string(suite),
-		sources: []string{ExampleDir + "/Dockerfile"}, recipe: strings.Join(bootstrap, " "),
-	}
-	return b.images(a, func(w *workshop) {
-		const base = "localhost/debian:dev"
-		w.run(ctx, "mkdir", w.scratch("base"))
-		w.run(ctx, append(bootstrap, w.scratch("base/root.tar"))...)
-		w.buildText(ctx, base, "FROM scratch\nADD root.tar /\nENV PATH=/usr/sbin:/usr/bin:/sbin:/bin\n", w.scratch("base"))
-		example := filepath.Join(b.root, ExampleDir)
-		w.build(ctx, suite.Image(), example+"/Dockerfile", example, "--build-arg=BASE="+base)
-		w.save(ctx, suite.Image())
-	})
 }

@@ -30,7 +30,7 @@ func TestMakeImagesPushesEachImageForBothArchitectures(t *testing.T) {
 	b, err := newBuilder(ctx, func(message string) { t.Log(message) })
 	expect.NoError(t, err)
 	expect.NoError(t, b.installPackages(ctx))
-	w := &workshop{dir: t.TempDir()}
+	w := &imageBuilder{dir: t.TempDir()}
 	expect.NoError(t, os.Mkdir(w.scratch(""), 0o700))
 	flags := append(w.standInForGo(ctx, b.root), "--isolation=chroot", "--pull-never")
 	expect.NoError(t, w.err)

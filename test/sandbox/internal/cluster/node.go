@@ -23,6 +23,10 @@ disable_cgroup = true
 disable_hugetlb_controller = true
 disable_apparmor = true
 restrict_oom_score_adj = true
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+# By default runc makes a kernel keyring for each container, and a user may have only 200.
+options = {NoNewKeyring = true}
 [plugins."io.containerd.grpc.v1.cri".cni]
 bin_dir = "/usr/lib/cni"
 `
@@ -34,6 +38,8 @@ cgroupsPerQOS: false
 enforceNodeAllocatable: []
 failCgroupV1: false
 failSwapOn: false
+# A node's Pod network has 253 addresses.
+maxPods: 250
 # The machine's disk is not the node's to manage.
 evictionHard: {}
 imageGCHighThresholdPercent: 100
