@@ -15,6 +15,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/controller/nodefeatures"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/program"
 	"github.com/slurmgate/slurmgate/webhook"
 )
 
@@ -22,6 +23,7 @@ const checkout = "../.."
 
 // try runs a command in a folder, and returns its standard output, or its standard error with an error.
 func try(t *testing.T, dir string, args ...string) (string, error) {
+	program.DependOnCheckout(t)
 	command := exec.CommandContext(t.Context(), args[0], args[1:]...)
 	var stdout, stderr strings.Builder
 	command.Dir, command.Stdout, command.Stderr = dir, &stdout, &stderr
@@ -73,9 +75,11 @@ func TestTheSchemaRefusesMistakes(t *testing.T) {
 		"pools: {enabled: true}":                "/pools/nodes",
 		"clusterSource: {clusters: [{url: a}]}": "url",
 	} {
-		output, err := render(t, values)
-		expect.ErrorContains(t, err, "exit status")
-		expect.Contains(t, output, "schema", want)
+		t.Run(want, func(t *testing.T) {
+			output, err := render(t, values)
+			expect.ErrorContains(t, err, "exit status")
+			expect.Contains(t, output, "schema", want)
+		})
 	}
 }
 
@@ -127,9 +131,9 @@ var programs = []string{"slurmgate", "slurmgate-gate", "slurmgate-source"}
 // worksAnywhere tries the programs in a folder outside the checkout.
 func worksAnywhere(t *testing.T, dir string, version *regexp.Regexp) {
 	t.Helper()
-	for _, program := range programs {
-		if got := run(t, dir, "./"+program, "--version"); !version.MatchString(got) {
-			t.Errorf("%s says %q, want %s", program, got, version)
+	for _, name := range programs {
+		if got := run(t, dir, "./"+name, "--version"); !version.MatchString(got) {
+			t.Errorf("%s says %q, want %s", name, got, version)
 		}
 	}
 	expect.WriteFile(t, dir+"/pod.yaml", "{apiVersion: v1, kind: Pod, metadata: {annotations: {slurm.role: accounting, slurm.gpu: Tesla V100}}, spec: {containers: [{}]}}")

@@ -1,0 +1,31 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: slurm-conf
+data:
+  slurm.conf: |
+    ClusterName=demo
+    # slurmctld checks its own hostname against the first name. Clients dial the second.
+    SlurmctldHost=controller-0(controller)
+    SlurmUser=root
+    StateSaveLocation=/var/lib/slurm/slurmctld
+    SlurmdSpoolDir=/var/lib/slurm/slurmd
+    MailProg=/bin/true
+    MpiDefault=none
+
+    # Kubernetes keeps the cgroups to itself.
+    ProctrackType=proctrack/linuxproc
+    TaskPlugin=task/none
+
+    # Workers register themselves (slurmd -Z), so there are no NodeName lines.
+    SelectType=select/cons_tres
+    MaxNodeCount=64
+    ReturnToService=2
+    GresTypes=gpu
+    NodeSet=gpus Feature=h100
+    PartitionName=all Nodes=ALL Default=YES
+    PartitionName=gpu Nodes=gpus
+  cgroup.conf: |
+    CgroupPlugin=disabled
+  gres.conf: |
+    AutoDetect=nvidia

@@ -1,0 +1,55 @@
+# A ClusterIP resolves from the start. A headless name that was asked for too
+# early can stay unknown in a DNS cache for half a minute.
+apiVersion: v1
+kind: Service
+metadata:
+  name: controller
+spec:
+  selector:
+    app: controller
+  ports:
+    - name: slurmctld
+      port: 6817
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: controller
+spec:
+  serviceName: controller
+  replicas: 1
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      app: controller
+  template:
+    metadata:
+      labels:
+        app: controller
+      annotations:
+        slurm.role: controller
+        slurm.config: slurm-conf
+        slurm.munge-secret: munge
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      # The controller calls srun back by the login Pod's bare hostname. If that
+      # does not resolve, jobs stall for ten seconds now and then.
+      dnsConfig:
+        searches: [login.slurm.svc.cluster.local]
+      containers:
+        - name: slurm
+          image: localhost/slurm:trixie
+          command: [slurmctld, -D]
+          volumeMounts:
+            - name: state
+              mountPath: /var/lib/slurm/slurmctld
+  # A controller that loses its state forgets its jobs and its dynamic nodes.
+  volumeClaimTemplates:
+    - metadata:
+        name: state
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests:
+            storage: 1Gi

@@ -1,0 +1,102 @@
+# What the relay, which runs in the webhook's Pods, may do. docs/security.md says why.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slurmgate-relay
+  labels:
+    app.kubernetes.io/name: slurmgate-relay
+    app.kubernetes.io/part-of: slurmgate
+rules:
+  # It asks only for ConfigMaps' metadata, but RBAC cannot say so.
+  - apiGroups: [""]
+    resources: [pods, configmaps]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: slurmgate-relay-nodes
+  labels:
+    app.kubernetes.io/name: slurmgate-relay-nodes
+    app.kubernetes.io/part-of: slurmgate
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: slurmgate-relay
+  labels:
+    app.kubernetes.io/name: slurmgate-relay
+    app.kubernetes.io/part-of: slurmgate
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slurmgate-relay}
+subjects:
+  - {kind: ServiceAccount, namespace: "slurmgate-system", name: slurmgate-webhook}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: slurmgate-relay-nodes
+  labels:
+    app.kubernetes.io/name: slurmgate-relay-nodes
+    app.kubernetes.io/part-of: slurmgate
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slurmgate-relay-nodes}
+subjects:
+  - {kind: ServiceAccount, namespace: "slurmgate-system", name: slurmgate-webhook}
+---
+# By itself, patch on pods/status would also reach any Pod's labels and address,
+# and with them any Service's traffic.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: slurmgate-relay
+  labels:
+    app.kubernetes.io/name: slurmgate-relay
+    app.kubernetes.io/part-of: slurmgate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods/status]
+  matchConditions:
+    - name: from-the-relay
+      expression: request.userInfo.username == 'system:serviceaccount:slurmgate-system:slurmgate-webhook'
+  variables:
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    - message: the relay may change only Slurm Pods that are pending
+      expression: >-
+        oldObject.metadata.?labels[?'slurmgate.io/role'].hasValue() && oldObject.status.phase == 'Pending'
+    - message: the relay may change nothing but annotations
+      expression: >-
+        object.status == oldObject.status &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?generateName == oldObject.metadata.?generateName
+    - message: the relay may change only annotations under slurmgate.io/
+      expression: >-
+        [variables.before, variables.after].all(annotations, annotations.all(key,
+          key.startsWith('slurmgate.io/') || variables.before[?key] == variables.after[?key]))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: slurmgate-relay
+  labels:
+    app.kubernetes.io/name: slurmgate-relay
+    app.kubernetes.io/part-of: slurmgate
+spec:
+  policyName: slurmgate-relay
+  validationActions: [Deny]
