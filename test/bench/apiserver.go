@@ -102,7 +102,7 @@ func (b *bench) apiServer() []table {
 	defer b.register()()
 	c := b.creator()
 	check(b.box.Until(b.ctx, c.allAgree))
-	b.quiet()
+	b.stopControllers()
 	calls := table{{"Calls of the webhook", ""}, {"With the annotation", c.calls(ourWebhook)}, {"Without", c.calls(plainMatched)}}
 
 	routes, results := append([]route{plainUnseen, plainMatched}, slurmRoutes...), map[route]map[int]throughput{}

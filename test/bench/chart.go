@@ -8,7 +8,7 @@ import (
 
 const chartFile = "docs/startup.svg"
 
-// chart draws the starts after a short wait, on a scale of logarithms.
+// chart draws the starts after a short wait, on a logarithmic scale.
 func chart(results map[cell]tally) []byte {
 	const (
 		width, left, right, top, step = 760, 130, 30, 58, 20
@@ -25,7 +25,7 @@ func chart(results map[cell]tally) []byte {
 			continue
 		}
 		fmt.Fprintf(&rows, "<text x='12' y='%d' font-weight='bold'>%s</text>\n", y+4, s.title)
-		for _, w := range ways {
+		for _, w := range methods {
 			y += step
 			colour, own := faint, results[cell{s, false, w}].seconds
 			if w == slurmgate {

@@ -27,8 +27,8 @@ type bench struct {
 	ctx      context.Context
 	trialRun bool
 	box      *sandbox.Sandbox
-	// quieted is set once the scheduler and the controllers are gone.
-	quieted bool
+	// controllersStopped is set once the scheduler and the controllers are gone.
+	controllersStopped bool
 }
 
 func (b *bench) repeats(n int) int {
@@ -38,7 +38,7 @@ func (b *bench) repeats(n int) int {
 	return n
 }
 
-// shared is the folder that every Pod has as /bench. It holds the program inpod.
+// shared is the directory that every Pod has as /bench. It holds the program inpod.
 func (b *bench) shared() string { return b.box.Dir() + "/bench" }
 
 func (b *bench) start() {
@@ -48,15 +48,15 @@ func (b *bench) start() {
 	}
 }
 
-// quiet stops what would act on Pods and Nodes that are not meant to run.
-func (b *bench) quiet() {
-	if !b.quieted {
+// stopControllers stops what would act on Pods and Nodes that are not meant to run.
+func (b *bench) stopControllers() {
+	if !b.controllersStopped {
 		b.kubectl("scale deployment --namespace=node-feature-discovery --all --replicas=0")
 		b.kubectl("scale deployment --namespace=slurmgate-system slurmgate-cluster-source --replicas=0")
 		b.kubectl("wait pods --all-namespaces --for=delete --timeout=5m", "--selector=app in (nfd-master,nfd-gc)")
 		b.kubectl("wait pods --all-namespaces --for=delete --timeout=5m --selector=app.kubernetes.io/name=slurmgate-cluster-source")
 		check(b.box.Kill(b.ctx, sandbox.Scheduler, sandbox.ControllerManager))
-		b.quieted = true
+		b.controllersStopped = true
 	}
 }
 
@@ -175,7 +175,7 @@ func records[T any](output string) (all []T) {
 	return all
 }
 
-// inParallel calls work for each number below n, from so many goroutines.
+// inParallel calls work for each number below n, from the given number of goroutines.
 func inParallel(n, goroutines int, work func(i int)) {
 	var next atomic.Int64
 	var all sync.WaitGroup

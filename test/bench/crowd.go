@@ -11,10 +11,10 @@ import (
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
 
-// The gates are spread over Pods, each of which has only so many descriptors.
+// The gates are spread over Pods, because each Pod has a limit on open files.
 const crowdPods, gatesEach = 8, 250
 
-// crowdCase is a reason for a crowd to wait. Its two scripts run in the controller's Pod.
+// crowdCase is a reason for many gates to wait. Its two scripts run in the controller's Pod.
 type crowdCase struct {
 	title           string
 	unnamed         bool
@@ -35,7 +35,7 @@ func (b *bench) crowd() []table {
 	load := table{{"While 2,000 gates wait", "Dials a second: 5 to 30 s", "after 40 s", "DNS queries a second: 5 to 30 s", "after 40 s", "Look-ups unanswered"}}
 	release := table{{"When they are released", "Seconds until all are open", "`sinfo` calls meanwhile", "Failed", "ms: median", "slowest"}}
 	for i, c := range crowdCases {
-		logs, released, calls := n.gather(fmt.Sprint("ctl", i), c)
+		logs, released, calls := n.holdGates(fmt.Sprint("ctl", i), c)
 		var last time.Time
 		var lookups, unanswered int64
 		for _, log := range logs {
@@ -54,8 +54,8 @@ func (b *bench) crowd() []table {
 	return []table{load, release}
 }
 
-// gather keeps a crowd waiting for a minute and releases it. It returns each Pod's counters, and the calls of sinfo from the release on.
-func (n namespace) gather(controller string, c crowdCase) (logs [][]record.Counters, released time.Time, calls []record.Run) {
+// holdGates keeps the gates waiting for a minute and releases them. It returns each Pod's counters, and the calls of sinfo from the release on.
+func (n namespace) holdGates(controller string, c crowdCase) (logs [][]record.Counters, released time.Time, calls []record.Run) {
 	n.store(config(controller, "localhost", ""))
 	n.create(n.controllerPod(controller, "echo up; exec sleep inf"))
 	n.logged(controller, "up")
@@ -100,7 +100,8 @@ func rate(logs [][]record.Counters, from, to int, counter func(record.Counters) 
 
 func timesOf(runs []record.Run) (milliseconds samples, failed int) {
 	for _, run := range runs {
-		if milliseconds = append(milliseconds, run.Milliseconds()); run.Failed {
+		milliseconds = append(milliseconds, run.Milliseconds())
+		if run.Failed {
 			failed++
 		}
 	}

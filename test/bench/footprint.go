@@ -41,13 +41,13 @@ func resident(pods ...string) (now, peak float64) {
 
 func (b *bench) gate() []table {
 	n := b.namespace("gate")
-	n.serve(standing)
-	n.store(config("ready", standing, ""))
+	n.serve(sharedController)
+	n.store(config("ready", sharedController, ""))
 	n.store(config("unnamed", "absent", ""))
 	n.store(config("refused", "localhost", ""))
 	timer := n.newPod("timer", sandbox.BusyboxImage, "exec /bench/inpod repeat 3s /bench/slurmgate-gate wait --role=worker --config=/etc/slurm/slurm.conf")
 	mountConfig(timer, &timer.Spec.Containers[0], "ready")
-	n.shell(standing, "until sinfo; do sleep 0.1; done")
+	n.shell(sharedController, "until sinfo; do sleep 0.1; done")
 	n.create(timer)
 	n.await(timer.Name, hasStarted)
 	milliseconds, failed := timesOf(records[record.Run](n.kubectl("logs --follow timer --namespace=" + n.name)))
@@ -67,7 +67,7 @@ func (b *bench) gate() []table {
 	time.Sleep(time.Duration(minutes) * time.Minute)
 	now, peak := resident(waiters...)
 	size := must(os.Stat(fmt.Sprintf("/proc/%d/exe", process(waiters[0]).PID))).Size()
-	n.remove(append(waiters, timer.Name, standing)...)
+	n.remove(append(waiters, timer.Name, sharedController)...)
 	return []table{{
 		{"The gate", ""},
 		{"The program in its image", figure(float64(size)/mebibyte) + " MiB"},

@@ -28,7 +28,7 @@ func (t timing) milliseconds() (all samples) {
 	return all
 }
 
-// goBenchmarks runs a package's on one core, in short rounds so that they take turns. The keys are the sub-benchmarks' names.
+// goBenchmarks runs a package's benchmarks on one core, in short rounds so that they take turns. The keys are the sub-benchmarks' names.
 func (b *bench) goBenchmarks(pkg, name, each string, rounds int) map[string]timing {
 	dir := must(os.MkdirTemp("", "bench"))
 	defer os.RemoveAll(dir)

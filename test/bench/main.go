@@ -12,13 +12,13 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// part is one measurement. It returns the tables that stand under its name in the manual.
+// part is one measurement. It returns the tables that go under its name in the manual.
 type part struct {
 	name string
 	run  func(*bench) []table
 }
 
-// The last leaves the cluster unfit for anything else.
+// The last part leaves the cluster unusable for the others.
 var parts = []part{
 	{"handler", (*bench).handler},
 	{"limits", (*bench).limits},
@@ -49,7 +49,8 @@ func main() {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), p.name) {
 			fmt.Println("measuring:", p.name)
 			section := markdown(p.name, p.run(b))
-			if fmt.Println(section); !b.trialRun {
+			fmt.Println(section)
+			if !b.trialRun {
 				check(publish(p.name, section))
 			}
 		}
@@ -59,7 +60,7 @@ func main() {
 	}
 }
 
-// check ends the program, and with it the sandbox: a run with a fault has no figures to give.
+// check ends the program, and with it the sandbox: a run with an error has no valid figures.
 func check(err error) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

@@ -17,10 +17,10 @@ import (
 
 const system = "slurmgate-system"
 
-// memory fills the API server with Nodes that have no kubelet, so that every Slurm Pod waits for good and the relay holds them all.
+// memory fills the API server with Nodes that have no kubelet, so that every Slurm Pod waits forever and the relay holds them all.
 func (b *bench) memory() []table {
 	n := b.namespace("memory")
-	b.quiet()
+	b.stopControllers()
 	n.store(config("slurm-conf", "ctl", ""))
 	replicas := strings.Fields(b.kubectl("get pods --output=jsonpath={.items[*].metadata.name} --selector=app.kubernetes.io/name=slurmgate-webhook --namespace=" + system))
 	model := must(n.core.Nodes().Get(n.ctx, sandbox.H100Node, metav1.GetOptions{}))
@@ -75,7 +75,7 @@ func newWorker() *corev1.Pod {
 
 var typical = admit.Pod(admit.Typical)
 
-// awaitRelay waits until a replica has seen so many Pods and has nothing to do, for longer than it takes to repeat a nudge.
+// awaitRelay waits until a replica has seen that many Pods and has nothing to do, for longer than it takes to repeat a write.
 func (n namespace) awaitRelay(replica string, pods int) {
 	calm := 0
 	check(n.box.Until(n.ctx, func() error {
@@ -91,7 +91,7 @@ func (n namespace) awaitRelay(replica string, pods int) {
 	}))
 }
 
-// sum adds up the samples of Prometheus whose lines hold all the texts.
+// sum adds up the Prometheus samples whose lines contain all the texts.
 func sum(metrics string, texts ...string) (total float64) {
 	for line := range strings.Lines(metrics) {
 		if !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(line, text) }) {

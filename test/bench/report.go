@@ -36,7 +36,7 @@ func markdown(name string, tables []table) string {
 	return text.String()
 }
 
-// publish replaces what stands between a part's two markers in the manual.
+// publish replaces the text between a part's two markers in the manual.
 func publish(name, section string) error {
 	content, err := os.ReadFile(manual)
 	if err != nil {

@@ -21,8 +21,8 @@ var scenarios = []*scenario{configTurnsReady, headlessAppears, cachedAppears, cl
 // cell is one row of the results.
 type cell struct {
 	*scenario
-	long bool
-	way  way
+	long   bool
+	method method
 }
 
 type tally struct {
@@ -32,11 +32,11 @@ type tally struct {
 
 func (b *bench) startup() []table {
 	n := b.namespace("startup")
-	n.serve(standing)
+	n.serve(sharedController)
 	results := map[cell]tally{}
-	playAll(n.trials(), func(t *trial, starts []start) {
+	runTrials(n.trials(), func(t *trial, starts []start) {
 		for _, s := range starts {
-			c := cell{t.scenario, t.happened.Sub(t.created) > shortWait, s.way}
+			c := cell{t.scenario, t.triggered.Sub(t.created) > shortWait, s.method}
 			r := results[c]
 			if r.workers++; s.early {
 				r.early++
@@ -46,34 +46,34 @@ func (b *bench) startup() []table {
 			results[c] = r
 		}
 	})
-	n.remove(standing)
+	n.remove(sharedController)
 	if !b.trialRun {
 		check(os.WriteFile(chartFile, chart(results), 0o644))
 	}
 	return []table{startTimes(results), earlyStarts(results)}
 }
 
-// trials returns them in a random order, with random waits. Only the gate's pace depends on how long it has waited.
+// trials returns the trials in a random order, with random waits. Only the gate's pace depends on how long it has waited.
 func (n namespace) trials() (all []*trial) {
-	add := func(s *scenario, ways []way, least, most time.Duration) {
-		all = append(all, &trial{namespace: n, scenario: s, id: fmt.Sprint("t", len(all)), ways: ways, wait: least + rand.N(most-least)})
+	add := func(s *scenario, methods []method, least, most time.Duration) {
+		all = append(all, &trial{namespace: n, scenario: s, id: fmt.Sprint("t", len(all)), methods: methods, wait: least + rand.N(most-least)})
 	}
 	for round := range n.repeats(14) {
 		for _, s := range []*scenario{configTurnsReady, headlessAppears, clusterIPServes} {
-			add(s, ways, time.Second, 20*time.Second)
-			add(s, []way{floor, slurmgate}, 40*time.Second, 70*time.Second)
+			add(s, methods, time.Second, 20*time.Second)
+			add(s, []method{floor, slurmgate}, 40*time.Second, 70*time.Second)
 		}
-		add(cachedAppears, ways, time.Second, 20*time.Second)
+		add(cachedAppears, methods, time.Second, 20*time.Second)
 		if round%4 == 0 {
-			add(slurmdbdIsDown, ways[1:], time.Second, 20*time.Second)
+			add(slurmdbdIsDown, methods[1:], time.Second, 20*time.Second)
 		}
 	}
 	rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	return all
 }
 
-// playAll overlaps the trials' waits, but sets up, plays and tears down only one at a time.
-func playAll(todo []*trial, record func(*trial, []start)) {
+// runTrials overlaps the trials' waits, but sets up, triggers and tears down only one at a time.
+func runTrials(todo []*trial, record func(*trial, []start)) {
 	type result struct {
 		*trial
 		starts []start
@@ -98,7 +98,7 @@ func playAll(todo []*trial, record func(*trial, []start)) {
 			t := waiting[0]
 			// A trial that is late must not fall in step with the kubelet's one-second cycle.
 			time.Sleep(max(time.Until(t.due), 0) + rand.N(time.Second))
-			t.play()
+			t.triggerEvent()
 			go func() { results <- result{t, t.outcome()} }()
 			waiting = waiting[1:]
 		}
@@ -109,12 +109,12 @@ func startTimes(results map[cell]tally) table {
 	t := table{{"The last thing to come true", "Wait", "Way", "Workers", "Seconds: median (quartiles)", "p95", "p95 above the floor"}}
 	for _, s := range scenarios {
 		for _, long := range []bool{false, true} {
-			for _, w := range ways {
+			for _, w := range methods {
 				// A short trial that ran late would give a row of three workers.
 				if own := results[cell{s, long, w}].seconds; len(own) > 0 && (!long || s != cachedAppears && (w == floor || w == slurmgate)) {
 					above := figure(own.quantile(0.95) - results[cell{s, long, floor}].seconds.quantile(0.95))
 					t.add(s.title, map[bool]string{false: "up to 30 s", true: "longer"}[long], string(w), count(len(own)),
-						own.summary(), figure(own.quantile(0.95)), cmp.Or(map[way]string{floor: "-"}[w], above))
+						own.summary(), figure(own.quantile(0.95)), cmp.Or(map[method]string{floor: "-"}[w], above))
 				}
 			}
 		}
@@ -124,12 +124,12 @@ func startTimes(results map[cell]tally) table {
 
 func earlyStarts(results map[cell]tally) table {
 	t := table{{"Workers that started too early"}}
-	for _, w := range ways[1:] {
+	for _, w := range methods[1:] {
 		t[0] = append(t[0], string(w))
 	}
 	for _, s := range scenarios {
 		row := []string{s.title}
-		for _, w := range ways[1:] {
+		for _, w := range methods[1:] {
 			short, long := results[cell{s, false, w}], results[cell{s, true, w}]
 			row = append(row, fmt.Sprint(short.early+long.early, " of ", short.workers+long.workers))
 		}

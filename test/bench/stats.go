@@ -34,7 +34,7 @@ func (s samples) summary() string {
 	return fmt.Sprintf("%s (%s to %s)", figure(s.median()), figure(s.quantile(0.25)), figure(s.quantile(0.75)))
 }
 
-// figure gives two decimals below 10, one below 100, and else none.
+// figure formats two decimals below 10, one below 100, and else none.
 func figure(value float64) string {
 	switch size := math.Abs(value); {
 	case size < 10:
@@ -45,7 +45,7 @@ func figure(value float64) string {
 	return count(int(math.Round(value)))
 }
 
-// count sets off the thousands.
+// count adds thousands separators.
 func count(n int) string {
 	if -1000 < n && n < 1000 {
 		return strconv.Itoa(n)

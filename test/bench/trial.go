@@ -15,57 +15,57 @@ import (
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
 
-// way is how a worker waits.
-type way string
+// method is how a worker waits.
+type method string
 
 const (
-	floor       way = "floor"
-	slurmgate   way = "slurmgate"
-	kubecluster way = "kubecluster"
-	stackhpc    way = "stackhpc"
+	floor       method = "floor"
+	slurmgate   method = "slurmgate"
+	kubecluster method = "kubecluster"
+	stackhpc    method = "stackhpc"
 )
 
-var ways = []way{floor, slurmgate, kubecluster, stackhpc}
+var methods = []method{floor, slurmgate, kubecluster, stackhpc}
 
 // scenario is the last thing that workers wait for.
 type scenario struct {
 	title string
 	// prepare sets the trial's host, and makes all but that last thing.
 	prepare func(*trial)
-	// happen makes it true, and returns when it became so; the zero time for never.
-	happen     func(*trial) time.Time
+	// trigger makes it true, and returns the time of that; the zero time for never.
+	trigger    func(*trial) time.Time
 	cachingDNS bool
 }
 
-// standing is the controller that serves throughout.
-const standing = "standing"
+// sharedController serves during all trials.
+const sharedController = "shared"
 
 var (
 	configTurnsReady = &scenario{
 		title: "The ConfigMap turns ready",
 		prepare: func(t *trial) {
-			t.host = t.fullName(standing)
+			t.host = t.fullName(sharedController)
 			unready := config(t.id, t.host, "")
 			unready.Data["ready"] = "false"
 			t.store(unready)
 		},
-		happen: func(t *trial) time.Time {
+		trigger: func(t *trial) time.Time {
 			now := time.Now()
 			must(t.core.ConfigMaps(t.name).Update(t.ctx, config(t.id, t.host, ""), metav1.UpdateOptions{}))
 			return now
 		},
 	}
-	headlessAppears = &scenario{title: "A headless controller appears", prepare: (*trial).prepareHeadless, happen: (*trial).createController}
-	cachedAppears   = &scenario{title: "The same, with DNS caching", prepare: (*trial).prepareHeadless, happen: (*trial).createController, cachingDNS: true}
+	headlessAppears = &scenario{title: "A headless controller appears", prepare: (*trial).prepareHeadless, trigger: (*trial).createController}
+	cachedAppears   = &scenario{title: "The same, with DNS caching", prepare: (*trial).prepareHeadless, trigger: (*trial).createController, cachingDNS: true}
 	clusterIPServes = &scenario{
 		title:   "A ClusterIP controller serves",
 		prepare: func(t *trial) { t.prepareClusterIP("") },
-		happen:  func(t *trial) time.Time { t.release("controller"); return t.logged(t.id, servingLine) },
+		trigger: func(t *trial) time.Time { t.release("controller"); return t.logged(t.id, servingLine) },
 	}
 	slurmdbdIsDown = &scenario{
 		title:   "The controller waits for slurmdbd",
 		prepare: func(t *trial) { t.prepareClusterIP(withoutSlurmdbd) },
-		happen: func(t *trial) time.Time {
+		trigger: func(t *trial) time.Time {
 			t.release("controller")
 			t.logged(t.id, "Connection refused")
 			return time.Time{}
@@ -73,20 +73,20 @@ var (
 	}
 )
 
-// trial is one scenario, played once to a worker of each way on each node.
+// trial is one scenario, run once with a worker of each method on each node.
 type trial struct {
 	namespace
 	*scenario
-	id   string
-	ways []way
+	id      string
+	methods []method
 	// wait is about how long the workers are kept waiting.
 	wait time.Duration
 
 	// host is the controller's name.
 	host string
-	// workers maps Pods' names to their ways.
-	workers                          map[string]way
-	created, due, happened, released time.Time
+	// workers maps Pods' names to their methods.
+	workers                           map[string]method
+	created, due, triggered, released time.Time
 }
 
 func (t *trial) prepareHeadless() {
@@ -117,26 +117,26 @@ func (t *trial) prepareClusterIP(moreConfig string) {
 }
 
 // hold returns a command that blocks until release.
-func (t *trial) hold(what way) string {
+func (t *trial) hold(what method) string {
 	pipe := fmt.Sprint("/", t.id, "-", what)
 	check(syscall.Mkfifo(t.shared()+pipe, 0o644))
 	return "cat /bench" + pipe
 }
 
-func (t *trial) release(what way) {
+func (t *trial) release(what method) {
 	check(must(os.OpenFile(fmt.Sprint(t.shared(), "/", t.id, "-", what), os.O_WRONLY, 0)).Close())
 }
 
 // setUp returns once every worker is in its init container, or past it.
 func (t *trial) setUp() {
 	t.prepare(t)
-	scripts := map[way]string{
+	scripts := map[method]string{
 		floor:       t.hold(floor),
 		kubecluster: `until [ "$(cat /etc/slurm/ready)" = true ]; do sleep 5; done; until nslookup ` + t.host + `; do sleep 2; done`,
 		stackhpc:    fmt.Sprintf("until nc -w 2 %s %d -e true; do sleep 2; done", t.host, controllerPort),
 	}
-	t.workers, t.created = map[string]way{}, time.Now()
-	for _, w := range t.ways {
+	t.workers, t.created = map[string]method{}, time.Now()
+	for _, w := range t.methods {
 		for _, node := range sandbox.Nodes {
 			pod := t.newPod(fmt.Sprint(t.id, "-", w, "-", node), sandbox.BusyboxImage, "echo started")
 			pod.Spec.NodeName, t.workers[pod.Name] = node, w
@@ -159,9 +159,10 @@ func (t *trial) setUp() {
 	t.due = time.Now().Add(t.wait)
 }
 
-// play returns once the quick ways have started, so that the next trial does not slow them.
-func (t *trial) play() {
-	if t.happened = t.happen(t); t.happened.IsZero() {
+// triggerEvent returns once the quick methods have started, so that the next trial does not slow them.
+func (t *trial) triggerEvent() {
+	t.triggered = t.trigger(t)
+	if t.triggered.IsZero() {
 		return
 	}
 	t.released = time.Now()
@@ -173,25 +174,25 @@ func (t *trial) play() {
 	}
 }
 
-// start is what became of one worker.
+// start is the result for one worker.
 type start struct {
-	way   way
-	early bool
+	method method
+	early  bool
 	// seconds is from the event to the main container's first line. It is zero for one that is early or never starts.
 	seconds float64
 }
 
 // outcome waits for the workers.
 func (t *trial) outcome() (starts []start) {
-	if t.happened.IsZero() {
+	if t.triggered.IsZero() {
 		time.Sleep(10 * time.Second)
 	}
 	for name, w := range t.workers {
-		s, from := start{way: w}, t.happened
+		s, from := start{method: w}, t.triggered
 		if w == floor {
 			from = t.released
 		}
-		if t.happened.IsZero() {
+		if t.triggered.IsZero() {
 			s.early = hasStarted(must(t.pods.Get(t.ctx, name, metav1.GetOptions{})))
 		} else if took := t.logged(name, "started").Sub(from); took > 0 {
 			s.seconds = took.Seconds()

@@ -48,7 +48,7 @@ func run(ctx context.Context, keep bool) error {
 	if err != nil {
 		return err
 	}
-	if err := (&demo{Sandbox: box, said: map[string]bool{}}).tour(ctx); err != nil {
+	if err := (&demo{Sandbox: box, printed: map[string]bool{}}).tour(ctx); err != nil {
 		return errors.Join(fmt.Errorf("%w\n%s", err, box.Diagnose(ctx)), box.Stop())
 	}
 	if !keep {
@@ -70,8 +70,8 @@ To remove it: make demo-down
 
 type demo struct {
 	*sandbox.Sandbox
-	// said has the lines of the Pods' story that have been printed.
-	said map[string]bool
+	// printed has the Pods' log lines that were already printed.
+	printed map[string]bool
 }
 
 // login begins a command that runs in the login Pod.
@@ -85,8 +85,8 @@ func (d *demo) tour(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
 		d.show("NFD has labelled the nodes from slurmgate's source. The hardware is simulated.",
 			"get nodes -L slurmgate.io/gpu.model,slurmgate.io/gpu.count,slurmgate.io/cuda.version,slurmgate.io/storage.nvme,slurmgate.io/locality"),
-		d.show("Applying "+sandbox.ExampleDir+", with a stand-in gres.conf: four plain StatefulSets.", "apply -k "+example),
-		func(ctx context.Context) error { return d.Until(ctx, func() error { return d.tellStory(ctx) }) },
+		d.show("Applying "+sandbox.ExampleDir+", with a simulated GPU in gres.conf: four plain StatefulSets.", "apply -k "+example),
+		func(ctx context.Context) error { return d.Until(ctx, func() error { return d.printGateLogs(ctx) }) },
 		d.show("slurm.conf has NodeSet=gpus Feature=h100 and PartitionName=gpu Nodes=gpus. That is now a label.",
 			"get nodes -L partition.slurmgate.io/all,partition.slurmgate.io/gpu"),
 		d.show("gpu-worker asked only for a GPU and slurm.partition: gpu.", "-n slurm get pods -o custom-columns=POD:.metadata.name,NODE:.spec.nodeName,RESTARTS:.status.containerStatuses[0].restartCount"),
@@ -111,8 +111,8 @@ func (d *demo) show(caption, args string) func(context.Context) error {
 	}
 }
 
-// tellStory prints what is new in each gate's log. It returns nil once all four Pods run.
-func (d *demo) tellStory(ctx context.Context) error {
+// printGateLogs prints what is new in each gate's log. It returns nil once all four Pods run.
+func (d *demo) printGateLogs(ctx context.Context) error {
 	client := d.Client.CoreV1().Pods(sandbox.Slurm2411.Namespace())
 	pods, err := client.List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -124,13 +124,13 @@ func (d *demo) tellStory(ctx context.Context) error {
 		if log, err := client.GetLogs(pod.Name, &corev1.PodLogOptions{Container: "init-slurm"}).DoRaw(ctx); err == nil {
 			for line := range strings.Lines(string(log)) {
 				if dateTimeMessage := strings.SplitN(strings.TrimSpace(line), " ", 3); len(dateTimeMessage) == 3 {
-					d.sayOnce(pod.Name, "gate: "+dateTimeMessage[2])
+					d.printOnce(pod.Name, "gate: "+dateTimeMessage[2])
 				}
 			}
 		}
 		if pod.Status.Phase == corev1.PodRunning {
 			running++
-			d.sayOnce(pod.Name, "running on "+pod.Spec.NodeName)
+			d.printOnce(pod.Name, "running on "+pod.Spec.NodeName)
 		}
 	}
 	if running < 4 {
@@ -139,9 +139,9 @@ func (d *demo) tellStory(ctx context.Context) error {
 	return nil
 }
 
-func (d *demo) sayOnce(pod, message string) {
-	if line := fmt.Sprintf("  %-13s %s", pod, message); !d.said[line] {
-		d.said[line] = true
+func (d *demo) printOnce(pod, message string) {
+	if line := fmt.Sprintf("  %-13s %s", pod, message); !d.printed[line] {
+		d.printed[line] = true
 		d.Say(line)
 	}
 }

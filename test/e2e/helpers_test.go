@@ -145,13 +145,13 @@ func (n namespace) gateSays(pod, want string) {
 	expect.Eventually(n.t, want, func() string { return n.log(pod, "init-slurm") })
 }
 
-// nudge makes the kubelet refresh a Pod's volumes now, and not within the next minute.
-func (n namespace) nudge(pods string) {
+// refreshVolumes makes the kubelet refresh a Pod's volumes now, and not within the next minute.
+func (n namespace) refreshVolumes(pods string) {
 	n.t.Helper()
-	n.kubectl(fmt.Sprintf("annotate pod %s --overwrite nudge=%d", pods, namespaces.Add(1)))
+	n.kubectl(fmt.Sprintf("annotate pod %s --overwrite refresh=%d", pods, namespaces.Add(1)))
 }
 
-// unless is for the checks of until.
+// unless returns an error with the given text unless the condition holds. It is for until.
 func unless(holds bool, otherwise string) error {
 	if holds {
 		return nil

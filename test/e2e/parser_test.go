@@ -34,13 +34,13 @@ wait $! 2>/dev/null || true
 `
 
 // askSlurm returns whether a real controller starts on a case, and what it says.
-func askSlurm(n namespace, host string, c slurmconfs.Case) (accepted bool, said string) {
+func askSlurm(n namespace, host string, c slurmconfs.Case) (accepted bool, output string) {
 	script := "rm -rf /tmp/case /tmp/state; mkdir /tmp/case /tmp/state\n"
 	for name, content := range c.Files {
 		script += fmt.Sprintf("echo '%s' | base64 -d >/tmp/case/%s\n", base64.StdEncoding.EncodeToString([]byte(content)), name)
 	}
-	verdict, said, _ := strings.Cut(n.shell(host, script+verdictScript), "\n")
-	return verdict == "accepted", said
+	verdict, output, _ := strings.Cut(n.shell(host, script+verdictScript), "\n")
+	return verdict == "accepted", output
 }
 
 func TestRealControllersShareTheParsersVerdicts(t *testing.T) {
@@ -52,9 +52,9 @@ func TestRealControllersShareTheParsersVerdicts(t *testing.T) {
 	for _, c := range slurmconfs.Cases {
 		acceptedBy := 0
 		for _, suite := range suites {
-			accepted, said := askSlurm(n, string(suite), c)
+			accepted, output := askSlurm(n, string(suite), c)
 			partitions := map[string]string{}
-			for line := range strings.Lines(said) {
+			for line := range strings.Lines(output) {
 				name, nodes, _ := strings.Cut(strings.TrimSpace(line), " ")
 				partitions[name] = nodes
 			}
@@ -67,7 +67,7 @@ func TestRealControllersShareTheParsersVerdicts(t *testing.T) {
 			case accepted:
 				acceptedBy++
 			case c.Error == "" && c.Warning == "":
-				t.Errorf("%s: %s refuses what the parser accepts without a warning:\n%s", c.Name, suite, said)
+				t.Errorf("%s: %s refuses what the parser accepts without a warning:\n%s", c.Name, suite, output)
 			}
 		}
 		// Some cases are valid in one version only, so a run on a single suite cannot check this.

@@ -21,8 +21,8 @@ func replicas(t *testing.T) []string {
 	return strings.Fields(system(t).kubectl("get pods --output=jsonpath={.items[*].metadata.name} " + webhookPods))
 }
 
-// settle waits until the webhook has n ready replicas and no others.
-func settle(t *testing.T, n int) {
+// waitForReplicas waits until the webhook has n ready replicas and no others.
+func waitForReplicas(t *testing.T, n int) {
 	t.Helper()
 	system(t).kubectl("rollout status deployment slurmgate-webhook --timeout=5m")
 	system(t).until(func() error {
@@ -46,7 +46,7 @@ func changeEveryReplica(t *testing.T, count func(pod string) int, change func())
 			if count(pod) > before[pod] {
 				return nil
 			}
-			system(t).nudge(pod)
+			system(t).refreshVolumes(pod)
 			return errors.New(pod + " has not noticed")
 		})
 	}
@@ -55,7 +55,7 @@ func changeEveryReplica(t *testing.T, count func(pod string) int, change func())
 func TestWithTheWebhookDownOnlySlurmPodsWait(t *testing.T) {
 	n := newNamespace(t)
 	system(t).kubectl("scale deployment slurmgate-webhook --replicas=0")
-	settle(t, 0)
+	waitForReplicas(t, 0)
 
 	for name, annotations := range map[string]string{"bare": "", "other": "a: b", "blank": "slurm.role: ' '"} {
 		n.apply(podYAML(name, annotations, "command: ['true']", "restartPolicy: Never"))
@@ -69,7 +69,7 @@ func TestWithTheWebhookDownOnlySlurmPodsWait(t *testing.T) {
 
 	// Its own Pods are among those that do not need it.
 	system(t).kubectl("scale deployment slurmgate-webhook --replicas=2")
-	settle(t, 2)
+	waitForReplicas(t, 2)
 	expect.NoError(t, box.WaitForWebhook(t.Context()))
 }
 
@@ -97,7 +97,7 @@ func TestSurvivesWithNoFailedRequest(t *testing.T) {
 			changeEveryReplica(t, logged(t, "loaded a serving certificate"), func() { renew(t, "slurmgate-webhook") })
 			n.until(func() error { return unless(caBundle(t) != bundle, "the new CA is not injected") })
 			system(t).kubectl("delete pod " + replicas(t)[0])
-			settle(t, 2)
+			waitForReplicas(t, 2)
 		})
 	})
 	rounds(t, "a broken configuration and a broken template", func(n namespace) {
@@ -154,7 +154,7 @@ func TestSurvivesAndRecoversByItself(t *testing.T) {
 	}
 	survives("kill -9 of a replica", func(n namespace) { n.kill(replicas(n.t)[0]) })
 	survives("an API server restart", func(n namespace) {
-		expect.NoError(n.t, errors.Join(box.Kill(n.t.Context(), sandbox.APIServer), box.Revive(n.t.Context(), sandbox.APIServer)))
+		expect.NoError(n.t, errors.Join(box.Kill(n.t.Context(), sandbox.APIServer), box.Restart(n.t.Context(), sandbox.APIServer)))
 	})
 	survives("NFD's master down", func(n namespace) {
 		nfd := namespace{n.t, "node-feature-discovery"}
@@ -176,7 +176,7 @@ func TestSurvivesAndRecoversByItself(t *testing.T) {
 			output, _ := n.slurmgate("doctor")
 			return output
 		})
-		changeEveryReplica(t, logged(t, "loaded a serving certificate"), func() { expect.NoError(t, box.Revive(t.Context(), sandbox.CertManager)) })
+		changeEveryReplica(t, logged(t, "loaded a serving certificate"), func() { expect.NoError(t, box.Restart(t.Context(), sandbox.CertManager)) })
 	})
 	survives("everything down, and a cold start", func(n namespace) {
 		ctx := n.t.Context()
@@ -189,6 +189,6 @@ func TestSurvivesAndRecoversByItself(t *testing.T) {
 		for _, node := range sandbox.Nodes {
 			last = append(last, sandbox.Kubelet(node))
 		}
-		expect.NoError(n.t, errors.Join(box.Kill(ctx, last...), box.Revive(ctx, append(last, first...)...)))
+		expect.NoError(n.t, errors.Join(box.Kill(ctx, last...), box.Restart(ctx, append(last, first...)...)))
 	})
 }

@@ -84,7 +84,7 @@ func TestAMungeSecretIsAwaitedInARestrictedNamespace(t *testing.T) {
 	n.kubectl("create secret generic late --from-literal=any-name=" + strings.Repeat("k", 32))
 	// The relay may not watch Secrets.
 	expect.Eventually(t, "open after", func() string {
-		n.nudge("p")
+		n.refreshVolumes("p")
 		return n.log("p", "init-slurm")
 	})
 	n.podIn(corev1.PodSucceeded, "p")

@@ -79,7 +79,7 @@ func poll[T any](get func() T, done func(T) bool) (last T, ok bool) {
 	}
 }
 
-// WriteFile writes a file in one step, making its folder if need be.
+// WriteFile writes a file in one step, making its directory if need be.
 func WriteFile(t testing.TB, path, content string) {
 	t.Helper()
 	NoError(t, os.MkdirAll(filepath.Dir(path), 0o750))

@@ -21,7 +21,7 @@ import (
 
 const checkout = "../.."
 
-// try runs a command in a folder, and returns its standard output, or its standard error with an error.
+// try runs a command in a directory, and returns its standard output, or its standard error with an error.
 func try(t *testing.T, dir string, args ...string) (string, error) {
 	program.DependOnCheckout(t)
 	command := exec.CommandContext(t.Context(), args[0], args[1:]...)
@@ -128,7 +128,7 @@ metrics: {serviceMonitor: true, alerts: true, labels: {release: prometheus}}`)
 
 var programs = []string{"slurmgate", "slurmgate-gate", "slurmgate-source"}
 
-// worksAnywhere tries the programs in a folder outside the checkout.
+// worksAnywhere tries the programs in a directory outside the checkout.
 func worksAnywhere(t *testing.T, dir string, version *regexp.Regexp) {
 	t.Helper()
 	for _, name := range programs {

@@ -18,7 +18,7 @@ import (
 type builder struct {
 	// root is the checkout.
 	root string
-	// cache must be readable by everyone: the sandbox's root is nobody special outside.
+	// cache must be readable by everyone: the sandbox's root is an unprivileged user on the host.
 	cache string
 	say   func(message string)
 }
@@ -64,14 +64,14 @@ type artifact struct {
 	name string
 	// doing is the progress message.
 	doing string
-	// sources are the files and folders of the checkout that it is made from,
+	// sources are the files and directories of the checkout that it is made from,
 	// and recipe is whatever else decides its content.
 	sources []string
 	recipe  string
 	make    func(dir string) error
 }
 
-// get returns the folder of an artifact, making it if its inputs are new.
+// get returns the directory of an artifact, making it if its inputs are new.
 func (b *builder) get(a artifact) (string, error) {
 	key, err := b.fingerprint(a)
 	if err != nil {

@@ -17,9 +17,9 @@ func (s Suite) Namespace() string {
 	return "slurm-" + string(s)
 }
 
-// standIns are what a real cluster has of its own: a storage class, as a folder
+// prerequisites simulate what a real cluster already has: a storage class, as a directory
 // that every node sees, and a device plugin, as an entry in the node config.
-const standIns = `apiVersion: v1
+const prerequisites = `apiVersion: v1
 kind: Namespace
 metadata: {name: %[1]s}
 ---
@@ -60,10 +60,10 @@ const withoutCgroupConf = `- target: {kind: ConfigMap}
   patch: '- {op: remove, path: /data/cgroup.conf}'
 `
 
-// PrepareExample makes what the example needs, and returns a folder for kubectl apply -k.
+// PrepareExample makes what the example needs, and returns a directory for kubectl apply -k.
 func (s *Sandbox) PrepareExample(ctx context.Context, suite Suite) (string, error) {
 	namespace := suite.Namespace()
-	manifest := fmt.Sprintf(standIns, namespace, rand.Text()+rand.Text(), s.dir.File("volumes", namespace))
+	manifest := fmt.Sprintf(prerequisites, namespace, rand.Text()+rand.Text(), s.dir.File("volumes", namespace))
 	if _, err := s.KubectlInput(ctx, manifest, "apply", "--server-side", "--filename=-"); err != nil {
 		return "", err
 	}

@@ -106,7 +106,7 @@ func (b *builder) productImages(ctx context.Context) ([]string, error) {
 		sources: []string{".dockerignore", "Dockerfile.source", "Dockerfile.webhook", "go.mod", "go.sum", "certs", "cmd", "featuresource", "internal", "webhook"},
 	}
 	return b.images(a, func(w *imageBuilder) {
-		flags := append(w.standInForGo(ctx, b.root), "--build-arg=VERSION=sandbox")
+		flags := append(w.buildGoImage(ctx, b.root), "--build-arg=VERSION=sandbox")
 		for _, product := range []struct{ image, dockerfile, target string }{
 			{"localhost/slurmgate:dev", "Dockerfile.webhook", "webhook"},
 			{"localhost/slurmgate-gate:dev", "Dockerfile.webhook", "gate"},
@@ -118,9 +118,9 @@ func (b *builder) productImages(ctx context.Context) ([]string, error) {
 	})
 }
 
-// standInForGo builds what takes the place of the golang image: busybox, with this
+// buildGoImage builds what takes the place of the golang image: busybox, with this
 // machine's toolchain and caches mounted. It returns the flags for a build on that.
-func (w *imageBuilder) standInForGo(ctx context.Context, root string) []string {
+func (w *imageBuilder) buildGoImage(ctx context.Context, root string) []string {
 	const goImage = "localhost/golang:dev"
 	w.run(ctx, "go", "-C", root, "mod", "download")
 	goroot, modules, cache := w.run(ctx, "go", "env", "GOROOT"), w.run(ctx, "go", "env", "GOMODCACHE"), w.run(ctx, "go", "env", "GOCACHE")
@@ -133,7 +133,7 @@ func (w *imageBuilder) standInForGo(ctx context.Context, root string) []string {
 	return flags
 }
 
-// toolchainDirs returns GOROOT and, for Debian's packages, the folder that its links lead to.
+// toolchainDirs returns GOROOT and, for Debian's packages, the directory that its links lead to.
 func toolchainDirs(goroot string) []string {
 	if src, err := filepath.EvalSymlinks(goroot + "/src"); err == nil && filepath.Dir(src) != goroot {
 		return []string{goroot, filepath.Dir(src)}

@@ -32,7 +32,7 @@ func TestMakeImagesPushesEachImageForBothArchitectures(t *testing.T) {
 	expect.NoError(t, b.installPackages(ctx))
 	w := &imageBuilder{dir: t.TempDir()}
 	expect.NoError(t, os.Mkdir(w.scratch(""), 0o700))
-	flags := append(w.standInForGo(ctx, b.root), "--isolation=chroot", "--pull-never")
+	flags := append(w.buildGoImage(ctx, b.root), "--isolation=chroot", "--pull-never")
 	expect.NoError(t, w.err)
 	storage := w.scratch("storage.conf")
 	expect.WriteFile(t, storage, fmt.Sprintf("[storage]\ndriver = 'vfs'\ngraphroot = %q\nrunroot = %q\n", w.scratch("store"), w.scratch("run")))

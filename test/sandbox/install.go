@@ -17,8 +17,8 @@ import (
 // FixtureRoot is where each node has its MachineRoot.
 const FixtureRoot = "/var/lib/machine"
 
-// hostPaths are those that the node source mounts, each by a volume of a like name.
-// The runtime makes the folders that a fixture lacks.
+// hostPaths are those that the node source mounts, each by a volume named after it.
+// The runtime makes the directories that a fixture lacks.
 var hostPaths = []string{"/sys", "/proc/driver", "/proc/1/mountinfo", "/etc/alternatives", "/usr/local", "/opt"}
 
 // fixturePatch is the one change to the project's manifests: the node source's host paths are the fixture's.
@@ -63,7 +63,7 @@ func (s *Sandbox) install(ctx context.Context, p parts) error {
 
 // Installation is a way to install slurmgate. The zero one is how a sandbox starts.
 type Installation struct {
-	// Component is a folder in manifests/components.
+	// Component is a directory in manifests/components.
 	Component string
 	// RealHost lets the node source read this machine, in place of the fixtures.
 	RealHost bool
@@ -93,7 +93,7 @@ func (s *Sandbox) Install(ctx context.Context, installation Installation) error 
 	return err
 }
 
-// overlay writes a kustomization, in which ../checkout stands for the project's folder, and returns its own.
+// overlay writes a kustomization, in which ../checkout stands for the project's directory, and returns its own.
 func (s *Sandbox) overlay(name, kustomization string) (string, error) {
 	dir := s.dir.File("overlays", name)
 	checkout, err := filepath.Rel(dir, s.root)

@@ -17,7 +17,7 @@ import (
 	"github.com/slurmgate/slurmgate/test/sandbox/internal/cluster"
 )
 
-// launch makes the sandbox's folder and starts its processes.
+// launch makes the sandbox's directory and starts its processes.
 func (s *Sandbox) launch(p parts) error {
 	dir, lock, err := newStateDir()
 	if err != nil {
@@ -55,7 +55,7 @@ func (s *Sandbox) writeMachines() error {
 }
 
 // writeCredentials makes the API server's certificate, one admin token for
-// everybody, and a kubeconfig for each side of the sandbox's wall.
+// everybody, and a kubeconfig for inside the sandbox and another for outside.
 func (s *Sandbox) writeCredentials(outsideAddress string) error {
 	// The last is the ClusterIP of the Service "kubernetes".
 	addresses := []net.IP{net.IPv4(127, 0, 0, 1), net.IPv4(10, 96, 0, 1)}

@@ -22,11 +22,11 @@ const (
 )
 
 // keeper is the process that ends the sandbox when its standard input closes,
-// which the kernel sees to even if this process is killed.
+// which the kernel does even if this process is killed.
 type keeper struct {
-	pid      int
-	lifeline io.WriteCloser
-	exited   chan struct{}
+	pid    int
+	stdin  io.WriteCloser
+	exited chan struct{}
 }
 
 func startKeeper(program string, dir cluster.Dir, listener *net.TCPListener, lock *os.File) (*keeper, error) {
@@ -46,7 +46,7 @@ func startKeeper(program string, dir cluster.Dir, listener *net.TCPListener, loc
 	// In a session of its own it gets no Ctrl-C, and so lives to clean up.
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	k := &keeper{exited: make(chan struct{})}
-	if k.lifeline, err = command.StdinPipe(); err != nil {
+	if k.stdin, err = command.StdinPipe(); err != nil {
 		return nil, err
 	}
 	if err := command.Start(); err != nil {
@@ -63,7 +63,7 @@ func startKeeper(program string, dir cluster.Dir, listener *net.TCPListener, loc
 // Stop ends the sandbox and removes its files.
 func (s *Sandbox) Stop() error {
 	if s.keeper != nil {
-		_ = s.keeper.lifeline.Close() // It is closed already if the keeper has exited.
+		_ = s.keeper.stdin.Close() // It is closed already if the keeper has exited.
 		<-s.keeper.exited
 	}
 	return os.RemoveAll(string(s.dir))
@@ -74,8 +74,8 @@ func (s *Sandbox) Keep() error {
 	if err := os.WriteFile(s.dir.File(keptFile), []byte(strconv.Itoa(s.keeper.pid)), 0o600); err != nil {
 		return err
 	}
-	_, err := io.WriteString(s.keeper.lifeline, cluster.KeepWord)
-	return errors.Join(err, s.keeper.lifeline.Close())
+	_, err := io.WriteString(s.keeper.stdin, cluster.KeepMessage)
+	return errors.Join(err, s.keeper.stdin.Close())
 }
 
 // StopKept ends every sandbox that was kept, and returns their number.
@@ -83,7 +83,7 @@ func StopKept() (stopped int, err error) {
 	if os.Geteuid() != 0 {
 		return 0, ErrNeedsRoot
 	}
-	for _, dir := range sweep() {
+	for _, dir := range removeStale() {
 		// The keeper's lock is held, so the id is still its own.
 		text, _ := os.ReadFile(cluster.Dir(dir).File(keptFile))
 		pid, notKept := strconv.Atoi(string(text))
@@ -93,7 +93,7 @@ func StopKept() (stopped int, err error) {
 		if err := syscall.Kill(pid, syscall.SIGTERM); err != nil {
 			return stopped, err
 		}
-		// The lock comes free when the keeper has finished, unless the folder has gone before.
+		// The lock comes free when the keeper has finished, unless the directory has gone before.
 		if lock, err := lockDir(dir, syscall.LOCK_EX); err == nil {
 			_ = lock.Close() // It was only read.
 		}
@@ -102,9 +102,9 @@ func StopKept() (stopped int, err error) {
 	return stopped, nil
 }
 
-// newStateDir makes a locked folder for a sandbox.
+// newStateDir makes a locked directory for a sandbox.
 func newStateDir() (cluster.Dir, *os.File, error) {
-	sweep()
+	removeStale()
 	dir, err := os.MkdirTemp(stateParent, statePrefix)
 	if err != nil {
 		return "", nil, err
@@ -113,8 +113,8 @@ func newStateDir() (cluster.Dir, *os.File, error) {
 	return cluster.Dir(dir), lock, errors.Join(err, os.Chmod(dir, 0o711))
 }
 
-// sweep removes the folders whose keeper was killed, and returns those of running sandboxes.
-func sweep() (running []string) {
+// removeStale removes the directories whose keeper was killed, and returns those of running sandboxes.
+func removeStale() (running []string) {
 	dirs, _ := filepath.Glob(filepath.Join(stateParent, statePrefix+"*")) // The pattern is valid.
 	for _, dir := range dirs {
 		// Anybody can make such a name, but not give it to the sandbox's user.

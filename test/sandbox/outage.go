@@ -18,25 +18,25 @@ const (
 	CoreDNS           Daemon = "coredns"
 )
 
-// Kubelet returns a node's.
+// Kubelet returns a node's kubelet.
 func Kubelet(node string) Daemon { return Daemon(node + "-kubelet") }
 
 // Kill ends daemons with SIGKILL, and returns once they are gone.
 func (s *Sandbox) Kill(ctx context.Context, daemons ...Daemon) error {
 	for _, daemon := range daemons {
-		order, answer := s.dir.KillFiles(string(daemon))
-		if err := errors.Join(os.WriteFile(order, nil, 0o644), s.Until(ctx, func() error { return exists(answer) })); err != nil {
+		request, done := s.dir.KillFiles(string(daemon))
+		if err := errors.Join(os.WriteFile(request, nil, 0o644), s.Until(ctx, func() error { return exists(done) })); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Revive starts killed daemons, each once the API server is ready.
-func (s *Sandbox) Revive(ctx context.Context, daemons ...Daemon) error {
+// Restart starts killed daemons, each once the API server is ready.
+func (s *Sandbox) Restart(ctx context.Context, daemons ...Daemon) error {
 	for _, daemon := range daemons {
-		order, answer := s.dir.KillFiles(string(daemon))
-		err := errors.Join(os.Remove(answer), os.Remove(order), s.Until(ctx, func() error {
+		request, done := s.dir.KillFiles(string(daemon))
+		err := errors.Join(os.Remove(done), os.Remove(request), s.Until(ctx, func() error {
 			return s.Client.Discovery().RESTClient().Get().AbsPath("readyz").Do(ctx).Error()
 		}))
 		if err != nil {

@@ -158,15 +158,15 @@ func (s *Sandbox) Say(message string) {
 	fmt.Fprintf(s.progress, "[%d:%02d] %s\n", elapsed/60, elapsed%60, message)
 }
 
-// Dir returns the folder with all of the sandbox's state.
+// Dir returns the directory with all of the sandbox's state.
 func (s *Sandbox) Dir() string { return string(s.dir) }
 
-// NFDDir returns the folder that holds a node's features.d.
+// NFDDir returns the directory that holds a node's features.d.
 func (s *Sandbox) NFDDir(node string) string {
 	return filepath.Join(s.dir.NodeEtc(node), "kubernetes", "node-feature-discovery")
 }
 
-// MachineRoot returns the folder that a node's source takes for the host. Tests may change its files.
+// MachineRoot returns the directory that a node's source takes for the host. Tests may change its files.
 func (s *Sandbox) MachineRoot(node string) string {
 	return filepath.Join(s.dir.NodeVarLib(node), "machine")
 }

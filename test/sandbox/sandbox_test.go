@@ -66,9 +66,9 @@ func TestNothingIsLeftHoweverTheStarterEnds(t *testing.T) {
 			// As a terminal does for Ctrl-C, signal the whole group.
 			expect.NoError(t, syscall.Kill(-starter.Process.Pid, signal))
 			expect.ErrorContains(t, starter.Wait(), signal.String())
-			expect.Eventually(t, "processes: 0, folder: false", func() string {
+			expect.Eventually(t, "processes: 0, directory: false", func() string {
 				_, err := os.Stat(dir)
-				return fmt.Sprintf("processes: %d, folder: %v", processesOf(dir), err == nil)
+				return fmt.Sprintf("processes: %d, directory: %v", processesOf(dir), err == nil)
 			})
 		})
 	}

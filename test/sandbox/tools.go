@@ -22,7 +22,7 @@ var condaPackages = []string{
 }
 
 // debianPackages maps a file that the sandbox needs to the package that has it.
-// Going by the file lets Docker's own containerd and runc stay installed.
+// Checking the file lets Docker's own containerd and runc stay installed.
 var debianPackages = [][2]string{
 	{"/usr/bin/buildah", "buildah"},
 	{"/usr/bin/containerd", "containerd"},
@@ -57,7 +57,7 @@ func (b *builder) installPackages(ctx context.Context) error {
 	return err
 }
 
-// kubernetes returns the folder of Kubernetes' programs.
+// kubernetes returns the directory of Kubernetes' programs.
 func (b *builder) kubernetes(ctx context.Context) (string, error) {
 	if _, err := exec.LookPath("micromamba"); err != nil {
 		return b.kubernetesFromSource(ctx)
@@ -85,7 +85,7 @@ func (b *builder) kubernetesFromSource(ctx context.Context) (string, error) {
 	})
 }
 
-// etcd returns the folder of the release that Kubernetes itself uses. conda-forge's
+// etcd returns the directory of the release that Kubernetes itself uses. conda-forge's
 // 3.4 reports no watch progress, and with that NFD does not outlive an API server restart.
 func (b *builder) etcd(ctx context.Context) (string, error) {
 	return b.tool(ctx, tool{
@@ -98,13 +98,13 @@ func (b *builder) etcd(ctx context.Context) (string, error) {
 // tool is a module under test/tools.
 type tool struct {
 	name, about string
-	// module is the folder, if that is not the name.
+	// module is the directory, if that is not the name.
 	module            string
 	packages, ldflags string
 	after             func(dir string) error
 }
 
-// tool returns the folder of a tool's programs.
+// tool returns the directory of a tool's programs.
 func (b *builder) tool(ctx context.Context, t tool) (string, error) {
 	module := filepath.Join("test", "tools", cmp.Or(t.module, t.name))
 	return b.get(artifact{
@@ -128,7 +128,7 @@ func (b *builder) moduleDir(ctx context.Context, tool, module string) (string, e
 	return run(ctx, dir, "go", "list", "-m", "-f", "{{.Dir}}", module)
 }
 
-// certManager returns a folder with the program and, in crds, its CRDs.
+// certManager returns a directory with the program and, in crds, its CRDs.
 func (b *builder) certManager(ctx context.Context) (string, error) {
 	return b.tool(ctx, tool{name: "cert-manager", about: "cert-manager's controllers", packages: ".", after: func(dir string) error {
 		source, err := b.moduleDir(ctx, "cert-manager", "github.com/cert-manager/cert-manager")
@@ -139,7 +139,7 @@ func (b *builder) certManager(ctx context.Context) (string, error) {
 	}})
 }
 
-// nfd returns a folder with NFD's programs and, in deployment, its own manifests.
+// nfd returns a directory with NFD's programs and, in deployment, its own manifests.
 func (b *builder) nfd(ctx context.Context) (string, error) {
 	return b.tool(ctx, tool{
 		name: "nfd", about: "Node Feature Discovery " + nfdVersion, packages: "tool",

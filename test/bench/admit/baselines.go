@@ -42,14 +42,14 @@ func Fixed() http.Handler {
 	must(err)
 	response := admission.Allowed("")
 	response.Patch, response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
-	return quiet(&admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response { return response })})
+	return withoutRequestLogger(&admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response { return response })})
 }
 
 // Defaulter is the usual way: controller-runtime decodes the Pod, and compares it with a changed copy.
 func Defaulter() http.Handler {
 	scheme := runtime.NewScheme()
 	must(corev1.AddToScheme(scheme))
-	return quiet(admission.WithDefaulter(scheme, defaulter{template.Must(template.New("").Parse(gateTemplate))}))
+	return withoutRequestLogger(admission.WithDefaulter(scheme, defaulter{template.Must(template.New("").Parse(gateTemplate))}))
 }
 
 const gateTemplate = `
@@ -87,8 +87,8 @@ func (d defaulter) Default(_ context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-// quiet spares a baseline the logger for each request, as slurmgate spares itself.
-func quiet(webhook *admission.Webhook) http.Handler {
+// withoutRequestLogger turns off a baseline's logger for each request, as slurmgate does.
+func withoutRequestLogger(webhook *admission.Webhook) http.Handler {
 	webhook.LogConstructor = func(logr.Logger, *admission.Request) logr.Logger { return logr.Discard() }
 	return webhook
 }

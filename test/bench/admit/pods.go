@@ -54,7 +54,7 @@ func Pod(size Size) *corev1.Pod {
 	return pod
 }
 
-// JSON returns a Pod's.
+// JSON encodes a Pod.
 func JSON(pod *corev1.Pod) []byte {
 	content, err := json.Marshal(pod)
 	must(err)

@@ -20,7 +20,7 @@ import (
 
 var lookups, unanswered, open atomic.Int64
 
-// resolver is one gate's. Gates that shared one would have their look-ups merged.
+// resolver belongs to one gate. Gates that shared one would have their look-ups merged.
 type resolver struct{ net.Resolver }
 
 func (r *resolver) LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error) {

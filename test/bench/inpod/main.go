@@ -1,6 +1,6 @@
 // Command inpod is the part of the benchmarks that runs inside the sandbox's Pods.
 //
-//	inpod crowd GATES HOST          wait for a controller, as so many gates would
+//	inpod crowd GATES HOST          wait for a controller, as that many gates would
 //	inpod repeat DURATION COMMAND   time a command, over and over
 //	inpod webhooks CERT KEY         serve the baselines of admission
 package main

@@ -3,7 +3,7 @@ package record
 
 import "time"
 
-// Counters are those of a crowd of gates, since its start.
+// Counters are the totals of many gates, since they started.
 type Counters struct {
 	Time time.Time
 	// Dials and Queries are the kernel's counts of connection attempts and of datagrams.

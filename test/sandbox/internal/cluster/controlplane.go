@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// Cluster names are not cached, as with current kubeadm, but for those who ask at
-// CachingDNSIP, which is as it used to be. No other name exists.
+// Cluster names are not cached, as with current kubeadm, except at
+// CachingDNSIP, which caches them as older clusters do. No other name exists.
 const corefile = `(names) {
 	errors
 	kubernetes {

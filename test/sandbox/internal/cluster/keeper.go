@@ -18,12 +18,12 @@ import (
 const (
 	// apiListenerFD listens on the host's loopback. It is the only way into the sandbox.
 	apiListenerFD = 3 + iota
-	// lockFD holds a lock on the sandbox's folder for as long as the keeper lives.
+	// lockFD holds a lock on the sandbox's directory for as long as the keeper lives.
 	lockFD
 )
 
-// KeepWord on the keeper's standard input lets the sandbox outlive its starter.
-const KeepWord = "keep"
+// KeepMessage on the keeper's standard input lets the sandbox outlive its starter.
+const KeepMessage = "keep"
 
 // keep runs the sandbox until its starter ends, however that happens, or until
 // SIGTERM. Then it removes the processes and the files.
@@ -54,11 +54,11 @@ func keep(plan Plan) error {
 		Credential: &syscall.Credential{},
 	}
 	// The child ends when this pipe does, so it cannot outlive a killed keeper.
-	lifeline, err := child.StdinPipe()
+	stdin, err := child.StdinPipe()
 	if err != nil {
 		return err
 	}
-	defer lifeline.Close()
+	defer stdin.Close()
 	if err := child.Start(); err != nil {
 		return fmt.Errorf("cannot make the namespaces; does this machine allow user namespaces? %w", err)
 	}
@@ -68,13 +68,13 @@ func keep(plan Plan) error {
 	go func() { exited <- child.Wait() }()
 	released := make(chan struct{})
 	go func() {
-		if said, _ := io.ReadAll(os.Stdin); string(said) != KeepWord {
+		if message, _ := io.ReadAll(os.Stdin); string(message) != KeepMessage {
 			close(released)
 		}
 	}()
 	select {
 	case err := <-exited:
-		// The files stay until the starter has read the logs, or the next one sweeps them.
+		// The files stay until the starter has read the logs, or the next sandbox removes them.
 		return errors.Join(errors.New("the sandbox stopped"), err)
 	case <-released:
 	case <-stop:

@@ -3,7 +3,7 @@
 //
 // Three kinds of process run this code. The keeper stays outside and cleans up.
 // Its child is process 1 of new user, network, mount and process namespaces, and
-// runs the control plane. Each of that one's nodes has a network and mounts of its own.
+// runs the control plane. Each node has a network and mounts of its own.
 package cluster
 
 import (
@@ -31,10 +31,10 @@ const (
 // PauseImage holds each Pod's namespaces.
 const PauseImage = "localhost/pause:dev"
 
-// Plan says what to run. It is stored in the sandbox's folder.
+// Plan says what to run. It is stored in the sandbox's directory.
 type Plan struct {
 	Dir Dir
-	// Path has the folders of the programs.
+	// Path has the directories of the programs.
 	Path []string
 	// Images are archives that every node imports.
 	Images []string
@@ -45,10 +45,10 @@ type Plan struct {
 	Spare string
 }
 
-// Dir is the folder with all of a sandbox's state.
+// Dir is the directory with all of a sandbox's state.
 type Dir string
 
-// File returns the path of something in the folder.
+// File returns the path of something in the directory.
 func (d Dir) File(name ...string) string { return filepath.Join(string(d), filepath.Join(name...)) }
 
 // The files that are made outside and read inside.
@@ -61,14 +61,14 @@ const (
 	LogDir         = "log"
 )
 
-// NodeVarLib returns the folder that a node sees as /var/lib.
+// NodeVarLib returns the directory that a node sees as /var/lib.
 func (d Dir) NodeVarLib(node string) string { return d.File(node, "lib") }
 
-// NodeEtc returns the folder that a node sees as /etc.
+// NodeEtc returns the directory that a node sees as /etc.
 func (d Dir) NodeEtc(node string) string { return d.File(node, "etc") }
 
-// KillFiles returns the file that keeps a daemon dead for as long as it is there, and the one that says that it has died.
-func (d Dir) KillFiles(daemon string) (order, answer string) {
+// KillFiles returns the file that keeps a daemon stopped while it exists, and the file that confirms that the daemon has stopped.
+func (d Dir) KillFiles(daemon string) (request, done string) {
 	return d.File("kill-" + daemon), d.File("killed-" + daemon)
 }
 

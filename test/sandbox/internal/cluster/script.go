@@ -68,7 +68,7 @@ func (s *script) mount(source, target, kind string, flags uintptr) {
 // forward turns on routing. The setting belongs to the caller's own network namespace.
 func (s *script) forward() { s.write("/proc/sys/net/ipv4/ip_forward", "1") }
 
-// daemon starts a program, with its output in the log folder.
+// daemon starts a program, with its output in the log directory.
 func (s *script) daemon(args ...string) {
 	s.do(func() error {
 		name := s.logPrefix + args[0]
@@ -85,19 +85,19 @@ func (s *script) daemon(args ...string) {
 }
 
 // supervise starts a command without which the sandbox is of no use, and ends
-// this process when it ends, unless that was ordered.
+// this process when it ends, unless a test asked to kill it.
 func supervise(dir Dir, name string, newCommand func() *exec.Cmd) error {
 	command := newCommand()
 	if err := command.Start(); err != nil {
 		return err
 	}
-	order, answer := dir.KillFiles(name)
-	ordered := func() bool {
-		_, err := os.Stat(order)
+	request, done := dir.KillFiles(name)
+	killRequested := func() bool {
+		_, err := os.Stat(request)
 		return err == nil
 	}
 	await := func(want bool) {
-		for ordered() != want {
+		for killRequested() != want {
 			time.Sleep(200 * time.Millisecond)
 		}
 	}
@@ -107,8 +107,8 @@ func supervise(dir Dir, name string, newCommand func() *exec.Cmd) error {
 	}()
 	go func() {
 		err := command.Wait()
-		if ordered() {
-			err = os.WriteFile(answer, nil, 0o644)
+		if killRequested() {
+			err = os.WriteFile(done, nil, 0o644)
 			await(false)
 			if err = errors.Join(err, supervise(dir, name, newCommand)); err == nil {
 				return
