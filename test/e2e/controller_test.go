@@ -83,7 +83,12 @@ func TestAStandbyOpensTheGateOnlyOnceItHasTakenOver(t *testing.T) {
 
 		n.killController("primary")
 		n.apply(podYAML("p", "slurm.role: worker, slurm.config: conf", "command: ['true']", "restartPolicy: Never"))
-		n.gateSays("p", "backup:6817 is a backup that may not have taken over yet")
+		// Only current Slurm has the HTTP endpoint that says whether a controller is a standby.
+		if suite == sandbox.SlurmLatest {
+			n.gateSays("p", "backup:6817 is a standby")
+		} else {
+			n.gateSays("p", "backup:6817 is a backup that may not have taken over yet")
+		}
 		n.podIn(corev1.PodSucceeded, "p")
 
 		opened := timeOf(t, n.log("p", "init-slurm"), `(\S+ \S+) the controller backup:6817 is serving`, "2006/01/02 15:04:05")
