@@ -36,7 +36,7 @@ func watch(ctx context.Context, o options, log *slog.Logger) error {
 		if tableErr != nil {
 			current.errors = append(current.errors, tableErr.Error()+"; keeping the last good table")
 		}
-		warnOfFaults(log, current, last)
+		warnOfErrors(log, current, last)
 		lines := current.lines()
 		if err := file.Update(lines, time.Now()); err != nil {
 			return err
@@ -54,11 +54,11 @@ func watch(ctx context.Context, o options, log *slog.Logger) error {
 	}
 }
 
-// warnOfFaults logs the faults that the probe before did not have.
-func warnOfFaults(log *slog.Logger, current, last report) {
-	for _, fault := range current.errors {
-		if !slices.Contains(last.errors, fault) {
-			log.Warn("cannot read", "fault", fault)
+// warnOfErrors logs the errors that the probe before did not have.
+func warnOfErrors(log *slog.Logger, current, last report) {
+	for _, message := range current.errors {
+		if !slices.Contains(last.errors, message) {
+			log.Warn("cannot read", "error", message)
 		}
 	}
 }

@@ -59,15 +59,16 @@ type fields struct {
 	JobTemplate json.RawMessage `json:"jobTemplate"`
 }
 
-// Read reads an object in JSON.
-func Read(content []byte) (Object, error) {
+// Read reads an object in JSON. One that names no kind, as an item of a list need not, has the implied kind.
+func Read(content []byte, implied schema.GroupKind) (Object, error) {
 	h, err := yamldoc.Decode[header](content)
 	if err != nil {
 		return Object{}, err
 	}
+	kind := cmp.Or(schema.FromAPIVersionAndKind(h.APIVersion, h.Kind).GroupKind(), implied)
 	name := cmp.Or(string(h.Metadata.Name), string(h.Metadata.GenerateName))
-	o := Object{Kind: h.Kind, Name: fmt.Sprintf("%s/%.253s", strings.ToLower(h.Kind), strings.Trim(name, `"`))}
-	o.Path, o.Known = templatePaths[schema.FromAPIVersionAndKind(h.APIVersion, h.Kind).GroupKind()]
+	o := Object{Kind: kind.Kind, Name: fmt.Sprintf("%s/%.253s", strings.ToLower(kind.Kind), strings.Trim(name, `"`))}
+	o.Path, o.Known = templatePaths[kind]
 	if !o.Known {
 		return o, nil
 	}
@@ -80,7 +81,7 @@ func Read(content []byte) (Object, error) {
 		f, _ := yamldoc.Decode[fields](content) // Injection, or the API server, reports what else is wrong.
 		content = map[string][]byte{"spec": f.Spec, "template": f.Template, "jobTemplate": f.JobTemplate}[key]
 		if key == "jobTemplate" && hasRole(content) {
-			misplaced = "jobTemplate"
+			misplaced = "Job template"
 		}
 	}
 	if content != nil && misplaced != "" && !hasRole(content) {

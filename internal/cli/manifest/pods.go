@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,8 +8,10 @@ import (
 	"strings"
 
 	"gomodules.xyz/jsonpatch/v2"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/workload"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 )
 
@@ -22,21 +23,6 @@ type Pod struct {
 
 	// path is the JSON pointer to the Pod in its document.
 	path string
-}
-
-type groupKind struct{ group, kind string }
-
-// podPaths has where each of Kubernetes' own kinds keeps its Pod.
-var podPaths = map[groupKind]string{
-	{"", "Pod"}:                   "",
-	{"", "PodTemplate"}:           "/template",
-	{"", "ReplicationController"}: "/spec/template",
-	{"apps", "DaemonSet"}:         "/spec/template",
-	{"apps", "Deployment"}:        "/spec/template",
-	{"apps", "ReplicaSet"}:        "/spec/template",
-	{"apps", "StatefulSet"}:       "/spec/template",
-	{"batch", "Job"}:              "/spec/template",
-	{"batch", "CronJob"}:          "/spec/jobTemplate/spec/template",
 }
 
 type objectType struct {
@@ -51,18 +37,9 @@ const maxTypeLength = 253 + 1 + 63 + 63
 type header struct {
 	objectType
 	Metadata struct {
-		Name         json.RawMessage            `json:"name"`
-		Namespace    json.RawMessage            `json:"namespace"`
-		GenerateName json.RawMessage            `json:"generateName"`
-		Annotations  map[string]json.RawMessage `json:"annotations"`
+		Namespace json.RawMessage `json:"namespace"`
 	} `json:"metadata"`
 	Items json.RawMessage `json:"items"`
-}
-
-func hasRole(object []byte) bool {
-	h, _ := yamldoc.Decode[header](object) // Injection reports what is wrong with a template.
-	_, ok := h.Metadata.Annotations[annotations.Role]
-	return ok
 }
 
 // findPods adds the Pods in the object at path. An object that names no type has the implied one, as in kubectl.
@@ -82,40 +59,20 @@ func (d *Document) findPods(object []byte, path string, implied objectType) erro
 	case strings.HasSuffix(h.Kind, "List") && h.Items != nil:
 		return d.findPodsInList(h.Items, path+"/items", objectType{h.APIVersion, strings.TrimSuffix(h.Kind, "List")})
 	}
-	group, _, hasGroup := strings.Cut(h.APIVersion, "/")
-	if !hasGroup {
-		group = ""
+	w, err := workload.Read(object, schema.FromAPIVersionAndKind(h.APIVersion, h.Kind).GroupKind())
+	if err != nil {
+		return fmt.Errorf("this is not a Kubernetes object: %w", err)
 	}
-	name := cmp.Or(string(h.Metadata.Name), string(h.Metadata.GenerateName))
-	owner := strings.ToLower(h.Kind) + "/" + strings.Trim(name, `"`)
-	podPath, ok := podPaths[groupKind{group, h.Kind}]
-	if !ok {
-		if roleKey.Match(object) {
-			d.Warnings = append(d.Warnings, fmt.Sprintf("%s: it mentions %s but passes through, because %s of %s is not one of Kubernetes' own workloads",
-				owner, annotations.Role, h.Kind, h.APIVersion))
-		}
-		return nil
+	if !w.Known && roleKey.Match(object) {
+		w.Warnings = append(w.Warnings, fmt.Sprintf("%s: it mentions %s but passes through, because %s of %s is not one of Kubernetes' own workloads",
+			w.Name, annotations.Role, h.Kind, h.APIVersion))
 	}
-
-	pod := Pod{JSON: object, Owner: owner, path: path + podPath}
-	misplaced := ""
-	for _, key := range strings.Split(podPath, "/")[1:] {
-		fields, _ := yamldoc.Decode[map[string]json.RawMessage](pod.JSON)
-		pod.JSON = fields[key]
-		if key == "jobTemplate" && hasRole(pod.JSON) {
-			misplaced = "the Job template"
-		}
-		if pod.JSON == nil {
-			return nil // A workload without a template is the API server's to refuse, or a patch.
-		}
+	d.Warnings = append(d.Warnings, w.Warnings...)
+	if w.Template == nil {
+		return nil // A workload without a template is the API server's to refuse, or a patch.
 	}
-	if hasRole(object) {
-		misplaced = "the workload"
-	}
-	if misplaced != "" && !hasRole(pod.JSON) {
-		d.Warnings = append(d.Warnings, fmt.Sprintf("%s: %s is on %s, where it has no effect; move it to the Pod template", owner, annotations.Role, misplaced))
-	}
-	if podPath != "" {
+	pod := Pod{JSON: w.Template, Owner: w.Name, path: path + w.Path}
+	if w.Path != "" {
 		// Injection depends on these two, which the template's Pods will have.
 		pod.JSON = withMetadata(pod.JSON, "ownerReferences", fmt.Appendf(nil, `[{"kind":%q}]`, h.Kind))
 		pod.JSON = withMetadata(pod.JSON, "namespace", h.Metadata.Namespace)

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/slurmgate/slurmgate/internal/placement"
@@ -21,8 +22,8 @@ const nodeLookupTimeout = time.Second
 
 // checkWorkload tells whoever applies a workload what its Pods will be told, which only their controller would hear.
 func (h Handler) checkWorkload(ctx context.Context, request admission.Request) admission.Response {
-	object, _ := workload.Read(request.Object.Raw) // What is no workload has no template.
-	old, _ := workload.Read(request.OldObject.Raw)
+	object, _ := workload.Read(request.Object.Raw, schema.GroupKind{}) // What is no workload has no template.
+	old, _ := workload.Read(request.OldObject.Raw, schema.GroupKind{})
 	// Scaling and deleting must work, even if the configuration has changed under the template.
 	if object.Template == nil || bytes.Equal(old.Template, object.Template) {
 		return admission.Allowed("").WithWarnings(object.Warnings...)
