@@ -84,7 +84,7 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 func printOnce(_ context.Context, in invocation) error {
 	r := probeOnce(in.root, in.Options)
 	// NFD discards all that a failing hook printed, so an error is only a warning.
-	warnOfFaults(in.log, r, report{})
+	warnOfErrors(in.log, r, report{})
 	if in.explain {
 		return r.explain(in.stdout)
 	}

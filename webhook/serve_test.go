@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -33,14 +32,6 @@ type server struct {
 	stop   context.CancelFunc
 }
 
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	expect.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 func startServer(t *testing.T, config string) *server {
 	t.Helper()
 	return newServer(t, config).start()
@@ -50,7 +41,7 @@ func newServer(t *testing.T, config string) *server {
 	t.Helper()
 	dir := t.TempDir()
 	s := &server{T: t, ServeOptions: webhook.ServeOptions{
-		ConfigPath: dir + "/config.yaml", CertDir: dir, Address: freeAddress(t), HealthAddress: freeAddress(t), MetricsAddress: freeAddress(t), DrainTime: time.Hour,
+		ConfigPath: dir + "/config.yaml", CertDir: dir, Address: expect.FreeAddress(), HealthAddress: expect.FreeAddress(), MetricsAddress: expect.FreeAddress(), DrainTime: time.Hour,
 	}}
 	s.Log = logr.FromSlogHandler(slog.NewTextHandler(&s.log, nil))
 	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
@@ -60,7 +51,7 @@ func newServer(t *testing.T, config string) *server {
 	expect.WriteFile(t, s.ConfigPath, config)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificate)
-	s.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	s.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: "127.0.0.1"}}}
 	return s
 }
 

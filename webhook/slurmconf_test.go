@@ -29,10 +29,10 @@ func TestFindingSlurmConf(t *testing.T) {
 		{name: "only a controller", annotations: "controller=a", args: "--controller=a"},
 		{name: "a named ConfigMap", annotations: "config=c", args: std + "--mount=/etc/slurm", gateMounts: ours, addedMount: ours},
 		{name: "nothing", args: std + "--mount=/etc/slurm", gateMounts: ours, addedMount: ours, warning: "the ConfigMap slurm-conf is mounted"},
-		{name: "the folder", fields: whole, args: std + "--mount=/etc/slurm", gateMounts: "cm:/etc/slurm"},
+		{name: "the directory", fields: whole, args: std + "--mount=/etc/slurm", gateMounts: "cm:/etc/slurm"},
 		{name: "a mount beats a controller", annotations: "controller=a", fields: whole, args: std + "--mount=/etc/slurm --controller=a", gateMounts: "cm:/etc/slurm"},
 		{
-			name: "Debian's old folder", fields: "volumeMounts: [{name: cm, mountPath: /etc/slurm-llnl}]",
+			name: "Debian's old directory", fields: "volumeMounts: [{name: cm, mountPath: /etc/slurm-llnl}]",
 			args: "--config=/etc/slurm-llnl/slurm.conf --mount=/etc/slurm-llnl", gateMounts: "cm:/etc/slurm-llnl",
 		},
 		{
@@ -47,7 +47,7 @@ func TestFindingSlurmConf(t *testing.T) {
 			gateMounts: "cm:/etc/slurm keys:/slurmgate/volumes/keys",
 		},
 		{
-			name: "a folder by subPath", fields: "volumeMounts: [{name: share, mountPath: /etc/slurm, subPath: lab}]",
+			name: "a directory by subPath", fields: "volumeMounts: [{name: share, mountPath: /etc/slurm, subPath: lab}]",
 			args: "--config=/etc/slurm/lab/slurm.conf --mount=/etc/slurm=/etc/slurm/lab", gateMounts: "share:/etc/slurm",
 		},
 		{
@@ -59,7 +59,7 @@ func TestFindingSlurmConf(t *testing.T) {
 			args: std + "--mount=/etc/slurm", gateMounts: ours, warning: "keeps its own mount",
 		},
 		{
-			name: "a name, and a folder below", annotations: "config=c", fields: "volumeMounts: [{name: keys, mountPath: /etc/slurm/keys}]",
+			name: "a name, and a directory below", annotations: "config=c", fields: "volumeMounts: [{name: keys, mountPath: /etc/slurm/keys}]",
 			args:       std + "--mount=/etc/slurm --mount=/etc/slurm/keys=/slurmgate/volumes/keys",
 			gateMounts: ours + " keys:/slurmgate/volumes/keys", addedMount: ours,
 		},

@@ -17,14 +17,14 @@ type tally struct {
 	mu sync.Mutex
 	// failed got no verdict. wrong got the wrong one, or the wrong containers.
 	right, failed, wrong int
-	firstFault           string
+	firstError           string
 }
 
-func (c *tally) count(counter *int, fault string) {
+func (c *tally) count(counter *int, message string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if *counter++; c.firstFault == "" {
-		c.firstFault = fault
+	if *counter++; c.firstError == "" {
+		c.firstError = message
 	}
 }
 
@@ -82,7 +82,7 @@ func (n namespace) underLoad(disturb func()) *tally {
 	stop()
 	clients.Wait()
 	n.t.Logf("%d right, %d failed, %d wrong", c.right, c.failed, c.wrong)
-	expect.Equal(n.t, "wrong admissions; the first fault is "+c.firstFault, c.wrong, 0)
+	expect.Equal(n.t, "wrong admissions; the first error is "+c.firstError, c.wrong, 0)
 	return c
 }
 
@@ -90,7 +90,7 @@ func (n namespace) underLoad(disturb func()) *tally {
 func (n namespace) unharmed(disturb func()) {
 	n.t.Helper()
 	c := n.underLoad(disturb)
-	expect.Equal(n.t, "failed requests; the first is "+c.firstFault, c.failed, 0)
+	expect.Equal(n.t, "failed requests; the first is "+c.firstError, c.failed, 0)
 }
 
 // rounds runs a test once, and under make soak several times.
