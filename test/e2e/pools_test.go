@@ -84,9 +84,8 @@ func (a autoscaler) forward(port string) string {
 func (a autoscaler) servers(states string) (all []fakecherry.Server) {
 	a.t.Helper()
 	a.until(func() error {
-		request, err := http.NewRequestWithContext(a.t.Context(), http.MethodGet, fmt.Sprintf("http://%s/v1/projects/%d/servers?limit=9", a.cherry, fakecherry.Project), nil)
+		request, err := http.NewRequestWithContext(a.t.Context(), http.MethodGet, "http://"+a.cherry+"/servers", nil)
 		expect.NoError(a.t, err)
-		request.Header.Set("Authorization", "Bearer "+fakecherry.Token)
 		reply, err := http.DefaultClient.Do(request)
 		if err != nil {
 			return err

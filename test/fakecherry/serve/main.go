@@ -2,6 +2,7 @@
 package main
 
 import (
+	"encoding/json"
 	"log"
 	"net/http"
 
@@ -13,5 +14,10 @@ func main() {
 	cloud.With(func(s *fakecherry.State) {
 		s.RateLimit, s.Born = 4, func(server *fakecherry.Server) { server.State, server.Status = "active", "deployed" }
 	})
-	log.Fatal(http.ListenAndServe("127.0.0.1:8090", cloud))
+	http.Handle("/v1/", cloud)
+	// A test polls this path, so that it does not use up the rate limit and get an order throttled.
+	http.HandleFunc("GET /servers", func(w http.ResponseWriter, _ *http.Request) {
+		cloud.With(func(s *fakecherry.State) { _ = json.NewEncoder(w).Encode(s.Servers) }) // The client may have gone.
+	})
+	log.Fatal(http.ListenAndServe("127.0.0.1:8090", nil))
 }
