@@ -144,6 +144,7 @@ func worksAnywhere(t *testing.T, dir string, version *regexp.Regexp) {
 func TestGoInstall(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("GOBIN", dir)
+	t.Setenv("CGO_ENABLED", "0") // make test-race turns cgo on, which would compile every dependency again.
 	// Go takes the version from Git: a tag, or else one that it makes of the commit.
 	version, flags := `\(devel\)`, "-buildvcs=false"
 	if info, err := os.Stat(checkout + "/.git"); err == nil && info.IsDir() {
