@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -61,6 +62,7 @@ func TestWithAnAPIServer(t *testing.T) {
 		"only what changed is written":                  onlyChangesAreWritten,
 		"a restart with a broken input removes nothing": restartRemovesNothing,
 		"a forbidden or slow input holds up no other":   inputsAreIndependent,
+		"a role that is bound late needs no long wait":  lateBinding,
 		"too many labels refuse only that cluster":      tooManyLabels,
 		"too many labels refuse the node config":        tooManyConfigLabels,
 		"a cluster name has one owner":                  nameHasOneOwner,
@@ -288,6 +290,37 @@ func inputsAreIndependent(r *rig) {
 
 	r.bind("three", "slurmgate-config-reader")
 	r.expectLabels(clusterID("three"), "a:late.q a:q")
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+func lateBinding(r *rig) {
+	var watches atomic.Int64
+	r.account.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(request *http.Request) (*http.Response, error) {
+			if strings.HasSuffix(request.URL.Path, "/three/configmaps") && request.URL.Query().Has("watch") {
+				watches.Add(1)
+			}
+			return next.RoundTrip(request)
+		})
+	})
+	r.setCluster("three", "late", "PartitionName=p Nodes=a")
+	o := withClusters("three")
+	o.UpdateInterval = time.Hour
+	r.start(o)
+	// After so many refusals, client-go's own back-off is 25 s or more.
+	expect.EventuallyEqual(r, "6 watches were refused", func() bool { return watches.Load() >= 6 }, true)
+
+	bound := time.Now()
+	r.bind("three", "slurmgate-config-reader")
+	r.expectLabels(clusterID("three"), "a:late.p a:p")
+	r.setCluster("three", "late", "PartitionName=p Nodes=b")
+	r.expectLabels(clusterID("three"), "b:late.p b:p")
+	if took := time.Since(bound); took > 15*time.Second {
+		r.Errorf("the first read and an edit took %v after the binding, want a few seconds", took)
+	}
 }
 
 func tooManyLabels(r *rig) {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,7 +19,13 @@ import (
 
 // watch has the source read its input again whenever the selected objects change, or their watch fails.
 func (s *source) watch(ctx context.Context, mgr manager.Manager, namespace string, kind client.Object, options cache.Options) (client.Reader, error) {
-	options.DefaultWatchErrorHandler = func(context.Context, *toolscache.Reflector, error) { s.reread.fire() }
+	options.DefaultWatchErrorHandler = func(ctx context.Context, reflector *toolscache.Reflector, _ error) {
+		// The reflector's own back-off grows to a minute, which a role that is bound later would have to wait out.
+		_ = wait.PollUntilContextCancel(ctx, retryUnreadable, true, func(ctx context.Context) (bool, error) {
+			s.reread.fire()
+			return reflector.ListAndWatchWithContext(ctx) == nil, nil
+		})
+	}
 	watched, err := kube.AddCache(mgr, namespace, options)
 	if err != nil {
 		return nil, err
