@@ -39,7 +39,7 @@ type refusal struct {
 // referee decides whether a reading may be used, and tells users of those that may not.
 type referee interface {
 	admit(context.Context, *source, reading) error
-	// report takes the outcome of each reading. problem is nil for a good one.
+	// report takes the outcome of a reading, if it has changed. problem is nil for a good one.
 	report(ctx context.Context, s *source, configMap *corev1.ConfigMap, problem error) error
 }
 
@@ -52,8 +52,8 @@ type inputReconciler struct {
 
 	// lastGood is when the input was last good; before that, when it was first tried.
 	lastGood time.Time
-	// logged is the last outcome in the log.
-	logged string
+	// reported is the last outcome that the referee has taken; empty before the first.
+	reported string
 }
 
 // SetupWithManager adds the controller. It runs only in the leader, so only the leader asks Slurm.
@@ -79,14 +79,14 @@ func (r *inputReconciler) Reconcile(ctx context.Context, _ reconcile.Request) (r
 		return result, ctx.Err()
 	case problem == nil:
 		r.lastGood = r.clock.Now()
-		r.accept(read.describe)
+		r.describe.Store(read.describe)
+		r.staleSince.Store(nil)
 	case r.polled:
 		r.markStale(r.lastGood)
 	default:
 		r.markStale(r.clock.Now())
 	}
-	r.log(ctx, problem)
-	err = r.referee.report(ctx, r.source, read.configMap, problem)
+	err = r.report(ctx, read.configMap, problem)
 	r.republish.fire()
 	switch {
 	case err != nil:
@@ -99,16 +99,28 @@ func (r *inputReconciler) Reconcile(ctx context.Context, _ reconcile.Request) (r
 	return result, err
 }
 
-func (r *inputReconciler) log(ctx context.Context, problem error) {
-	outcome := fmt.Sprint(problem)
+// report logs an outcome and tells the referee, unless it is the same as the last. A problem is new after each edit.
+func (r *inputReconciler) report(ctx context.Context, configMap *corev1.ConfigMap, problem error) error {
+	outcome := fmt.Sprintf("%.240v", problem)
+	if problem != nil && configMap != nil {
+		outcome += configMap.ResourceVersion
+	}
 	switch {
-	case outcome == r.logged:
+	case outcome == r.reported:
+		return nil
 	case problem == nil:
 		log.FromContext(ctx).Info("the input is good", "source", r.id)
 	default:
 		log.FromContext(ctx).Error(problem, "leaving the labels as they are", "source", r.id)
 	}
-	r.logged = outcome
+	if err := r.referee.report(ctx, r.source, configMap, problem); err != nil {
+		return err
+	}
+	if r.reported == "" {
+		close(r.tried)
+	}
+	r.reported = outcome
+	return nil
 }
 
 func reasonOf(problem error) string {

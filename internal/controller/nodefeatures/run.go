@@ -89,11 +89,10 @@ func SetupWithManager(ctx context.Context, mgr manager.Manager, options Options,
 	if s.Skippy {
 		sources = append(sources, skippySource(objects))
 	}
-	status := &status{store: objects, settings: s, sources: sources, events: mgr.GetEventRecorder(name), tried: map[sourceID]chan struct{}{}, reported: map[sourceID]string{}}
+	status := &status{store: objects, settings: s, sources: sources, events: mgr.GetEventRecorder(name)}
 	orphans := &orphanReconciler{objects, sources, make(trigger, 1)}
 	errs := []error{metrics.Register(objects.writes), orphans.SetupWithManager(mgr), ruleReconciler{objects}.SetupWithManager(mgr)}
 	for _, each := range sources {
-		status.tried[each.id] = make(chan struct{})
 		input := &inputReconciler{source: each, referee: status, clock: clock, interval: s.UpdateInterval}
 		output := &publisher{objects, each, status, orphans.wake}
 		errs = append(errs, input.SetupWithManager(mgr), output.SetupWithManager(mgr), metrics.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{

@@ -3,7 +3,7 @@ package nodefeatures
 import (
 	"context"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,47 +47,34 @@ type source struct {
 	polled bool
 	// reread asks for the input to be read, and republish for every Node to be looked at.
 	reread, republish trigger
+	// tried is closed once the outcome of the first reading has been reported.
+	tried chan struct{}
 
-	mu       sync.Mutex
-	describe describer
-	// staleSince is when the input was last known to be good; zero while it is.
-	staleSince time.Time
+	// Only the source's inputReconciler sets these two.
+	describe atomic.Value
+	// staleSince is when the input was last known to be good; nil while it is.
+	staleSince atomic.Pointer[time.Time]
 }
 
 func newSource(id sourceID, quota nodelabels.Quota) *source {
-	s := &source{id: id, quota: quota, reread: make(trigger, 1), republish: make(trigger, 1)}
+	s := &source{id: id, quota: quota, reread: make(trigger, 1), republish: make(trigger, 1), tried: make(chan struct{})}
 	s.reread.fire()
 	return s
 }
 
 // describer returns that of the last good reading; nil if there has been none.
 func (s *source) describer() describer {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.describe
+	describe, _ := s.describe.Load().(describer)
+	return describe
 }
 
-func (s *source) accept(describe describer) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.describe, s.staleSince = describe, time.Time{}
-}
-
-func (s *source) markStale(since time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.staleSince.IsZero() {
-		s.staleSince = since
-	}
-}
+func (s *source) markStale(since time.Time) { s.staleSince.CompareAndSwap(nil, &since) }
 
 func (s *source) staleSeconds(now time.Time) float64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.staleSince.IsZero() {
-		return 0
+	if since := s.staleSince.Load(); since != nil {
+		return now.Sub(*since).Seconds()
 	}
-	return now.Sub(s.staleSince).Seconds()
+	return 0
 }
 
 // trigger wakes a controller. Calls that come before it wakes count as one.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -55,22 +56,17 @@ type status struct {
 	settings settings
 	sources  []*source
 	events   events.EventRecorder
-	// tried has a channel for each source, which is closed once its first reading is reported.
-	tried map[sourceID]chan struct{}
 
 	// updating is held while the Lease is read and written.
 	updating sync.Mutex
-
-	mu       sync.Mutex
-	owners   owners
-	reported map[sourceID]string
+	// owners are those that were last written.
+	owners atomic.Value
 }
 
 // ownerOf returns the source that owns a cluster's prefix; empty if none is known to.
 func (t *status) ownerOf(cluster string) sourceID {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.owners[cluster]
+	known, _ := t.owners.Load().(owners)
+	return known[cluster]
 }
 
 func (t *status) admit(ctx context.Context, s *source, r reading) error {
@@ -91,7 +87,7 @@ func (t *status) admit(ctx context.Context, s *source, r reading) error {
 	for _, earlier := range t.sources[:slices.Index(t.sources, s)] {
 		if earlier.id.kind() == partitionsKind {
 			select {
-			case <-t.tried[earlier.id]:
+			case <-earlier.tried:
 			case <-waiting.Done():
 			}
 		}
@@ -101,27 +97,21 @@ func (t *status) admit(ctx context.Context, s *source, r reading) error {
 }
 
 func (t *status) report(ctx context.Context, s *source, configMap *corev1.ConfigMap, problem error) error {
-	message, version := "", ""
-	if problem != nil {
-		message = fmt.Sprintf("%.240s", problem)
+	if problem == nil {
+		_, err := t.update(ctx, func(_ owners, problems map[string]Problem) error {
+			delete(problems, string(s.id))
+			return nil
+		})
+		return err
 	}
-	if problem != nil && configMap != nil {
-		version = configMap.ResourceVersion
-	}
-	t.mu.Lock()
-	last, seen := t.reported[s.id]
-	t.mu.Unlock()
-	if seen && last == version+message {
-		return nil
-	}
+	reason, message, where := reasonOf(problem), fmt.Sprintf("%.240s", problem), ""
 	// slurmrestd's errors are for the admin. Others go where the ConfigMap's editor will look.
-	toEditor := version != "" && reasonOf(problem) != reasonSlurmrestd
-	where := ""
+	toEditor := configMap != nil && reason != reasonSlurmrestd
 	if toEditor {
 		where = fmt.Sprintf("the ConfigMap %s: ", client.ObjectKeyFromObject(configMap))
 	}
 	lease, err := t.update(ctx, func(_ owners, problems map[string]Problem) error {
-		problems[string(s.id)] = Problem{reasonOf(problem), where + message}
+		problems[string(s.id)] = Problem{reason, where + message}
 		return nil
 	})
 	if err != nil {
@@ -131,15 +121,7 @@ func (t *status) report(ctx context.Context, s *source, configMap *corev1.Config
 	if toEditor {
 		regarding = configMap
 	}
-	if problem != nil {
-		t.events.Eventf(regarding, nil, corev1.EventTypeWarning, reasonOf(problem), "Read", "%s; the nodes' labels stay as they are", message)
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.reported[s.id] = version + message
-	if !seen {
-		close(t.tried[s.id])
-	}
+	t.events.Eventf(regarding, nil, corev1.EventTypeWarning, reason, "Read", "%s; the nodes' labels stay as they are", message)
 	return nil
 }
 
@@ -166,7 +148,7 @@ func (t *status) update(ctx context.Context, change func(o owners, problems map[
 		lease.Annotations[clusterAnnotation+string(id)] = cluster
 	}
 	for _, s := range t.sources {
-		if problem := problems[string(s.id)]; problem.Message != "" {
+		if problem, ok := problems[string(s.id)]; ok {
 			lease.Annotations[problemAnnotation+string(s.id)] = problem.Reason + ": " + problem.Message
 		}
 	}
@@ -178,9 +160,7 @@ func (t *status) update(ctx context.Context, change func(o owners, problems map[
 	if err != nil {
 		return nil, fmt.Errorf("cannot write the Lease %s: %w", StatusLease, err)
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.owners = o
+	t.owners.Store(o)
 	return lease, nil
 }
 
