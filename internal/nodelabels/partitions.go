@@ -2,8 +2,8 @@ package nodelabels
 
 import (
 	"hash/maphash"
+	"math/big"
 	"net/netip"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,22 +18,8 @@ import (
 type Partitions struct {
 	// keys has the two labels of each partition.
 	keys [][2]string
-	// sets begins with one for each Slurm node. Those after them belong to one entry of index each.
-	sets       []partitionSet
-	slurmNodes int
-	index      map[uint64]int
-}
-
-// partitionSet has a bit for each partition.
-type partitionSet []byte
-
-func (s partitionSet) add(i int)      { s[i/8] |= 1 << (i % 8) }
-func (s partitionSet) has(i int) bool { return s[i/8]&(1<<(i%8)) != 0 }
-
-func (s partitionSet) addAll(other partitionSet) {
-	for i := range s {
-		s[i] |= other[i]
-	}
+	// index has, for each hash, a set with one bit for each partition. Entries share sets, so none is changed.
+	index map[uint64]*big.Int
 }
 
 // lookup is a way to find a Node's partitions.
@@ -54,22 +40,19 @@ func (l lookup) hash(text string) uint64 { return maphash.String(seed, text) + u
 
 // NewPartitions indexes a layout.
 func NewPartitions(layout slurm.Layout) *Partitions {
-	p := &Partitions{keys: make([][2]string, len(layout.Partitions)), slurmNodes: len(layout.Nodes), index: map[uint64]int{}}
-	for range layout.Nodes {
-		p.sets = append(p.sets, p.newSet())
-	}
-	cluster := ClusterPrefix(layout.Cluster)
+	p := &Partitions{keys: make([][2]string, len(layout.Partitions)), index: map[uint64]*big.Int{}}
+	cluster, ofNode := ClusterPrefix(layout.Cluster), make([]big.Int, len(layout.Nodes))
 	for i, partition := range layout.Partitions {
-		key := string(labels.Partition("", partition.Name))
+		key, alone := string(labels.Partition("", partition.Name)), new(big.Int).SetBit(new(big.Int), i, 1)
 		p.keys[i] = [2]string{key, cluster + key}
 		if partition.All && layout.Dynamic {
-			p.ownSet(everyNode.hash("")).add(i)
+			p.link(everyNode.hash(""), alone)
 		}
 		for _, feature := range partition.Features {
-			p.ownSet(byFeature.hash(feature)).add(i)
+			p.link(byFeature.hash(feature), alone)
 		}
 		for _, member := range partition.Members {
-			p.sets[member].add(i)
+			ofNode[member].SetBit(&ofNode[member], i, 1)
 		}
 	}
 	for i, node := range layout.Nodes {
@@ -80,46 +63,32 @@ func NewPartitions(layout slurm.Layout) *Partitions {
 		}
 		for _, name := range names {
 			h := parseHost(name)
-			p.link(byHost, h.full, i)
-			p.link(byShortName, h.short, i)
+			if h.full != "" {
+				p.link(byHost.hash(h.full), &ofNode[i])
+			}
+			if h.short != "" {
+				p.link(byShortName.hash(h.short), &ofNode[i])
+			}
 		}
 	}
 	return p
 }
 
-func (p *Partitions) newSet() partitionSet { return make(partitionSet, (len(p.keys)+7)/8) }
-
-// ownSet returns the set of an entry of the index, copying it first if it is a Slurm node's.
-func (p *Partitions) ownSet(hash uint64) partitionSet {
-	i, known := p.index[hash]
-	if known && i >= p.slurmNodes {
-		return p.sets[i]
-	}
-	set := p.newSet()
-	if known {
-		set.addAll(p.sets[i])
-	}
-	p.index[hash], p.sets = len(p.sets), append(p.sets, set)
-	return set
-}
-
-// link makes a name lead to the partitions of a Slurm node.
-func (p *Partitions) link(l lookup, name string, node int) {
-	switch i, known := p.index[l.hash(name)]; {
-	case name == "":
-	case !known:
-		p.index[l.hash(name)] = node
-	case !slices.Equal(p.sets[i], p.sets[node]):
-		p.ownSet(l.hash(name)).addAll(p.sets[node])
+// link adds partitions to an entry of the index.
+func (p *Partitions) link(hash uint64, set *big.Int) {
+	if known := p.index[hash]; known == nil {
+		p.index[hash] = set
+	} else if known.Cmp(set) != 0 {
+		p.index[hash] = new(big.Int).Or(known, set)
 	}
 }
 
 // For returns the labels of a Node's partitions.
 func (p *Partitions) For(node *corev1.Node) Properties {
-	found := p.newSet()
+	found := new(big.Int)
 	find := func(l lookup, text string) {
-		if i, known := p.index[l.hash(text)]; known {
-			found.addAll(p.sets[i])
+		if set, known := p.index[l.hash(text)]; known {
+			found.Or(found, set)
 		}
 	}
 	find(everyNode, "")
@@ -139,7 +108,7 @@ func (p *Partitions) For(node *corev1.Node) Properties {
 	}
 	all := map[string]string{}
 	for i, keys := range p.keys {
-		if found.has(i) {
+		if found.Bit(i) == 1 {
 			all[keys[0]], all[keys[1]] = labels.True, labels.True
 		}
 	}
