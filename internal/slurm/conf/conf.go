@@ -91,8 +91,9 @@ func ParseForLabels(path string, open OpenFunc) *Config { return parse(path, ope
 
 func parse(path string, open OpenFunc, forLabels bool) *Config {
 	p := &parser{
-		config:          &Config{topology: topology{nodes: map[string]int32{}, sets: map[string]*group{}, partitions: map[string]partition{}}},
+		config:          &Config{topology: topology{nodes: map[string]int32{}, sets: map[string]*group{}}},
 		forLabels:       forLabels,
+		partitionAt:     map[string]position{},
 		lists:           map[string]*group{},
 		defaultFeatures: map[string]unique.Handle[string]{},
 		open:            open,
@@ -131,6 +132,8 @@ type parser struct {
 	defaultFeatures map[string]unique.Handle[string]
 	defaultNodes    string
 	defaultGroup    *group
+	// partitionAt has the line of each partition, by name.
+	partitionAt map[string]position
 	// lists has each distinct Nodes of a partition.
 	lists map[string]*group
 	// listed is the cost of the lists of partitions and NodeSets, and nameBytes the size of the nodes' names and addresses.

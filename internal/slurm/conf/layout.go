@@ -36,7 +36,7 @@ func (c *Config) Layout() (slurm.Layout, error) {
 		layout.Nodes[i].Node = addresses
 	}
 	r := newResolver(t)
-	for _, partition := range t.partitionsInFileOrder() {
+	for _, partition := range t.partitions {
 		resolved, err := r.resolve(partition.nodes)
 		if err != nil {
 			return slurm.Layout{}, err

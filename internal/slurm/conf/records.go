@@ -134,23 +134,23 @@ func (p *parser) readNodeSet(at position, ps pairs) {
 func (p *parser) readPartition(at position, ps pairs) {
 	t, name := &p.config.topology, ps[0].value
 	nodes, listed := ps.get("Nodes")
-	earlier, defined := t.partitions[name]
+	earlier, defined := p.partitionAt[name]
 	switch {
 	case strings.EqualFold(name, "DEFAULT"):
 		if listed {
 			p.defaultNodes, p.defaultGroup = nodes, nil
 		}
 	case defined:
-		p.fail(at, fmt.Sprintf("the partition %.80q is also defined at %s", name, earlier.at))
+		p.fail(at, fmt.Sprintf("the partition %.80q is also defined at %s", name, earlier))
 	case p.forLabels && len(t.partitions) == slurm.MaxPartitions:
 		p.stop(at, slurm.ErrTooManyPartitions.Error())
 	case listed:
-		t.partitions[name] = partition{name, at, len(t.partitions), p.sharedGroup(at, nodes)}
+		p.partitionAt[name], t.partitions = at, append(t.partitions, partition{name, p.sharedGroup(at, nodes)})
 	default:
 		if p.defaultGroup == nil {
 			p.defaultGroup = p.sharedGroup(at, p.defaultNodes)
 		}
-		t.partitions[name] = partition{name, at, len(t.partitions), p.defaultGroup}
+		p.partitionAt[name], t.partitions = at, append(t.partitions, partition{name, p.defaultGroup})
 	}
 }
 

@@ -23,13 +23,11 @@ type topology struct {
 	// addresses is empty unless they are kept.
 	addresses  []slurm.Node
 	sets       map[string]*group
-	partitions map[string]partition
+	partitions []partition
 }
 
 type partition struct {
 	name  string
-	at    position
-	order int
 	nodes *group
 }
 
@@ -41,10 +39,6 @@ type group struct {
 	// Only a NodeSet has these. Its order in the file counts from one.
 	name, feature string
 	order         int
-}
-
-func (t *topology) partitionsInFileOrder() []partition {
-	return slices.SortedFunc(maps.Values(t.partitions), func(a, b partition) int { return cmp.Compare(a.order, b.order) })
 }
 
 // walk yields a partition's group and each NodeSet that it reaches, but for those in seen,
@@ -91,7 +85,7 @@ func (p *parser) checkTopology() {
 		}
 	}
 	seen := map[*group]bool{}
-	for _, partition := range t.partitionsInFileOrder() {
+	for _, partition := range t.partitions {
 		for g, names := range t.walk(partition.nodes, seen) {
 			first, unknown := "", 0
 			for name := range names {
