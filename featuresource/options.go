@@ -21,7 +21,7 @@ type options struct {
 	detect.Options
 	command                       command
 	root, dir, hooksDir           string
-	gpuTable                      *reload.Files[hardware.Catalog] // Nil without --gpu-table.
+	gpuTable                      *reload.Files[hardware.Catalog]
 	interval, expiry              time.Duration
 	metricsAddress, healthAddress string
 	explain, version              bool
@@ -29,7 +29,7 @@ type options struct {
 
 // parseOptions reads args. For --help it writes to help and returns flag.ErrHelp.
 func parseOptions(args []string, help io.Writer) (options, error) {
-	o := options{Options: detect.Options{Catalog: hardware.Builtin()}}
+	var o options
 	flags := flag.NewFlagSet("slurmgate-source", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.StringVar(&o.root, "root", "/", "the `directory` that holds the host's sys, proc, etc, usr/local and opt")
@@ -80,9 +80,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	if o.root, err = filepath.Abs(o.root); err != nil {
 		return o, err
 	}
-	if gpuTable != "" {
-		o.gpuTable = hardware.Load(gpuTable)
-		o.Catalog, err = o.gpuTable.Current()
-	}
+	o.gpuTable = hardware.Load(gpuTable)
+	o.Catalog, err = o.gpuTable.Current()
 	return o, err
 }

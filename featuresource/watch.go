@@ -27,11 +27,9 @@ func watch(ctx context.Context, o options, log *slog.Logger) error {
 	ticker := time.NewTicker(o.interval)
 	defer ticker.Stop()
 	for last := (report{}); ; {
+		o.gpuTable.Poll()
 		var tableErr error
-		if o.gpuTable != nil {
-			o.gpuTable.Poll()
-			o.Catalog, tableErr = o.gpuTable.Current()
-		}
+		o.Catalog, tableErr = o.gpuTable.Current()
 		current := prober.probe(o.Options, time.Now())
 		if tableErr != nil {
 			current.errors = append(current.errors, tableErr.Error()+"; keeping the last good table")

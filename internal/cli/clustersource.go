@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -50,7 +48,7 @@ func clusterSourceCommand() *cobra.Command {
 		return o.Check()
 	}
 	command.RunE = server(func(ctx context.Context, log logr.Logger) error {
-		more, err := readClusters(*clustersFile)
+		more, err := nodefeatures.ReadClusters(*clustersFile)
 		if err != nil {
 			return err
 		}
@@ -71,19 +69,4 @@ func addInputFlags(command *cobra.Command, o *nodefeatures.Options) *string {
 	flags.StringVar(&o.Prefix, "prefix", labels.Prefix, "for the node config's names that have none")
 	flags.DurationVar(&o.UpdateInterval, "update-interval", 30*time.Second, "how often to ask slurmrestd")
 	return flags.String("clusters", "", "a file that lists Slurm clusters")
-}
-
-func readClusters(path string) ([]nodefeatures.Cluster, error) {
-	if path == "" {
-		return nil, nil
-	}
-	content, err := os.ReadFile(path) //nolint:gosec // The admin names the file.
-	if err != nil {
-		return nil, err
-	}
-	clusters, err := nodefeatures.ParseClusters(content)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return clusters, nil
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -53,7 +52,7 @@ func poolLabelsCommand() *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("--for: %w", err)
 		}
-		catalog, err := readGPUTable(gpuTable)
+		catalog, err := hardware.Load(gpuTable).Current()
 		if err != nil {
 			return failure{err}
 		}
@@ -72,21 +71,6 @@ func poolLabelsCommand() *cobra.Command {
 		})(command, nil)
 	}
 	return command
-}
-
-func readGPUTable(path string) (*hardware.Catalog, error) {
-	if path == "" {
-		return hardware.Builtin(), nil
-	}
-	content, err := os.ReadFile(path) //nolint:gosec // The admin names the file.
-	if err != nil {
-		return nil, err
-	}
-	catalog, err := hardware.Extended(string(content))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return catalog, nil
 }
 
 func addPartitions(m machine.Machine, slurmConf string) error {

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/slurmgate/slurmgate/internal/controller/nodefeatures"
+	"github.com/slurmgate/slurmgate/internal/hardware"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/pools"
 	"github.com/slurmgate/slurmgate/internal/pools/cherry"
@@ -56,13 +57,13 @@ func poolsCommand() *cobra.Command {
 		return o.Check()
 	}
 	command.RunE = server(func(ctx context.Context, log logr.Logger) (err error) {
-		if source.Catalog, err = readGPUTable(gpuTable); err != nil {
+		if source.Catalog, err = hardware.Load(gpuTable).Current(); err != nil {
 			return err
 		}
 		if o.Config, err = config.Load(source); err != nil {
 			return err
 		}
-		if inputs.Clusters, err = readClusters(*clustersFile); err != nil {
+		if inputs.Clusters, err = nodefeatures.ReadClusters(*clustersFile); err != nil {
 			return err
 		}
 		switch rest, namespace, err := cluster.load(); {

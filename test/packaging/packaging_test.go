@@ -121,7 +121,7 @@ metrics: {serviceMonitor: true, alerts: true, labels: {release: prometheus}}`)
 		patch += operation.Json()
 	}
 	expect.Contains(t, patch, `"registry.example.com/team/slurmgate-gate:20261225"`, `"Always"`, `{"name":"007"}`, `"r100"`)
-	clusters, err := nodefeatures.ParseClusters([]byte(expect.ReadFile(t, dir+"/slurmgate-clusters/clusters.yaml")))
+	clusters, err := nodefeatures.ReadClusters(dir + "/slurmgate-clusters/clusters.yaml")
 	expect.NoError(t, err)
 	expect.Equal(t, "the cluster", clusters[0].SlurmConf, "a: b")
 }

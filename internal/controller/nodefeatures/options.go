@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -50,13 +51,22 @@ type Cluster struct {
 	rest.Options
 }
 
-// ParseClusters reads a YAML list of clusters.
-func ParseClusters(content []byte) ([]Cluster, error) {
-	document, err := yamldoc.Single(content)
+// ReadClusters reads a file with a YAML list of clusters. An empty path gives none.
+func ReadClusters(path string) (clusters []Cluster, err error) {
+	if path == "" {
+		return nil, nil
+	}
+	content, err := os.ReadFile(path) //nolint:gosec // The admin names the file.
 	if err != nil {
 		return nil, err
 	}
-	return yamldoc.DecodeStrict[[]Cluster](document)
+	if content, err = yamldoc.Single(content); err == nil {
+		clusters, err = yamldoc.DecodeStrict[[]Cluster](content)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return clusters, nil
 }
 
 // settings are checked Options.
