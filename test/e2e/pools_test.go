@@ -84,9 +84,8 @@ func (a autoscaler) forward(port string) string {
 func (a autoscaler) servers(states string) (all []fakecherry.Server) {
 	a.t.Helper()
 	a.until(func() error {
-		request, err := http.NewRequestWithContext(a.t.Context(), http.MethodGet, fmt.Sprintf("http://%s/v1/projects/%d/servers?limit=9", a.cherry, fakecherry.Project), nil)
+		request, err := http.NewRequestWithContext(a.t.Context(), http.MethodGet, "http://"+a.cherry+"/servers", nil)
 		expect.NoError(a.t, err)
-		request.Header.Set("Authorization", "Bearer "+fakecherry.Token)
 		reply, err := http.DefaultClient.Do(request)
 		if err != nil {
 			return err
@@ -107,7 +106,7 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	// The node config stands in for the device plugin, too.
 	system(t).setConfig("slurmgate-nodes", "config: 'slurmgate.io/gpu.model=a100: {partitions: [pooled], resources: {nvidia.com/gpu: 2}}'")
 	a, pool := installPools(t), &pb.GroupQuery{Id: "a100"}
-	n.slurmHost("ctl", sandbox.Slurm2411)
+	n.slurmHost("ctl", mainSuite)
 	n.startController("ctl", controllerConfig("SlurmctldHost=ctl\n"))
 	n.apply(podYAML("worker", worker+", slurm.gpu: a100, slurm.gpu-memory: '80', slurm.cuda: '12.2', slurm.partition: pooled",
 		printFacts+", resources: {limits: {nvidia.com/gpu: 2}}", "restartPolicy: Never"))
@@ -177,8 +176,8 @@ func (a autoscaler) isConfined() {
 
 func (a autoscaler) servesTheManualsMetrics() {
 	pod := a.kubectl("get pods --selector=app.kubernetes.io/name=slurmgate-pools --output=jsonpath={.items[0].metadata.name}")
-	expect.Eventually(a.t, `slurmgate_pools_deletions_total{pool="a100",result="accepted"} 1`, func() string { return a.metrics(pod) })
+	expect.EventuallyMetric(a.t, func() string { return a.metrics(pod) }, `slurmgate_pools_deletions_total{pool="a100",result="accepted"}`, 1)
 	served := a.metrics(pod)
-	expect.Contains(a.t, served, `slurmgate_pools_orders_total{pool="a100",result="accepted"} 1`)
+	expect.Metric(a.t, served, `slurmgate_pools_orders_total{pool="a100",result="accepted"}`, 1)
 	expect.Contains(a.t, served, regexp.MustCompile(`slurmgate_pools_\w+`).FindAllString(expect.ReadFile(a.t, "../../docs/pools.md"), -1)...)
 }

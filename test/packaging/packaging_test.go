@@ -15,13 +15,15 @@ import (
 	"github.com/slurmgate/slurmgate/internal/controller/nodefeatures"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/program"
 	"github.com/slurmgate/slurmgate/webhook"
 )
 
 const checkout = "../.."
 
-// try runs a command in a folder, and returns its standard output, or its standard error with an error.
+// try runs a command in a directory, and returns its standard output, or its standard error with an error.
 func try(t *testing.T, dir string, args ...string) (string, error) {
+	program.DependOnCheckout(t)
 	command := exec.CommandContext(t.Context(), args[0], args[1:]...)
 	var stdout, stderr strings.Builder
 	command.Dir, command.Stdout, command.Stderr = dir, &stdout, &stderr
@@ -73,9 +75,11 @@ func TestTheSchemaRefusesMistakes(t *testing.T) {
 		"pools: {enabled: true}":                "/pools/nodes",
 		"clusterSource: {clusters: [{url: a}]}": "url",
 	} {
-		output, err := render(t, values)
-		expect.ErrorContains(t, err, "exit status")
-		expect.Contains(t, output, "schema", want)
+		t.Run(want, func(t *testing.T) {
+			output, err := render(t, values)
+			expect.ErrorContains(t, err, "exit status")
+			expect.Contains(t, output, "schema", want)
+		})
 	}
 }
 
@@ -117,19 +121,19 @@ metrics: {serviceMonitor: true, alerts: true, labels: {release: prometheus}}`)
 		patch += operation.Json()
 	}
 	expect.Contains(t, patch, `"registry.example.com/team/slurmgate-gate:20261225"`, `"Always"`, `{"name":"007"}`, `"r100"`)
-	clusters, err := nodefeatures.ParseClusters([]byte(expect.ReadFile(t, dir+"/slurmgate-clusters/clusters.yaml")))
+	clusters, err := nodefeatures.ReadClusters(dir + "/slurmgate-clusters/clusters.yaml")
 	expect.NoError(t, err)
 	expect.Equal(t, "the cluster", clusters[0].SlurmConf, "a: b")
 }
 
 var programs = []string{"slurmgate", "slurmgate-gate", "slurmgate-source"}
 
-// worksAnywhere tries the programs in a folder outside the checkout.
+// worksAnywhere tries the programs in a directory outside the checkout.
 func worksAnywhere(t *testing.T, dir string, version *regexp.Regexp) {
 	t.Helper()
-	for _, program := range programs {
-		if got := run(t, dir, "./"+program, "--version"); !version.MatchString(got) {
-			t.Errorf("%s says %q, want %s", program, got, version)
+	for _, name := range programs {
+		if got := run(t, dir, "./"+name, "--version"); !version.MatchString(got) {
+			t.Errorf("%s says %q, want %s", name, got, version)
 		}
 	}
 	expect.WriteFile(t, dir+"/pod.yaml", "{apiVersion: v1, kind: Pod, metadata: {annotations: {slurm.role: accounting, slurm.gpu: Tesla V100}}, spec: {containers: [{}]}}")
@@ -140,6 +144,7 @@ func worksAnywhere(t *testing.T, dir string, version *regexp.Regexp) {
 func TestGoInstall(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("GOBIN", dir)
+	t.Setenv("CGO_ENABLED", "0") // make test-race turns cgo on, which would compile every dependency again.
 	// Go takes the version from Git: a tag, or else one that it makes of the commit.
 	version, flags := `\(devel\)`, "-buildvcs=false"
 	if info, err := os.Stat(checkout + "/.git"); err == nil && info.IsDir() {
