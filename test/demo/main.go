@@ -82,7 +82,7 @@ func (d *demo) tour(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{
+	return runSteps(ctx,
 		d.show("NFD has labelled the nodes from slurmgate's source. The hardware is simulated.",
 			"get nodes -L slurmgate.io/gpu.model,slurmgate.io/gpu.count,slurmgate.io/cuda.version,slurmgate.io/storage.nvme,slurmgate.io/locality"),
 		d.show("Applying "+sandbox.ExampleDir+", with a simulated GPU in gres.conf: four plain StatefulSets.", "apply -k "+example),
@@ -93,7 +93,14 @@ func (d *demo) tour(ctx context.Context) error {
 		func(ctx context.Context) error { return d.Until(ctx, func() error { return d.checkWorkers(ctx) }) },
 		d.show("Slurm knows each worker's hardware, which nobody typed.", login+"sinfo --Node --Format=nodelist:14,partition:11,statecompact:7,gres:12,features:70"),
 		d.show("A job that needs it.", login+"srun -p gpu -C h100 --gres=gpu:1 hostname"),
-	} {
+		d.rollOutUnderAJob,
+	)
+}
+
+type step = func(context.Context) error
+
+func runSteps(ctx context.Context, steps ...step) error {
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -102,7 +109,7 @@ func (d *demo) tour(ctx context.Context) error {
 }
 
 // show returns a step that prints a kubectl command and its output.
-func (d *demo) show(caption, args string) func(context.Context) error {
+func (d *demo) show(caption, args string) step {
 	return func(ctx context.Context) error {
 		d.Say(caption)
 		output, err := d.Kubectl(ctx, strings.Fields(args)...)

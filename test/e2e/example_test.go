@@ -175,7 +175,7 @@ func (e example) restartController() {
 func (e example) scaleUp() {
 	workers := expect.Soak(3, 60)
 	e.kubectl(fmt.Sprintf("scale statefulset worker --replicas=%d", workers))
-	e.kubectl("rollout status statefulset worker --timeout=20m")
+	e.kubectl(fmt.Sprintf("wait statefulset worker --timeout=20m --for=jsonpath={.status.readyReplicas}=%d", workers))
 	nodes := fmt.Sprintf("worker-[0-%d]", workers-1)
 	e.eventually(nodes, "sinfo --noheader --partition=all --states=idle --responding --format=%N --nodes="+nodes)
 	hostnames := strings.Fields(e.kubectl(inLogin + "srun --nodelist=" + nodes + " hostname"))
