@@ -141,15 +141,16 @@ func (s site) deleteStaticWorker() {
 	start := func() { s.startBareWorker("static", "slurm.drain-timeout: 1h", container) }
 	start()
 	s.podIs("static", api.StateIdle)
-	j := s.startBatchJob("fixed")
+	j := s.startInteractiveJob("fixed")
 	s.kubectl("delete pod static --wait=false")
-	s.logs("static", "main", "job "+j.id+", until ")
+	s.logs("static", "main", "job "+j.id+", with no time limit")
 	s.shell("static", "touch /tmp/end-"+j.id)
 	s.eventually("COMPLETING", "squeue --noheader --format=%T --jobs="+j.id)
 	expect.Equal(s.t, "its own hook has run during the epilog", strings.Contains(s.log("static", "main"), "own hook"), false)
 	s.shell("static", "touch /tmp/epilog-ends")
 	s.logs("static", "main", "fixed is drained\nown hook")
 	s.eventually("COMPLETED", "squeue --noheader --states=all --format=%T --jobs="+j.id)
+	expect.NoError(s.t, <-j.ended)
 	s.shell("static", "touch /tmp/hook-ends")
 	s.kubectl("wait --for=delete --timeout=3m pod/static")
 

@@ -104,7 +104,7 @@ PartitionName=by-feature Nodes=fast
 		stale(false, "")
 		setConfig(config + "NodeName=\n")
 		stale(true, "NodeName= has no value")
-		expect.Eventually(t, fmt.Sprint("slurm.conf:", strings.Count(config, "\n")+1), func() string { return n.kubectl("get events --field-selector=reason=InvalidConfig") })
+		expect.Eventually(t, fmt.Sprint("slurm.conf:", strings.Count(config, "\n")+1, ": "), func() string { return n.kubectl("get events --field-selector=reason=InvalidConfig") })
 		setConfig(config)
 		stale(false, "")
 		n.killController("ctl")

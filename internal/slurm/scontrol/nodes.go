@@ -105,7 +105,8 @@ func (c Cluster) Set(ctx context.Context, name string, state slurm.NodeState, re
 
 // Resume lets a node take jobs again, whether it is drained or down.
 func (c Cluster) Resume(ctx context.Context, name string) error {
-	return c.update(ctx, name, "State=RESUME")
+	// Without accounting, Slurm 24.11 keeps the old reason, also in place of its own next one. That drain would then pass for ours.
+	return c.update(ctx, name, "State=RESUME", "Reason=none")
 }
 
 // SetComment replaces a node's Comment.
