@@ -44,3 +44,44 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pod }} cannot read some of its node's hardware, whose labels will expire. Its log says what."
+  # Only the worker controller that leads has workers in its metrics.
+  - name: slurmgate-workers
+    rules:
+      - alert: SlurmgateWorkerControllerDown
+        expr: max by (namespace) (up{job="slurmgate-workers"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "No worker controller in {{ $labels.namespace }} reports, so cordons and rollouts may not be followed. Run slurmgate doctor."
+      - alert: SlurmgateSlurmNotAnswering
+        # It is zero until Slurm has first answered, as it is without the RoleBinding.
+        expr: time() - max by (namespace) (slurmgate_workers_last_snapshot_timestamp_seconds) > 120
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The worker controller in {{ $labels.namespace }} gets no answer from slurmctld, or cannot start. Run slurmgate doctor."
+      - alert: SlurmgateWorkersInvalid
+        expr: sum by (namespace) (slurmgate_workers_pods{state="invalid"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Slurm calls {{ $value }} workers in {{ $labels.namespace }} invalid. Run slurmgate status, and slurmgate explain for one of them."
+      - alert: SlurmgateWorkersDown
+        expr: sum by (namespace) (slurmgate_workers_pods{state="down"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} workers in {{ $labels.namespace }} are down. Run slurmgate status, and slurmgate explain for one of them."
+      - alert: SlurmgateRolloutHalted
+        expr: max by (namespace, statefulset) (slurmgate_workers_rollout_halted) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A new worker fails, so a rollout is halted. Run slurmgate explain -n {{ $labels.namespace }} statefulset/{{ $labels.statefulset }}."
+      - alert: SlurmgateWorkerActionsFailing
+        # The window is shorter than the wait, so that one failure is no alert.
+        expr: sum by (namespace, action) (rate(slurmgate_workers_actions_total{result="failure"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The worker controller in {{ $labels.namespace }} keeps failing to {{ $labels.action }}. The log of its container slurm-workers says why."

@@ -95,6 +95,7 @@ pools:
 
 # These two need the Prometheus Operator. The labels are those that your Prometheus selects by.
 metrics:
+  # A ServiceMonitor for slurmgate's servers, and a PodMonitor for the worker controllers in their own namespaces.
   serviceMonitor: false
   alerts: false
   labels: {}

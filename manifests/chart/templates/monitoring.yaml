@@ -34,6 +34,24 @@ spec:
     matchLabels: {app.kubernetes.io/component: metrics, app.kubernetes.io/part-of: slurmgate}
   endpoints:
     - port: metrics
+---
+# The worker controllers are sidecars of the users' own Pods, which have no Service for them. Prometheus
+# finds the ports of init containers, and so of native sidecars, when it discovers Pods.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+{{ include "slurmgate.monitored" . }}
+spec:
+  {{- if .Values.namespaces }}
+  namespaceSelector: {matchNames: {{ toJson .Values.namespaces }}}
+  {{- else }}
+  namespaceSelector: {any: true}
+  {{- end }}
+  selector:
+    matchExpressions: [{key: slurmgate.io/role, operator: Exists}]
+  podMetricsEndpoints:
+    - port: slurm-workers
+      relabelings:
+        - {action: replace, targetLabel: job, replacement: slurmgate-workers}
 {{- end }}
 {{- if .Values.metrics.alerts }}
 ---
