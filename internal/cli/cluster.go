@@ -51,8 +51,8 @@ func (f *clusterFlags) load() (*rest.Config, string, error) {
 	return config, namespace, err
 }
 
-// connect returns a client with a timeout, for interactive commands.
-func (f *clusterFlags) connect() (kubernetes.Interface, string, error) {
+// interactive is load for commands that a person waits for, and so has a timeout.
+func (f *clusterFlags) interactive() (*rest.Config, string, error) {
 	config, namespace, err := f.load()
 	if clientcmd.IsEmptyConfig(err) {
 		err = errors.New("no cluster is configured; set KUBECONFIG or --kubeconfig")
@@ -62,6 +62,15 @@ func (f *clusterFlags) connect() (kubernetes.Interface, string, error) {
 	}
 	// The warnings would be about our own trial Pods.
 	config.Timeout, config.WarningHandlerWithContext = 30*time.Second, rest.NoWarnings{}
+	return config, namespace, nil
+}
+
+// connect returns a client for an interactive command.
+func (f *clusterFlags) connect() (kubernetes.Interface, string, error) {
+	config, namespace, err := f.interactive()
+	if err != nil {
+		return nil, "", err
+	}
 	client, err := kubernetes.NewForConfig(config)
 	return client, namespace, err
 }

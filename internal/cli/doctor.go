@@ -18,14 +18,14 @@ func doctorCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	cluster := addClusterFlags(command)
-	cluster.addNamespace(command, "where to try a Pod, without creating it (default: the context's)")
+	cluster.addNamespace(command, "where to check the Slurm Pods (default: everywhere), and to try a Pod without creating it (default: the context's)")
 	output := addOutputFlag(command, formatText, formatJSON, formatYAML)
 	command.RunE = action(func(command *cobra.Command, _ []string) error {
 		client, namespace, err := cluster.connect()
 		if err != nil {
 			return err
 		}
-		results, err := doctor.Examine(command.Context(), client, namespace)
+		results, err := doctor.Examine(command.Context(), client, doctor.Options{Namespace: namespace, AllNamespaces: !command.Flags().Changed("namespace")})
 		if err != nil {
 			return err
 		}
@@ -43,9 +43,9 @@ func doctorCommand() *cobra.Command {
 func writeResults(w io.Writer, results []doctor.Result) {
 	colours := map[doctor.Status]colour{doctor.OK: green, doctor.Warning: yellow, doctor.Failed: red}
 	for _, r := range results {
-		fmt.Fprintf(w, "%s  %-14s  %s\n", paint(w, colours[r.Status], fmt.Sprintf("%-7s", r.Status)), r.Check, printable(r.Message))
+		fmt.Fprintf(w, "%s  %-17s  %s\n", paint(w, colours[r.Status], fmt.Sprintf("%-7s", r.Status)), r.Check, printable(r.Message))
 		if r.Fix != "" {
-			fmt.Fprintf(w, "%25sfix: %s\n", "", r.Fix)
+			fmt.Fprintf(w, "%28sfix: %s\n", "", printable(r.Fix))
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/slurmgate/slurmgate/internal/cli/explain"
 )
@@ -17,8 +18,8 @@ func explainCommand() *cobra.Command {
 	var target explain.Target
 	command := &cobra.Command{
 		Use:     "explain POD | KIND/NAME",
-		Short:   "Say why a Slurm Pod is not running, and what to do",
-		Long:    "Say why a Slurm Pod, or a workload's Pods, are not running, and what to do.\nThe exit code is 0 if they are, and 1 if not.",
+		Short:   "Say why a Slurm Pod is not running or takes no jobs, and what to do",
+		Long:    "Say why a Slurm Pod, or a workload's Pods, are not running, why a worker takes no jobs,\nor which jobs a terminating one waits for, and what to do. The exit code is 0 if all is well, and 1 if not.",
 		Example: "  slurmgate explain worker-0 -n slurm\n  slurmgate explain statefulset/worker -o json",
 		Args: cobra.MatchAll(cobra.RangeArgs(1, 2), func(_ *cobra.Command, args []string) (err error) {
 			target, err = explain.ParseTarget(args)
@@ -39,11 +40,15 @@ func explainCommand() *cobra.Command {
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}
 	command.RunE = action(func(command *cobra.Command, _ []string) error {
-		client, namespace, err := cluster.connect()
+		config, namespace, err := cluster.interactive()
 		if err != nil {
 			return err
 		}
-		findings, err := (&explain.Explainer{Client: client, Namespace: namespace}).Explain(command.Context(), target)
+		client, err := kubernetes.NewForConfig(config)
+		if err != nil {
+			return err
+		}
+		findings, err := (&explain.Explainer{Client: client, Namespace: namespace, Exec: explain.PodExec(config, client)}).Explain(command.Context(), target)
 		if err != nil {
 			return err
 		}

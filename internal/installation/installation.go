@@ -29,7 +29,9 @@ const (
 	Source        = "slurmgate-source"
 	// RelayPolicy is a ValidatingAdmissionPolicy and its binding.
 	RelayPolicy = "slurmgate-relay"
-	Config      = "slurmgate-config"
+	// WorkersPolicy is another, for the worker controllers.
+	WorkersPolicy = "slurmgate-workers"
+	Config        = "slurmgate-config"
 )
 
 // ErrAbsent is the error of Find if the webhook is not registered.
@@ -83,23 +85,34 @@ func (i *Installation) RelayProblem(ctx context.Context, namespace string) (stri
 	if !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return kube.IsReady(&pod) }) {
 		return "no replica of " + Webhook + ", in which the relay runs, is ready", nil
 	}
-	for _, need := range []authorizationv1.ResourceAttributes{
+	denied, err := DeniedRight(ctx, i.Client, i.Namespace, Webhook, []authorizationv1.ResourceAttributes{
 		{Namespace: namespace, Verb: "watch", Resource: "pods"},
 		{Namespace: namespace, Verb: "watch", Resource: "configmaps"},
 		{Namespace: namespace, Verb: "patch", Resource: "pods", Subresource: "status"},
 		{Verb: "watch", Resource: "nodes"},
-	} {
-		review, err := i.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User: i.RelayUser(), Groups: []string{"system:serviceaccounts", "system:serviceaccounts:" + i.Namespace}, ResourceAttributes: &need,
+	})
+	if denied == nil {
+		return "", err
+	}
+	return fmt.Sprintf("the relay's account may not %s %s for the namespace %s", denied.Verb, denied.Resource, namespace), nil
+}
+
+// DeniedRight returns the first of the rights that a service account lacks; nil if it has all.
+func DeniedRight(ctx context.Context, client kubernetes.Interface, namespace, account string, rights []authorizationv1.ResourceAttributes) (*authorizationv1.ResourceAttributes, error) {
+	for _, right := range rights {
+		review, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User:               "system:serviceaccount:" + namespace + ":" + account,
+			Groups:             []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + namespace},
+			ResourceAttributes: &right,
 		}}, metav1.CreateOptions{})
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		if !review.Status.Allowed {
-			return fmt.Sprintf("the relay's account may not %s %s for the namespace %s", need.Verb, need.Resource, namespace), nil
+			return &right, nil
 		}
 	}
-	return "", nil
+	return nil, nil
 }
 
 // RelayUser is the relay's name to the API server.

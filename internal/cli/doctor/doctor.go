@@ -64,31 +64,47 @@ var checks = []struct {
 	{"cluster-labels", examination.clusterLabels},
 }
 
-// Examine runs every check, trying a Pod in a namespace. An error means that the cluster cannot be looked at.
-func Examine(ctx context.Context, client kubernetes.Interface, namespace string) ([]Result, error) {
+// Options say where to look.
+type Options struct {
+	// Namespace is where a Pod is tried, and whose Slurm Pods are checked.
+	Namespace string
+	// AllNamespaces has the Slurm Pods of every namespace checked, if the user may list them.
+	AllNamespaces bool
+}
+
+// Examine runs every check. An error means that the cluster cannot be looked at.
+func Examine(ctx context.Context, client kubernetes.Interface, o Options) ([]Result, error) {
 	found, err := installation.Find(ctx, client)
-	if errors.Is(err, installation.ErrAbsent) {
+	switch {
+	case errors.Is(err, installation.ErrAbsent):
 		return []Result{{"installation", Failed, err.Error(), "install it as docs/install.md says, or check --context"}}, nil
-	} else if err != nil {
+	case apierrors.IsForbidden(err):
+		// The owner of one namespace can still have its Slurm Pods checked.
+		return append([]Result{{"installation", Failed, cannotCheck + err.Error(), askAnotherUser}}, examineSlurm(ctx, client, o)...), nil
+	case err != nil:
 		return nil, err
 	}
 	results := []Result{{Check: "installation", Status: OK, Message: "in the namespace " + found.Namespace}}
-	e := examination{found, sync.OnceValues(func() (string, error) { return servedNamespace(ctx, found, namespace) })}
+	e := examination{found, sync.OnceValues(func() (string, error) { return servedNamespace(ctx, found, o.Namespace) })}
 	for _, check := range checks {
 		result, err := check.run(e, ctx)
 		switch {
 		case apierrors.IsNotFound(err):
 			result = failed(err.Error(), reapply)
 		case err != nil:
-			result = failed("it cannot be checked: "+err.Error(), "try again, as a user who may read that")
+			result = failed(cannotCheck+err.Error(), askAnotherUser)
 		}
 		result.Check = check.name
 		results = append(results, result)
 	}
-	return results, nil
+	return append(results, examineSlurm(ctx, client, o)...), nil
 }
 
-const reapply = "install slurmgate again, with helm upgrade or kubectl apply"
+const (
+	cannotCheck    = "it cannot be checked: "
+	askAnotherUser = "try again, as a user who may read that"
+	reapply        = "install slurmgate again, with helm upgrade or kubectl apply"
+)
 
 // command returns a kubectl command for the installation's namespace.
 func (e examination) command(args string) string { return "kubectl -n " + e.Namespace + " " + args }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
@@ -107,21 +108,33 @@ func (e examination) relay(ctx context.Context) (Result, error) {
 
 func (e examination) relayPolicy(ctx context.Context) (Result, error) {
 	const risk = ", so the relay's account could change any Pod's labels and address"
-	admission := e.Client.AdmissionregistrationV1()
-	policy, err := admission.ValidatingAdmissionPolicies().Get(ctx, installation.RelayPolicy, metav1.GetOptions{})
-	binding := &admissionv1.ValidatingAdmissionPolicyBinding{}
-	if err == nil {
-		binding, err = admission.ValidatingAdmissionPolicyBindings().Get(ctx, installation.RelayPolicy, metav1.GetOptions{})
-	}
+	policy, problem, err := enforcedPolicy(ctx, e.Client, installation.RelayPolicy)
 	switch {
-	case apierrors.IsNotFound(err):
-		return failed(err.Error()+risk, reapply), nil
 	case err != nil:
 		return Result{}, err
-	case binding.Spec.PolicyName != policy.Name || !slices.Contains(binding.Spec.ValidationActions, admissionv1.Deny):
-		return failed("the policy's binding denies nothing"+risk, reapply), nil
+	case problem != "":
+		return failed(problem+risk, reapply), nil
 	case !slices.ContainsFunc(policy.Spec.MatchConditions, func(c admissionv1.MatchCondition) bool { return strings.Contains(c.Expression, "'"+e.RelayUser()+"'") }):
 		return failed("the policy does not name "+e.RelayUser()+risk, "after a change of namespace, change it there too"), nil
 	}
 	return ok("it confines %s", e.RelayUser()), nil
+}
+
+// enforcedPolicy returns a ValidatingAdmissionPolicy, or why it has no effect. Its binding has the same name.
+func enforcedPolicy(ctx context.Context, client kubernetes.Interface, name string) (policy *admissionv1.ValidatingAdmissionPolicy, problem string, err error) {
+	admission := client.AdmissionregistrationV1()
+	policy, err = admission.ValidatingAdmissionPolicies().Get(ctx, name, metav1.GetOptions{})
+	binding := &admissionv1.ValidatingAdmissionPolicyBinding{}
+	if err == nil {
+		binding, err = admission.ValidatingAdmissionPolicyBindings().Get(ctx, name, metav1.GetOptions{})
+	}
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, err.Error(), nil
+	case err != nil:
+		return nil, "", err
+	case binding.Spec.PolicyName != policy.Name || !slices.Contains(binding.Spec.ValidationActions, admissionv1.Deny):
+		return nil, "the policy's binding denies nothing", nil
+	}
+	return policy, "", nil
 }

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 // scheduled explains the first container that is not up or done, in the order in which they start.
@@ -27,11 +30,18 @@ func (e *Explainer) scheduled(ctx context.Context, pod *corev1.Pod) Finding {
 		status, runsOnce := statuses[at], i < len(pod.Spec.InitContainers) && c.RestartPolicy == nil
 		switch state := status.State; {
 		case state.Terminated != nil && state.Terminated.ExitCode == 0 && (runsOnce || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways):
-		case state.Running != nil && !runsOnce && *cmp.Or(status.Started, new(true)):
+		case state.Running != nil && !runsOnce && *cmp.Or(status.Started, new(true)) && !isCrashLooping(status):
 		default:
 			return e.container(ctx, pod, c, status)
 		}
 	}
+	if isWorker(pod) {
+		return e.worker(ctx, pod)
+	}
+	return running(pod)
+}
+
+func running(pod *corev1.Pod) Finding {
 	return Finding{Reason: Running, Message: "its gate has opened, and it runs on " + pod.Spec.NodeName}
 }
 
@@ -53,11 +63,16 @@ func (e *Explainer) container(ctx context.Context, pod *corev1.Pod, c corev1.Con
 		if f, known := e.atGate(ctx, pod, e.gateLog(ctx, pod, c.Name)); known {
 			return f
 		}
+		if isWorker(pod) && c.Name == slurmContainer(pod).Name && !isCrashLooping(status) {
+			if f := e.worker(ctx, pod); !f.Fine() {
+				return f
+			}
+		}
 		if ended == nil {
 			return Finding{Reason: Starting, Message: "the container " + c.Name + " is running", Fix: "if that lasts, " + logs}
 		}
 	case ended == nil:
-		if message := e.lastWarning(ctx, func(o corev1.ObjectReference) bool { return o.UID == pod.UID }, "FailedMount", "FailedAttachVolume"); message != "" && c.Name == pod.Spec.InitContainers[0].Name {
+		if message := e.lastWarning(ctx, func(o corev1.ObjectReference) bool { return o.UID == pod.UID }, "FailedMount", "FailedAttachVolume").Message; message != "" && c.Name == pod.Spec.InitContainers[0].Name {
 			return Finding{Reason: VolumeNotMounted, Message: message, Fix: "create what is named; the kubelet tries again within two minutes"}
 		}
 		return Finding{Reason: Starting, Message: "the container " + c.Name + " is being started", Fix: "if that lasts, " + e.command("describe pod %s", pod.Name)}
@@ -66,22 +81,59 @@ func (e *Explainer) container(ctx context.Context, pod *corev1.Pod, c corev1.Con
 		f.Details = append(f.Details, "the gate has reached its time limit, slurm.timeout")
 		return f
 	}
-	f := Finding{Reason: ContainerFailing, Message: fmt.Sprintf("the container %s ended with the code %d (%s)", c.Name, ended.ExitCode, ended.Reason), Fix: logs}
-	if ended.Message != "" {
-		f.Details = []string{strings.TrimSpace(ended.Message)}
-	}
-	return f
+	return e.crashed(ctx, pod, status)
 }
 
-// gateLog returns the end of a gate's log; empty for other containers, or if it cannot be read.
+// gateLog returns the end of a gate's log; empty for other containers.
 func (e *Explainer) gateLog(ctx context.Context, pod *corev1.Pod, container string) string {
 	if container != api.GateName && container != api.ClearNodeName {
 		return ""
 	}
-	// Up to 101 warnings can follow the last reason.
-	log, err := e.Client.CoreV1().Pods(e.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container, TailLines: new(int64(200))}).DoRaw(ctx)
+	return e.log(ctx, pod, corev1.PodLogOptions{Container: container})
+}
+
+// log returns the end of a container's log; empty if it cannot be read.
+func (e *Explainer) log(ctx context.Context, pod *corev1.Pod, options corev1.PodLogOptions) string {
+	// Up to 101 warnings can follow the gate's last reason, and slurmd's lines follow those of the preStop hook.
+	options.TailLines = new(int64(1000))
+	log, err := e.Client.CoreV1().Pods(e.Namespace).GetLogs(pod.Name, &options).DoRaw(ctx)
 	if err != nil {
 		return ""
 	}
 	return string(log)
+}
+
+// slurmContainer returns the container that the webhook took for Slurm's.
+func slurmContainer(pod *corev1.Pod) *corev1.Container {
+	wanted := strings.TrimSpace(pod.Annotations[annotations.Container])
+	for _, is := range []func(corev1.Container) bool{
+		func(c corev1.Container) bool { return strings.EqualFold(c.Name, wanted) },
+		hasDrainHook,
+		func(c corev1.Container) bool { return slurmdArguments(c) != nil },
+		// Some service meshes put their proxy first.
+		func(c corev1.Container) bool { return !strings.HasSuffix(c.Name, "-proxy") },
+	} {
+		if i := slices.IndexFunc(pod.Spec.Containers, is); i >= 0 {
+			return &pod.Spec.Containers[i]
+		}
+	}
+	return &pod.Spec.Containers[0]
+}
+
+// slurmStatus returns the status of the Slurm container; zero if it has none yet.
+func slurmStatus(pod *corev1.Pod) corev1.ContainerStatus {
+	name := slurmContainer(pod).Name
+	if i := slices.IndexFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == name }); i >= 0 {
+		return pod.Status.ContainerStatuses[i]
+	}
+	return corev1.ContainerStatus{Name: name}
+}
+
+// slurmdArguments is nil unless the container spells out slurmd's command line.
+func slurmdArguments(c corev1.Container) []string {
+	words := slices.Concat(c.Command, c.Args)
+	if i := slices.IndexFunc(words, func(word string) bool { return path.Base(word) == slurm.Slurmd.Program }); i >= 0 {
+		return words[i:]
+	}
+	return nil
 }

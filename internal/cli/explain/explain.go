@@ -1,4 +1,4 @@
-// Package explain finds out why a Slurm Pod is not running, and what to do about it.
+// Package explain finds out why a Slurm Pod is not running, or why a worker takes no jobs, and what to do about it.
 package explain
 
 import (
@@ -13,7 +13,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/cli/status"
 	"github.com/slurmgate/slurmgate/internal/hardware"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 // Reason is a code that scripts can rely on.
@@ -39,6 +41,17 @@ const (
 	NameNotResolving     Reason = "NameNotResolving"
 	ControllerNotServing Reason = "ControllerNotServing"
 	ContainerFailing     Reason = "ContainerFailing"
+
+	WorkerInvalid      Reason = "WorkerInvalid"
+	WorkerDraining     Reason = "WorkerDraining"
+	WorkerDrained      Reason = "WorkerDrained"
+	WorkerDown         Reason = "WorkerDown"
+	NotRegistered      Reason = "NotRegistered"
+	NameTaken          Reason = "NameTaken"
+	SlurmUnreachable   Reason = "SlurmUnreachable"
+	Terminating        Reason = "Terminating"
+	RolloutHalted      Reason = "RolloutHalted"
+	NoWorkerController Reason = "NoWorkerController"
 )
 
 // Finding is the state of one Pod, or of a workload that lacks some.
@@ -49,6 +62,10 @@ type Finding struct {
 	Message string   `json:"message"`
 	Details []string `json:"details,omitempty"`
 	Fix     string   `json:"fix,omitempty"`
+	// HeldBy is who keeps jobs off a worker.
+	HeldBy Holder `json:"heldBy,omitempty"`
+	// JobIDs are the first 20 jobs that a draining or terminating worker waits for.
+	JobIDs []string `json:"jobIDs,omitempty"`
 }
 
 // Fine reports whether there is nothing to wait for or to fix.
@@ -59,10 +76,18 @@ func (f Finding) Fine() bool { return f.Reason == Running || f.Reason == Complet
 type Explainer struct {
 	Client    kubernetes.Interface
 	Namespace string
+	// Exec is how Slurm is asked. Without it, Slurm is not asked.
+	Exec Exec
 
 	// These are read once, for all of a workload's Pods.
-	nodes   *corev1.NodeList
-	catalog *hardware.Catalog
+	nodes     *corev1.NodeList
+	catalog   *hardware.Catalog
+	warnings  *corev1.EventList
+	slurmPods *slurmPods
+	// records are Slurm's, as the last worker that was asked saw them.
+	records *records
+	// failedAsks are the errors of the workers in which Slurm could not be asked.
+	failedAsks []error
 }
 
 // Explain returns the findings for a target; always at least one, or an error.
@@ -103,6 +128,8 @@ func (e *Explainer) pod(ctx context.Context, pod *corev1.Pod) Finding {
 		f = e.notInjected(ctx, pod)
 	case pod.Status.Phase == corev1.PodSucceeded:
 		f = Finding{Reason: Completed, Message: "it has completed"}
+	case pod.DeletionTimestamp != nil && status.HasRole(pod, slurm.Worker):
+		f = e.terminating(ctx, pod)
 	case pod.Spec.NodeName == "":
 		f = e.unscheduled(ctx, pod)
 	default:
@@ -124,17 +151,38 @@ func (e *Explainer) dryRun(ctx context.Context, name string, template corev1.Pod
 	return e.Client.CoreV1().Pods(e.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 }
 
-// lastWarning returns the message of the latest event with one of the reasons whose object passes a test.
-func (e *Explainer) lastWarning(ctx context.Context, about func(corev1.ObjectReference) bool, reasons ...string) (message string) {
-	events, err := e.Client.CoreV1().Events(e.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning})
-	if err != nil {
-		return ""
+// lastWarning returns the latest event with one of the reasons whose object passes a test; an empty one if there is none.
+func (e *Explainer) lastWarning(ctx context.Context, about func(corev1.ObjectReference) bool, reasons ...string) *corev1.Event {
+	if e.warnings == nil {
+		events, err := e.Client.CoreV1().Events(e.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning})
+		if err != nil {
+			events = &corev1.EventList{}
+		}
+		e.warnings = events
 	}
-	var latest metav1.Time
-	for _, event := range events.Items {
-		if about(event.InvolvedObject) && slices.Contains(reasons, event.Reason) && !event.LastTimestamp.Before(&latest) {
-			latest, message = event.LastTimestamp, event.Message
+	latest := &corev1.Event{}
+	for i := range e.warnings.Items {
+		event := &e.warnings.Items[i]
+		if about(event.InvolvedObject) && slices.Contains(reasons, event.Reason) && !event.LastTimestamp.Before(&latest.LastTimestamp) {
+			latest = event
 		}
 	}
-	return message
+	return latest
+}
+
+// slurmPods are the injected Pods of the namespace, and its worker controllers.
+type slurmPods struct {
+	all         []*corev1.Pod
+	controllers status.Controllers
+}
+
+func (e *Explainer) neighbours(ctx context.Context) *slurmPods {
+	if e.slurmPods == nil {
+		e.slurmPods = &slurmPods{}
+		if pods, err := e.Client.CoreV1().Pods(e.Namespace).List(ctx, status.SlurmPods); err == nil {
+			e.slurmPods.all = status.ByNamespace(pods.Items)[e.Namespace]
+		}
+		e.slurmPods.controllers, _ = status.ReadControllers(ctx, e.Client, e.Namespace, e.slurmPods.all) // With an error it goes by the Pods.
+	}
+	return e.slurmPods
 }

@@ -58,6 +58,9 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 		e.checkService(ctx, wait.Reason, &f)
 	case api.OldRecord, api.OldJobs:
 		f.Reason, f.Fix = WaitingForOldNode, "fix what is named; scontrol needs the cluster's munge key, and root or SlurmUser"
+		if wait.Cause == api.NameTaken {
+			f.Reason, f.Fix = NameTaken, nameTakenFix
+		}
 	default:
 		known = false
 	}

@@ -57,6 +57,10 @@ type workload struct {
 	wanted int32
 	// jobAnnotations are those of a CronJob's Job template.
 	jobAnnotations map[string]string
+	// scalable is true for the kinds that have replicas.
+	scalable bool
+	// onDeleteRevision is the newest revision of a StatefulSet that does not replace its Pods by itself.
+	onDeleteRevision string
 }
 
 type kind struct {
@@ -74,15 +78,19 @@ func (k kind) get(ctx context.Context, e *Explainer, name string) (workload, err
 var kinds = []kind{
 	{"statefulset", "sts", func(ctx context.Context, e *Explainer, name string) (workload, error) {
 		o, err := e.Client.AppsV1().StatefulSets(e.Namespace).Get(ctx, name, metav1.GetOptions{})
-		return workload{ObjectMeta: o.ObjectMeta, template: withClaims(o), selector: o.Spec.Selector, wanted: *cmp.Or(o.Spec.Replicas, new(int32))}, err
+		w := workload{ObjectMeta: o.ObjectMeta, template: withClaims(o), selector: o.Spec.Selector, wanted: *cmp.Or(o.Spec.Replicas, new(int32)), scalable: true}
+		if o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
+			w.onDeleteRevision = o.Status.UpdateRevision
+		}
+		return w, err
 	}},
 	{"deployment", "deploy", func(ctx context.Context, e *Explainer, name string) (workload, error) {
 		o, err := e.Client.AppsV1().Deployments(e.Namespace).Get(ctx, name, metav1.GetOptions{})
-		return workload{ObjectMeta: o.ObjectMeta, template: o.Spec.Template, selector: o.Spec.Selector, wanted: *cmp.Or(o.Spec.Replicas, new(int32))}, err
+		return workload{ObjectMeta: o.ObjectMeta, template: o.Spec.Template, selector: o.Spec.Selector, wanted: *cmp.Or(o.Spec.Replicas, new(int32)), scalable: true}, err
 	}},
 	{"replicaset", "rs", func(ctx context.Context, e *Explainer, name string) (workload, error) {
 		o, err := e.Client.AppsV1().ReplicaSets(e.Namespace).Get(ctx, name, metav1.GetOptions{})
-		return workload{ObjectMeta: o.ObjectMeta, template: o.Spec.Template, selector: o.Spec.Selector, wanted: *cmp.Or(o.Spec.Replicas, new(int32))}, err
+		return workload{ObjectMeta: o.ObjectMeta, template: o.Spec.Template, selector: o.Spec.Selector, wanted: *cmp.Or(o.Spec.Replicas, new(int32)), scalable: true}, err
 	}},
 	{"daemonset", "ds", func(ctx context.Context, e *Explainer, name string) (workload, error) {
 		o, err := e.Client.AppsV1().DaemonSets(e.Namespace).Get(ctx, name, metav1.GetOptions{})
@@ -142,6 +150,9 @@ func (e *Explainer) workload(ctx context.Context, w workload) ([]Finding, error)
 	if refusal, refused := e.tryTemplate(ctx, w, len(pods.Items) < int(w.wanted)); refused {
 		findings = append(findings, refusal)
 	}
+	// It is the new Pods that halt a rollout.
+	outdated, updated := w.splitByRevision(pods.Items)
+	pods.Items = slices.Concat(updated, outdated)
 	var fine []Finding
 	for i := range pods.Items {
 		if len(findings) == maxExplained {
@@ -155,12 +166,21 @@ func (e *Explainer) workload(ctx context.Context, w workload) ([]Finding, error)
 			findings = append(findings, f)
 		}
 	}
+	if f, found := e.rollout(ctx, w, outdated, updated, findings); found && f.Fine() {
+		fine = append(fine, f)
+	} else if found {
+		findings = slices.Insert(findings, 0, f)
+	}
 	switch {
 	case len(findings) > 0:
 		return findings, nil
-	case len(fine) < int(w.wanted) || len(fine) == 0:
+	case len(pods.Items) == 0 && w.wanted == 0 && w.scalable:
+		return []Finding{{Object: w.object, Reason: NoPods, Message: "it has no replicas", Fix: e.command("scale %s --replicas=1", w.object)}}, nil
+	case len(pods.Items) == 0 && w.wanted == 0:
+		return []Finding{{Object: w.object, Reason: NoPods, Message: "it wants no Pods now", Fix: "see " + e.command("describe %s", w.object)}}, nil
+	case len(pods.Items) < int(w.wanted):
 		return []Finding{{
-			Object: w.object, Reason: NoPods, Message: fmt.Sprintf("it has %d Pods and wants %d, and a new one would be admitted", len(fine), w.wanted),
+			Object: w.object, Reason: NoPods, Message: fmt.Sprintf("it has %d Pods and wants %d, and a new one would be admitted", len(pods.Items), w.wanted),
 			Fix: "a controller that was refused tries again after up to 17 minutes, or at once after any change; see " + e.command("describe %s", w.object),
 		}}, nil
 	}
@@ -178,7 +198,7 @@ func (e *Explainer) tryTemplate(ctx context.Context, w workload, lacksPods bool)
 		// The user may not try, so use the controller's last attempt.
 		message = e.lastWarning(ctx, func(o corev1.ObjectReference) bool {
 			return o.UID == w.UID || o.Kind != "Pod" && strings.HasPrefix(o.Name, w.Name+"-")
-		}, "FailedCreate")
+		}, "FailedCreate").Message
 		if message == "" || !lacksPods {
 			return f, false
 		}

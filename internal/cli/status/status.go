@@ -1,0 +1,136 @@
+// Package status reads what the worker controller has written on the worker Pods, and whether that is still current.
+package status
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+// StateUnknown is the state of a worker whose Pod has none, or one that may be out of date.
+const StateUnknown api.WorkerState = "unknown"
+
+// Unknown is the code of why a state is not known.
+type Unknown string
+
+// The codes. Their values are stable.
+const (
+	NotManaged       Unknown = "NotManaged"
+	NoController     Unknown = "NoWorkerController"
+	SlurmUnreachable Unknown = "SlurmUnreachable"
+)
+
+// Worker is a worker Pod, as Slurm sees it.
+type Worker struct {
+	Namespace string `json:"namespace"`
+	Pod       string `json:"pod"`
+	// Node is the Kubernetes Node.
+	Node        string          `json:"node,omitempty"`
+	State       api.WorkerState `json:"state"`
+	Terminating bool            `json:"terminating,omitempty"`
+	// Deleted is set only by Watch.
+	Deleted bool `json:"deleted,omitempty"`
+
+	// Unknown is set with StateUnknown. LastState is then what the Pod still says.
+	Unknown   Unknown         `json:"unknownBecause,omitempty"`
+	LastState api.WorkerState `json:"lastState,omitempty"`
+
+	Cluster   string    `json:"cluster,omitempty"`
+	SlurmNode string    `json:"slurmNode,omitempty"`
+	Reason    string    `json:"reason,omitempty"`
+	Jobs      int       `json:"jobs,omitempty"`
+	JobIDs    []string  `json:"jobIDs,omitempty"`
+	Until     time.Time `json:"until,omitzero"`
+	HeldOn    string    `json:"heldOn,omitempty"`
+}
+
+// HasRole reports whether a Pod was injected with a role.
+func HasRole(pod *corev1.Pod, role slurm.Role) bool {
+	return pod.Labels[string(labels.Role)] == string(role)
+}
+
+// SlurmPods selects every injected Pod.
+var SlurmPods = metav1.ListOptions{LabelSelector: string(labels.Role)}
+
+// WorkerOf leaves out all that may be out of date, so that no caller can take it for current.
+func WorkerOf(pod *corev1.Pod, controllers Controllers) Worker {
+	var report api.WorkerReport
+	_ = json.Unmarshal([]byte(pod.Annotations[api.ReportAnnotation]), &report) // The controller replaces what is no report.
+	var condition corev1.PodCondition
+	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == api.TakesJobs }); i >= 0 {
+		condition = pod.Status.Conditions[i]
+	}
+	w := Worker{
+		Namespace: pod.Namespace, Pod: pod.Name, Node: pod.Spec.NodeName, Terminating: pod.DeletionTimestamp != nil,
+		State: api.WorkerState(pod.Labels[string(labels.State)]), Cluster: report.Cluster, SlurmNode: report.Node,
+	}
+	switch {
+	case w.State == "" || condition.Type == "":
+		// A label without the condition was copied from another Pod.
+		w.State, w.Unknown = StateUnknown, NotManaged
+	case !controllers.Manage(report.Cluster):
+		w.State, w.Unknown, w.LastState = StateUnknown, NoController, w.State
+	case condition.Status == corev1.ConditionUnknown:
+		w.State, w.Unknown, w.LastState = StateUnknown, SlurmUnreachable, w.State
+	default:
+		w.Reason, w.Jobs, w.JobIDs, w.Until, w.HeldOn = condition.Message, report.Jobs, report.JobIDs, report.Until, report.HeldOn
+	}
+	return w
+}
+
+// List returns the workers of a namespace or, for none, of all.
+func List(ctx context.Context, client kubernetes.Interface, namespace string) ([]Worker, error) {
+	pods, err := client.CoreV1().Pods(namespace).List(ctx, SlurmPods)
+	if err != nil {
+		return nil, err
+	}
+	return workersOf(ctx, client, ByNamespace(pods.Items), map[string]Controllers{})
+}
+
+// ByNamespace groups Pods.
+func ByNamespace(pods []corev1.Pod) map[string][]*corev1.Pod {
+	groups := map[string][]*corev1.Pod{}
+	for i := range pods {
+		groups[pods[i].Namespace] = append(groups[pods[i].Namespace], &pods[i])
+	}
+	return groups
+}
+
+// workersOf reads the Leases of the namespaces that are not yet in known, and adds them.
+func workersOf(ctx context.Context, client kubernetes.Interface, groups map[string][]*corev1.Pod, known map[string]Controllers) ([]Worker, error) {
+	workers := []Worker{}
+	for namespace, pods := range groups {
+		if _, ok := known[namespace]; !ok {
+			controllers, err := ReadControllers(ctx, client, namespace, pods)
+			if err != nil {
+				return nil, err
+			}
+			known[namespace] = controllers
+		}
+		for _, pod := range pods {
+			if HasRole(pod, slurm.Worker) {
+				workers = append(workers, WorkerOf(pod, known[namespace]))
+			}
+		}
+	}
+	slices.SortFunc(workers, compare)
+	return workers, nil
+}
+
+// compare puts worker-9 before worker-10.
+func compare(a, b Worker) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(stem(a.Pod), stem(b.Pod)), cmp.Compare(len(a.Pod), len(b.Pod)), cmp.Compare(a.Pod, b.Pod))
+}
+
+func stem(name string) string { return strings.TrimRight(name, "0123456789") }

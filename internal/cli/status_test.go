@@ -1,0 +1,162 @@
+package cli_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/cli"
+	"github.com/slurmgate/slurmgate/internal/cli/status"
+	"github.com/slurmgate/slurmgate/internal/controller/workers"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/test/apiserver"
+	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/slurmpods"
+)
+
+// cells separates a table's columns by |.
+func cells(table string) string { return regexp.MustCompile(` {3,}`).ReplaceAllString(table, "|") }
+
+func flagsFor(n slurmpods.Namespace, user *rest.Config) string {
+	return " -n " + n.Name + " --kubeconfig " + apiserver.Kubeconfig(n.T, user)
+}
+
+func TestStatus(t *testing.T) {
+	server := apiserver.New(t, apiserver.Options{})
+	idle := slurmpods.Reported(api.StateIdle, "", api.WorkerReport{})
+
+	t.Run("the table", func(t *testing.T) {
+		n, end := slurmpods.NewNamespace(t, server), time.Unix(2000000000, 0)
+		n.Pod("controller", slurm.Controller, slurmpods.Sidecar(api.WorkersName))
+		n.Pod("w-10", slurm.Worker, slurmpods.Reported(api.StateDrained, "bad\x1b[2J\nDIMM", api.WorkerReport{}))
+		n.Pod("w-2", slurm.Worker, slurmpods.Reported(api.StateBusy, "", api.WorkerReport{Jobs: 1, JobIDs: []string{"6"}}))
+		leaving := n.Pod("w-3", slurm.Worker, slurmpods.Reported(api.StateDraining, "bye", api.WorkerReport{Jobs: 2, JobIDs: []string{"7", "8"}, Until: end}))
+		expect.NoError(t, server.Client.Delete(t.Context(), leaving))
+		flags := flagsFor(n, n.Reader(nil))
+
+		out, notes := run(t, 0, "status"+flags, "")
+		expect.Equal(t, "the table", cells(out), "POD|NODE|STATE|JOBS|UNTIL|REASON\nw-2|node-a|busy|1|unlimited|-\n"+
+			"w-3|node-a|draining,terminating|2|"+end.Format(time.RFC3339)+"|bye\nw-10|node-a|drained|0|-|bad [2J DIMM\n")
+		expect.Equal(t, "warnings", notes, "")
+		out, _ = run(t, 0, "status -o wide"+flags, "")
+		expect.Contains(t, cells(out), "|lab|w-3|7,8|bye\n")
+
+		out, _ = run(t, 0, "status -o json"+flags, "")
+		var items []json.RawMessage
+		expect.NoError(t, json.Unmarshal([]byte(out), &items))
+		sameData(t, string(items[1]), "{namespace: "+n.Name+", pod: w-3, node: node-a, state: draining, terminating: true, cluster: lab, slurmNode: w-3, reason: bye, "+
+			"jobs: 2, jobIDs: ['7', '8'], until: '"+end.Format(time.RFC3339)+"'}")
+
+		_, notes = run(t, 1, "status -A"+flags, "")
+		expect.Contains(t, notes, "forbidden")
+		out, _ = run(t, 0, "status -A --kubeconfig "+apiserver.Kubeconfig(t, server.Config), "")
+		expect.Contains(t, cells(out), "NAMESPACE|POD|", n.Name+"|w-2|")
+	})
+
+	t.Run("no workers", func(t *testing.T) {
+		out, notes := run(t, 0, "status -o json"+flagsFor(slurmpods.NewNamespace(t, server), server.Config), "")
+		expect.Equal(t, "the list", out, "[]\n")
+		expect.Contains(t, notes, "no worker Pods")
+	})
+
+	const noController = "unknown|-|-|no worker controller is active; it was idle"
+	for name, c := range map[string]struct {
+		pod           []slurmpods.Change
+		cluster       string
+		lease         time.Duration
+		sidecar, deny bool
+		row, note     string
+	}{
+		"a controller outside a sidecar":      {[]slurmpods.Change{idle}, "lab", slurmpods.Fresh, false, false, "idle|0|-|-", ""},
+		"never reported":                      {nil, "lab", slurmpods.Expired, false, false, "unknown|-|-|-", "slurm.manage-workers"},
+		"Slurm does not answer":               {[]slurmpods.Change{slurmpods.Unanswered}, "lab", slurmpods.Fresh, true, false, "unknown|-|-|slurmctld does not answer; it was idle", "out of date"},
+		"the Lease has run out":               {[]slurmpods.Change{idle}, "lab", slurmpods.Expired, true, false, noController, "out of date"},
+		"the Lease is another cluster's":      {[]slurmpods.Change{idle}, "other", slurmpods.Fresh, true, false, noController, "out of date"},
+		"no sidecar, and the Lease is hidden": {[]slurmpods.Change{idle}, "lab", slurmpods.Expired, false, true, noController, "out of date"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n, user := slurmpods.NewNamespace(t, server), server.Config
+			n.Pod("a", slurm.Worker, c.pod...)
+			n.Pod("b", slurm.Worker, c.pod...)
+			n.Lease(c.cluster, c.lease)
+			if c.sidecar {
+				n.Pod("controller", slurm.Controller, slurmpods.Sidecar(api.WorkersName))
+			}
+			if c.deny {
+				user = n.Reader(nil)
+			}
+			out, notes := run(t, 0, "status"+flagsFor(n, user), "")
+			expect.Contains(t, cells(out), "\na|node-a|"+c.row+"\n")
+			expect.Contains(t, notes, c.note)
+			expect.Equal(t, "warnings", strings.Count(notes, "\n"), min(1, len(c.note)))
+		})
+	}
+
+	t.Run("a watch follows the real controller, and its end", func(t *testing.T) {
+		n := slurmpods.NewNamespace(t, server)
+		pod := n.Pod("w", slurm.Worker)
+		var table, stream, notes expect.Buffer
+		flags := flagsFor(n, server.Config)
+		stopWatches := []func(){}
+		for format, out := range map[string]*expect.Buffer{"text": &table, "json": &stream} {
+			stopWatches = append(stopWatches, background(t, func(ctx context.Context) {
+				expect.Equal(t, "the exit code", cli.Run(ctx, strings.Fields("slurmgate status --watch -o "+format+flags), nil, out, &notes), 0)
+			}))
+		}
+		sees := func(text string) { expect.Eventually(t, text, func() string { return cells(table.String()) }) }
+		sees("w|node-a|unknown|-|-|-\n")
+
+		stopController := background(t, func(ctx context.Context) {
+			err := workers.Run(ctx, server.Config, workers.Options{Namespace: n.Name, Interval: time.Second, Clock: clock.RealClock{}, Log: logr.Discard(),
+				Slurm: func(_ context.Context, program string, args ...string) (string, error) {
+					switch {
+					case program == "squeue":
+						return "7|RUNNING|1|UNLIMITED|w|,\n", nil
+					case args[1] == "config":
+						return "ClusterName = lab\nSlurmdPort = 6818\n", nil
+					}
+					return fmt.Sprintf("NodeName=w Arch=x86_64\n   State=MIXED+DRAIN\n   Reason=bad DIMM [root@1]\n   Comment=slurmgate: pod=%s/w uid=%s node=node-a\n", n.Name, pod.UID), nil
+				}})
+			expect.Equal(t, "the controller's error", err, nil)
+		})
+		sees("w|node-a|draining|1|unlimited|bad DIMM\n")
+		stopController()
+		sees("no worker controller is active; it was draining\n")
+		expect.NoError(t, server.Client.Delete(t.Context(), pod, client.GracePeriodSeconds(0)))
+		sees("w|node-a|deleted|")
+		expect.Eventually(t, `"deleted": true`, stream.String)
+		for _, stop := range stopWatches {
+			stop()
+		}
+		expect.Equal(t, "headers", strings.Count(table.String(), "STATE"), 1)
+		var first status.Worker
+		expect.NoError(t, json.NewDecoder(strings.NewReader(stream.String())).Decode(&first))
+		expect.Equal(t, "the first document", first.Pod, "w")
+	})
+}
+
+// background runs work until the function that it returns is called, or the test ends.
+func background(t *testing.T, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work(ctx)
+	}()
+	stop = func() {
+		cancel()
+		<-done
+	}
+	t.Cleanup(stop)
+	return stop
+}
