@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -68,7 +69,10 @@ var (
 	}
 )
 
-// Holder judges by the reason and by who set it: Slurm's own are SlurmUser's, or slurmd's, which is root.
+// gresReason matches Slurm's reasons for a node whose Gres is not as configured. The drain outlasts the flag INVALID_REG.
+var gresReason = regexp.MustCompile(`^gres/\S+ (count|GRES) `)
+
+// Holder judges by the reason and by who set it: slurmctld's own are SlurmUser's, and slurmd's are root's.
 func (n Node) Holder(slurmUser string) Holder {
 	bySlurm := func(reasons []string) bool {
 		return (n.ReasonBy == slurmUser || n.ReasonBy == "root") && slices.ContainsFunc(reasons, func(reason string) bool {
@@ -84,7 +88,7 @@ func (n Node) Holder(slurmUser string) Holder {
 	case !n.Is(Drain|Fail) && (n.Reason == "" || strings.HasPrefix(n.Reason, OwnPrefix) || strings.HasSuffix(n.Reason, notResponding)):
 		// Any other text is left over from a drain that was lifted.
 		return SlurmForSlurmd
-	case bySlurm(slurmdReasons), n.Is(InvalidReg) && strings.HasPrefix(n.Reason, "gres/"):
+	case n.ReasonBy == slurmUser && (bySlurm(slurmdReasons) || gresReason.MatchString(n.Reason)), n.Is(InvalidReg) && strings.HasPrefix(n.Reason, "gres/"):
 		return SlurmForSlurmd
 	case bySlurm(machineReasons):
 		return SlurmForMachine
