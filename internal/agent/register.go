@@ -33,11 +33,14 @@ func (a *Agent) waitForRegistration(ctx context.Context, prepare func() error) e
 			if err == nil {
 				err = a.claim(ctx, record)
 			}
-			switch {
+			switch draining, _ := a.state.read(drainFile); {
 			case errors.Is(err, scontrol.ErrNoRecord):
 				return waiting(api.Missing, "%v", err)
 			case err != nil:
 				return err
+			case record.Cause().IsOfPod() && draining == record.SlurmdStarted.String():
+				// Once the probe has passed, nobody would lift that drain.
+				return waiting(api.Missing, "the record of %s is from the slurmd that was drained", a.Name)
 			case record.Is(slurm.InvalidReg):
 				return waiting(api.Invalid, "Slurm calls %s invalid: %s", a.Name, record.Reason)
 			}
