@@ -52,6 +52,9 @@ func parseNodes(output string) (map[string]slurm.Node, error) {
 		if fields["State"] == "" {
 			return nil, fmt.Errorf("scontrol shows no state for %.80s", name)
 		}
+		if _, seen := nodes[name]; seen {
+			return nil, fmt.Errorf("scontrol shows %.80s twice; take the line breaks out of the nodes' Comment and Extra", name)
+		}
 		node := slurm.Node{
 			State:    slurm.ParseNodeState(strings.Split(fields["State"], "+")...),
 			Hostname: fields["NodeHostName"], Address: fields["NodeAddr"], Port: parsePort(fields["Port"]),
