@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/agent"
@@ -27,6 +28,8 @@ type nodeOptions struct {
 func parseNodeOptions(command string, args []string, help io.Writer) (nodeOptions, error) {
 	var o nodeOptions
 	hostname, _ := os.Hostname() // Without one, --name is needed.
+	// slurmd leaves out the domain, which a Pod on the host's network may have.
+	hostname, _, _ = strings.Cut(hostname, ".")
 	flags := flag.NewFlagSet(command, flag.ContinueOnError)
 	flags.StringVar(&o.Name, "name", hostname, "the node's `name` in Slurm")
 	flags.StringVar(&o.StateDir, "state-dir", "", "a `directory` that the node's commands share")
