@@ -35,7 +35,7 @@ func planFor(s *snapshot) plan {
 		p.needsJobs = p.needsJobs || w.isBusy() || w.record.Is(slurm.Unavailable)
 		p.planDrain(s, w, outdated[w])
 		// A record is claimed only once the old Pod's drain is gone. After that, the drain would pass for this Pod's own, and stay.
-		if !w.hasOldDrain() || !w.record.Cause().IsOfPod() {
+		if !w.hasOldDrain(s) {
 			p.planOwner(s, w)
 		}
 	}
@@ -56,9 +56,9 @@ func (p *plan) planDrain(s *snapshot, w *worker, outdated bool) {
 		wanted = slurm.PodOutdated
 	}
 	record, cause := w.record, w.record.Cause()
-	ours := w.hasOldDrain() || cause == slurm.PodGone || cause == slurm.PodOutdated || cause == slurm.NodeCordoned && nodeKnown
+	ours := w.hasOldDrain(s) || cause == slurm.PodGone || cause == slurm.PodOutdated || cause == slurm.NodeCordoned && nodeKnown
 	switch {
-	case cause == wanted, record.Is(slurm.Unavailable) && !ours:
+	case record.Is(slurm.Unavailable) && !ours, cause == wanted && (cause != "" || !ours):
 	case record.Is(slurm.PoweringUp):
 		// A drain would requeue the job that it is powering up for.
 	case wanted != "":
@@ -70,10 +70,12 @@ func (p *plan) planDrain(s *snapshot, w *worker, outdated bool) {
 	}
 }
 
-// hasOldDrain reports whether slurmgate drained the record while it was an earlier Pod's.
-func (w *worker) hasOldDrain() bool {
+// hasOldDrain reports whether jobs are kept off the worker for what was only true of an earlier Pod.
+func (w *worker) hasOldDrain(s *snapshot) bool {
 	owner := w.record.Owner().UID
-	return w.record.Cause() != "" && owner != "" && owner != string(w.pod.UID)
+	// Slurm's verdict is on the new slurmd, if that is invalid or silent.
+	forOldSlurmd := w.record.Holder(s.SlurmUser) == slurm.SlurmForSlurmd && !w.record.Is(slurm.InvalidReg) && !w.isSilent()
+	return owner != "" && owner != string(w.pod.UID) && (w.record.Cause().IsOfPod() || forOldSlurmd)
 }
 
 // planOwner writes the Pod into its record.

@@ -79,14 +79,10 @@ func (r *reconciler) pass(ctx context.Context) (acted bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	var p plan
-	for complete := false; !complete; {
-		if err := r.readSlurm(ctx, s); err != nil {
-			// Not knowing is never "idle": nothing is lifted, deleted or unmarked.
-			return false, errors.Join(err, r.showUnknown(ctx, s))
-		}
-		p = planFor(s)
-		complete, r.needsJobs = s.jobs != nil || !p.needsJobs, p.needsJobs
+	p, err := r.makePlan(ctx, s)
+	if err != nil {
+		// Not knowing is never "idle": nothing is lifted, deleted or unmarked.
+		return false, errors.Join(err, r.showUnknown(ctx, s))
 	}
 	r.lastAnswer = s.now
 	r.metrics.observe(s, p)
@@ -94,6 +90,18 @@ func (r *reconciler) pass(ctx context.Context) (acted bool, err error) {
 	// The drains go first: Slurm cannot make a change depend on what was read, so the less time between the two the better.
 	err = errors.Join(r.changeDrains(ctx, p), r.showStates(ctx, s, p.workers), r.replacePods(ctx, p.replace), r.writeOwners(ctx, p.comments), r.cleanUp(ctx, p.gone))
 	return err == nil && len(p.drain)+len(p.resume)+len(p.comments) > 0, err
+}
+
+// makePlan adds Slurm to the snapshot, and does so again with the jobs if the plan turns out to need them.
+func (r *reconciler) makePlan(ctx context.Context, s *snapshot) (p plan, err error) {
+	for complete := false; !complete; {
+		if err := r.readSlurm(ctx, s); err != nil {
+			return p, err
+		}
+		p = planFor(s)
+		complete, r.needsJobs = s.jobs != nil || !p.needsJobs, p.needsJobs
+	}
+	return p, nil
 }
 
 func (r *reconciler) readKubernetes(ctx context.Context) (*snapshot, error) {

@@ -31,9 +31,10 @@ type rollout struct {
 // planRollouts returns the workers that are to be drained for an update.
 func (p *plan) planRollouts(s *snapshot) (drain map[*worker]bool) {
 	drain = map[*worker]bool{}
-	bySet := map[types.UID][]*worker{}
+	// A Pod that a scale-in is about to remove needs no update, and stands in for no missing one.
+	bySet, expected := map[types.UID][]*worker{}, expectedPods(s.sets)
 	for _, w := range p.workers {
-		if owner := metav1.GetControllerOfNoCopy(w.pod); owner != nil && !w.isTerminating() {
+		if owner := metav1.GetControllerOfNoCopy(w.pod); owner != nil && expected[w.pod.Name] && !w.isTerminating() {
 			bySet[owner.UID] = append(bySet[owner.UID], w)
 		}
 	}
