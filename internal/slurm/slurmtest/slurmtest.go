@@ -65,7 +65,7 @@ func (s *Slurm) Run(ctx context.Context, program string, args ...string) (string
 	defer s.mu.Unlock()
 	args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--all" })
 	line := strings.Join(args, " ")
-	if line == "show nodes" {
+	if line == "show nodes" || s.unreachable {
 		s.snapshots++
 	}
 	switch {
@@ -116,7 +116,7 @@ func (s *Slurm) Lost() string {
 	return strings.Join(s.lost, " ")
 }
 
-// Snapshots counts the requests for all nodes, answered or not.
+// Snapshots counts the requests for all nodes, and every request while the cluster is unreachable.
 func (s *Slurm) Snapshots() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
