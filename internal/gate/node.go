@@ -88,8 +88,13 @@ func runNodeCommand(ctx context.Context, command string, o nodeOptions, logger *
 		case "check-node":
 			return a.Check(ctx)
 		}
-		return errors.Join(a.Drain(ctx), o.runOwnHook(ctx), a.StopSlurmd())
+		return o.preStop(ctx, a.Drain, a.StopSlurmd)
 	})
+}
+
+// preStop takes each step whatever became of the one before.
+func (o nodeOptions) preStop(ctx context.Context, drain func(context.Context) error, stopSlurmd func() error) error {
+	return errors.Join(drain(ctx), o.runOwnHook(ctx), stopSlurmd())
 }
 
 func (o nodeOptions) runOwnHook(ctx context.Context) error {
