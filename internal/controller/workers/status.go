@@ -26,7 +26,7 @@ const replacedAnnotation = labels.Prefix + "replaced"
 type podPatch struct {
 	Metadata struct {
 		UID types.UID `json:"uid"`
-		// ResourceVersion is set where the patch was worked out from annotations that it changes.
+		// ResourceVersion keeps a cache that is behind from repeating an Event, or from taking the marks for the Pod's own.
 		ResourceVersion string             `json:"resourceVersion,omitempty"`
 		Labels          map[string]string  `json:"labels,omitempty"`
 		Annotations     map[string]*string `json:"annotations,omitempty"`
@@ -98,7 +98,7 @@ func (w *worker) message() string {
 // statusPatch returns what the Pod lacks of its worker's state.
 func (w *worker) statusPatch(s *snapshot) (p podPatch) {
 	pod, state := w.pod, w.state()
-	p.Metadata.UID, p.Metadata.Annotations = pod.UID, map[string]*string{}
+	p.Metadata.UID, p.Metadata.ResourceVersion, p.Metadata.Annotations = pod.UID, pod.ResourceVersion, map[string]*string{}
 	if stateOf(pod) != state {
 		p.Metadata.Labels = map[string]string{string(labels.State): string(state)}
 	}
@@ -121,7 +121,6 @@ func (p *podPatch) setBusyMarks(pod *corev1.Pod, busy bool) {
 	}
 	own := map[string]*string{}
 	_ = json.Unmarshal([]byte(replaced), &own) // Without them, the marks are just removed.
-	p.Metadata.ResourceVersion = pod.ResourceVersion
 	for key, mark := range busyMarks {
 		if !busy {
 			p.Metadata.Annotations[key] = own[key]
