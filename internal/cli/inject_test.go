@@ -51,6 +51,27 @@ func TestInjectNamesWhatIsWrongWithAManifest(t *testing.T) {
 	}
 }
 
+func TestInjectWarnsOfABudgetThatRollsNothing(t *testing.T) {
+	const pod = "metadata: {name: w, annotations: {slurm.role: worker, slurm.config: c, slurm.max-unavailable: 25%}}, spec: {containers: [{name: main}]}"
+	workload := func(kind, strategy string) string {
+		return fmt.Sprintf("{apiVersion: apps/v1, kind: %s, metadata: {name: w}, spec: {updateStrategy: {%s}, template: {%s}}}", kind, strategy, pod)
+	}
+	for name, c := range map[string]struct{ manifest, want string }{
+		"an OnDelete StatefulSet": {workload("StatefulSet", "type: OnDelete"), ""},
+		"one of its Pods":         {"{apiVersion: v1, kind: Pod, " + strings.Replace(pod, "name: w", "name: w, ownerReferences: [{kind: StatefulSet}]", 1) + "}", ""},
+		"an empty value":          {strings.Replace(workload("Deployment", ""), "25%", "''", 1), ""},
+		"the default strategy":    {workload("StatefulSet", ""), "statefulset/w: slurm.max-unavailable has no effect: Kubernetes rolls this StatefulSet by itself"},
+		"an OnDelete DaemonSet":   {workload("DaemonSet", "type: OnDelete"), "daemonset/w: slurm.max-unavailable has no effect: it is only for a StatefulSet"},
+		"a bare Pod":              {"{apiVersion: v1, kind: Pod, " + pod + "}", "pod/w: slurm.max-unavailable has no effect"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, errs := run(t, 0, "inject -f -", c.manifest)
+			expect.Contains(t, errs, c.want)
+			expect.Equal(t, "it warns", strings.Contains(errs, "slurm.max-unavailable"), c.want != "")
+		})
+	}
+}
+
 func TestInjectAllocatesInProportionToItsInput(t *testing.T) {
 	const pod = `{"apiVersion":"v1","kind":"Pod","metadata":{"annotations":{"slurm.role":"worker","slurm.config":"c"}},"spec":{"containers":[{"name":"main"}]}}`
 	pods := func(n int) string { return strings.Repeat(pod+",", n-1) + pod }

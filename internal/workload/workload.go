@@ -36,7 +36,7 @@ type Object struct {
 	// Template is at Path, and is nil if there is none. That of a Pod is the Pod.
 	Template []byte
 	Path     string
-	// Warnings tell of a slurm.role that is not on the template.
+	// Warnings tell of annotations that have no effect where they are.
 	Warnings []string
 }
 
@@ -48,8 +48,10 @@ type header struct {
 		Name         json.RawMessage `json:"name"`
 		GenerateName json.RawMessage `json:"generateName"`
 		Annotations  struct {
-			Role json.RawMessage `json:"slurm.role"`
+			Role           json.RawMessage `json:"slurm.role"`
+			MaxUnavailable json.RawMessage `json:"slurm.max-unavailable"`
 		} `json:"annotations"`
+		OwnerReferences json.RawMessage `json:"ownerReferences"`
 	} `json:"metadata"`
 }
 
@@ -57,6 +59,14 @@ type fields struct {
 	Spec        json.RawMessage `json:"spec"`
 	Template    json.RawMessage `json:"template"`
 	JobTemplate json.RawMessage `json:"jobTemplate"`
+}
+
+type statefulSet struct {
+	Spec struct {
+		UpdateStrategy struct {
+			Type string `json:"type"`
+		} `json:"updateStrategy"`
+	} `json:"spec"`
 }
 
 // Read reads an object in JSON. One that names no kind, as an item of a list need not, has the implied kind.
@@ -72,6 +82,7 @@ func Read(content []byte, implied schema.GroupKind) (Object, error) {
 	if !o.Known {
 		return o, nil
 	}
+	whole := content
 	// misplaced is the innermost holder of a slurm.role, until the template turns out to have one too.
 	misplaced := ""
 	if h.Metadata.Annotations.Role != nil && o.Path != "" {
@@ -88,7 +99,25 @@ func Read(content []byte, implied schema.GroupKind) (Object, error) {
 		o.Warnings = []string{fmt.Sprintf("%s: %s is on the %s, where it has no effect; move it to the Pod template", o.Name, annotations.Role, misplaced)}
 	}
 	o.Template = content
+	o.checkRollout(whole)
 	return o, nil
+}
+
+// checkRollout warns of a slurm.max-unavailable on Pods that the worker controller will not roll.
+func (o *Object) checkRollout(content []byte) {
+	// A Pod that has an owner was checked as that owner's template.
+	pod, _ := yamldoc.Decode[header](o.Template) // Injection reports what cannot be read.
+	if strings.Trim(string(pod.Metadata.Annotations.MaxUnavailable), `" `) == "" || pod.Metadata.OwnerReferences != nil {
+		return
+	}
+	set, _ := yamldoc.Decode[statefulSet](content) // What cannot be read is not OnDelete.
+	why := "it is only for a StatefulSet whose spec.updateStrategy.type is OnDelete; use one, or remove it"
+	if o.Kind == "StatefulSet" {
+		why = "Kubernetes rolls this StatefulSet by itself; set spec.updateStrategy.type to OnDelete"
+	}
+	if o.Kind != "StatefulSet" || set.Spec.UpdateStrategy.Type != "OnDelete" {
+		o.Warnings = append(o.Warnings, fmt.Sprintf("%s: %s has no effect: %s", o.Name, annotations.MaxUnavailable, why))
+	}
 }
 
 func hasRole(content []byte) bool {
