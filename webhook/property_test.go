@@ -78,7 +78,9 @@ func TestInjectingIsIdempotentAndOnlyAdds(t *testing.T) {
 		}
 		container := func(names ...string) string {
 			return "{" + field("volumeMounts", "[]", "[{name: a, mountPath: /etc/slurm}]", "[{name: b, mountPath: /etc/slurm/k, subPath: k}]") +
-				field("env", "[]", "[{name: SLURMGATE_GRES, novelty: 1}]") + field("resources", "{limits: {cpu: 1}}") + field("novelty", "[1, {a: 2}]") + "name: " + rapid.SampledFrom(names).Draw(r, "name") + "}"
+				field("env", "[]", "[{name: SLURMGATE_GRES, novelty: 1}]") + field("resources", "{limits: {cpu: 1}}") +
+				field("lifecycle", "{}", "{postStart: {novelty: 1}}") + field("livenessProbe", "{novelty: 1}") +
+				field(rapid.SampledFrom([]string{"startupProbe", "readinessProbe"}).Draw(r, "probe"), "{novelty: 1}") + field("novelty", "[1, {a: 2}]") + "name: " + rapid.SampledFrom(names).Draw(r, "name") + "}"
 		}
 		nodeAffinity := field("requiredDuringSchedulingIgnoredDuringExecution",
 			"{nodeSelectorTerms: [{}, {matchFields: [{key: a}], matchExpressions: []}, {matchExpressions: [{key: z, operator: Exists}]}]}") +
@@ -87,6 +89,7 @@ func TestInjectingIsIdempotentAndOnlyAdds(t *testing.T) {
 			field("slurm.config", "c", "none") + field("slurm.controller", "ctl") + field("slurm.gpu", "h100", "'t4,l4'") +
 			field("slurm.cuda", "'12'") + field("slurm.prefer", "gpu", "cuda") +
 			field("slurm.munge-secret", "k") + field("slurm.node-facts", "'true'") + field("slurm.manage-node", "'true'") +
+			field("slurm.drain-timeout", "1h") + field("slurm.manage-workers", "'true'") + field("slurm.max-unavailable", "25%") +
 			rapid.SampledFrom([]string{"", "slurm.commands-image: a, slurm.commands-dir: /opt/a, "}).Draw(r, "commands") +
 			"slurm.role: " + rapid.SampledFrom([]string{"worker", "controller", "accounting"}).Draw(r, "role") + "}}, spec: {" +
 			field("initContainers", "[]", "["+container("istio-init", "x")+", "+container("y")+"]") +
@@ -111,6 +114,7 @@ func FuzzAnnotations(f *testing.F) {
 	config := configOf(f, propertyConfig)
 	f.Add("gpu=h100,t4; cuda=12.4; partition=a/b; prefer=gpu")
 	f.Add("controller=[::1]:1,b; wait-for=c:1; timeout=5; commands-image=a; commands-dir=/opt/a")
+	f.Add("drain-timeout=7d; manage-node=true; manage-workers=true; max-unavailable=25%")
 	f.Fuzz(func(t *testing.T, annotations string) {
 		_, err := checkInjection(pod(t, "role=worker; "+strings.ToValidUTF8(annotations, "?"), plain), config)
 		expect.NoError(t, err)

@@ -13,6 +13,27 @@ import (
 	"github.com/slurmgate/slurmgate/webhook"
 )
 
+// removePodVariables takes out the one addition since: the node's two containers are told their Pod, to tell whose a record is.
+func removePodVariables(t *testing.T, patch []jsonpatch.Operation) {
+	var added []any
+	expect.NoError(t, json.Unmarshal(toJSON(t, podVariables), &added))
+	for _, operation := range patch {
+		container, _ := operation.Value.(map[string]any)
+		if name := container["name"]; name != "slurm-clear-node" && name != "slurm-keep-node" {
+			continue
+		}
+		env, _ := container["env"].([]any)
+		own := max(0, len(env)-len(added))
+		if diff := cmp.Diff(added, env[own:]); diff != "" {
+			t.Errorf("the last variables of %s (-want +got):\n%s", container["name"], diff)
+		}
+		container["env"] = env[:own]
+		if own == 0 {
+			delete(container, "env")
+		}
+	}
+}
+
 // The file holds what release d63aed7 did to the example's Pods and to those of
 // its tests. It is a record of that release, so it has no -update.
 func TestPodsGetThePatchesOfTheRelease(t *testing.T) {
@@ -33,6 +54,7 @@ func TestPodsGetThePatchesOfTheRelease(t *testing.T) {
 			expect.NoError(t, err)
 			var got []jsonpatch.Operation
 			expect.NoError(t, json.Unmarshal(encoded, &got))
+			removePodVariables(t, got)
 			if diff := cmp.Diff(released.Patch, got); diff != "" {
 				t.Errorf("for %s (-release +now):\n%s", released.Pod, diff)
 			}

@@ -130,7 +130,7 @@ containers: [{name: main, image: slurm, args: [$(SLURMGATE_GRES)], env: [{name: 
 	expect.Equal(t, "the result", strings.Join(clearer.Command, " "), "/slurmgate/bin/slurmgate-gate clear-node --state-dir=/slurmgate/node --timeout=1m0s")
 	expect.Equal(t, "only the second is a sidecar", clearer.RestartPolicy == nil && keeper.RestartPolicy != nil, true)
 	for _, c := range []corev1.Container{clearer, keeper} {
-		expect.Equal(t, "the result", c.Image+" "+envNames(c), "slurm "+envNames(after.Spec.Containers[0]))
+		expect.Equal(t, "the result", c.Image+" "+envNames(c), "slurm "+envNames(after.Spec.Containers[0])+" POD_NAMESPACE POD_NAME POD_UID POD_IP POD_NODE")
 		expect.Contains(t, mounts(c), mounts(after.Spec.Containers[0]))
 		expect.Equal(t, "propagation", c.VolumeMounts[0].MountPropagation, nil)
 		expect.Equal(t, "the user, which must stay the image's", c.SecurityContext.RunAsUser, nil)
@@ -142,6 +142,7 @@ containers: [{name: main, image: slurm, args: [$(SLURMGATE_GRES)], env: [{name: 
 func TestSlurmdsOptionsReachScontrol(t *testing.T) {
 	for container, want := range map[string]string{
 		"command: [slurmd, -Z, -N, $(NODE)]":                   "--name=$(NODE)",
+		"command: [slurmd, -DZN, n1]":                          "--name=n1",
 		"args: [-Nn1, -f, /opt/slurm.conf]":                    "--name=n1 SLURM_CONF=/opt/slurm.conf",
 		"command: [/usr/sbin/slurmd, --conf-server=ctl:1]":     "SLURM_CONF_SERVER=ctl:1",
 		"command: [wrap, -f, x, slurmd, --conf-server, ctl]":   "SLURM_CONF_SERVER=ctl",
@@ -150,7 +151,9 @@ func TestSlurmdsOptionsReachScontrol(t *testing.T) {
 		keeper := inject(t, pod(t, worker+"; manage-node=true", "containers: [{name: main, "+container+"}]"), "").init("slurm-keep-node")
 		got := keeper.Command[3:]
 		for _, variable := range keeper.Env {
-			got = append(got, variable.Name+"="+variable.Value)
+			if variable.ValueFrom == nil {
+				got = append(got, variable.Name+"="+variable.Value)
+			}
 		}
 		expect.Equal(t, container, strings.Join(got, " "), want)
 	}
