@@ -31,6 +31,10 @@ const (
 	GPUDriver  Key = Prefix + "gpu.driver"
 	GPUVFIO    Key = Prefix + "gpu.vfio-count"
 
+	GPUMIG       Key = Prefix + "gpu.mig"
+	GPUPartition Key = Prefix + "gpu.partition"
+	GPUVirtual   Key = Prefix + "gpu.vgpu"
+
 	CUDAVersion Key = Prefix + "cuda.version"
 	CUDACode    Key = Prefix + "cuda.code"
 	CUDAToolkit Key = Prefix + "cuda.toolkit"
