@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 )
 
@@ -17,6 +18,8 @@ type Facts struct {
 	Features, Gres string
 	// NodeConf is for slurmd's --conf.
 	NodeConf string
+	// GPUs is for run-slurmd.
+	GPUs string
 }
 
 const (
@@ -69,12 +72,15 @@ type Variable struct {
 // VariablePrefix begins the name of every Variable.
 const VariablePrefix = "SLURMGATE_"
 
-// Variables lists them.
+// Variables lists those of every container that takes facts.
 var Variables = []Variable{
 	{VariablePrefix + "FEATURES", labels.Prefix + "features", func(f Facts) string { return f.Features }},
 	{VariablePrefix + "GRES", labels.Prefix + "gres", func(f Facts) string { return f.Gres }},
-	{VariablePrefix + "NODE_CONF", labels.Prefix + "node-conf", func(f Facts) string { return f.NodeConf }},
+	{api.NodeConfVariable, labels.Prefix + "node-conf", func(f Facts) string { return f.NodeConf }},
 }
+
+// GPUsVariable is only for a container that runs run-slurmd.
+var GPUsVariable = Variable{api.GPUsVariable, labels.Prefix + "gpus", func(f Facts) string { return f.GPUs }}
 
 // UIDAnnotation holds the UID of the Pod that the facts were worked out for.
 const UIDAnnotation = labels.Prefix + "facts-for"
