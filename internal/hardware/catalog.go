@@ -150,7 +150,7 @@ func (c *Catalog) Lookup(ids ...string) (GPU, bool) {
 // the Model of the result hold for every card of that model.
 func (c *Catalog) ParseModel(text string) (GPU, error) {
 	name := normalise(text)
-	for _, series := range []string{"", "rtx", "gtx", "jetson", "pro"} {
+	for _, series := range []string{"", "rtx", "gtx", "jetson", "pro", "arcpro"} {
 		if gpu, ok := c.byName[series+name]; ok {
 			return gpu, nil
 		}

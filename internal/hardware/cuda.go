@@ -30,13 +30,14 @@ func (v CUDA) Major() int { return int(v) / 1000 }
 func (v CUDA) String() string { return fmt.Sprintf("%d.%d", v.Major(), v%1000/10) }
 
 // drivers has, newest first, the Linux driver that each toolkit shipped with,
-// as others quote NVIDIA's release notes. For 13.3 only the driver's branch is known.
+// as others quote NVIDIA's release notes. For 13.3 only the driver's branch is known,
+// and 12.7 is what branch 565 reports: it had no toolkit.
 var drivers = []struct {
 	cuda   CUDA
 	driver string
 }{
 	{13030, "610"}, {13020, "595.45.04"}, {13010, "590.44.01"}, {13000, "580.65.06"},
-	{12090, "575.51.03"}, {12080, "570.26"}, {12060, "560.28.03"}, {12050, "555.42.02"}, {12040, "550.54.14"},
+	{12090, "575.51.03"}, {12080, "570.26"}, {12070, "565"}, {12060, "560.28.03"}, {12050, "555.42.02"}, {12040, "550.54.14"},
 	{12030, "545.23.06"}, {12020, "535.54.03"}, {12010, "530.30.02"}, {12000, "525.60.13"},
 	{11080, "520.61.05"}, {11070, "515.43.04"}, {11060, "510.39.01"}, {11050, "495.29.05"}, {11040, "470.42.01"},
 	{11030, "465.19.01"}, {11020, "460.27.03"}, {11010, "455.23"}, {11000, "450.51.05"},
@@ -68,6 +69,17 @@ func (v CUDA) MajorsFor(compute int) []int {
 		}
 	}
 	return majors
+}
+
+// On returns the newest version, up to v, that has a driver in the table and that still supports a
+// GPU of a compute capability, which is zero if unknown. Driver 580 runs a V100, but CUDA 13 does not.
+func (v CUDA) On(compute int) CUDA {
+	for _, row := range drivers {
+		if compute == 0 || compute >= targets[row.cuda.Major()].oldest {
+			return min(v, row.cuda)
+		}
+	}
+	return 0
 }
 
 func numbers(dotted string) []int {
