@@ -2,8 +2,9 @@
 // written after the formats of the real ones, and the labels that each must get.
 //
 // A machine is a txtar archive. Its file "labels" is the expected output. In
-// the others, \0 stands for a NUL byte. A name "A -> B" is a link, and {a,b} in
-// a name makes one file for each choice.
+// the others, \0 stands for a NUL byte. A name "A -> B" is a link, and "A/" an
+// empty directory. {a,b} in a name makes one file for each choice, in which \#
+// stands for the file's number, from 0, and \@ for the name of its directory.
 package machines
 
 import (
@@ -11,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"golang.org/x/tools/txtar"
@@ -34,13 +36,18 @@ func Extract(name, root string) (labels string, err error) {
 	if err != nil {
 		return "", err
 	}
+	// Every host has it, and the kubelet needs it to mount a subPath.
+	if err := os.MkdirAll(filepath.Join(root, "etc"), 0o755); err != nil {
+		return "", err
+	}
 	for _, file := range txtar.Parse(data).Files {
 		if file.Name == "labels" {
 			labels = string(file.Data)
 			continue
 		}
-		for _, entry := range expand(file.Name) {
-			if err := create(root, entry, strings.ReplaceAll(string(file.Data), `\0`, "\x00")); err != nil {
+		for i, entry := range expand(file.Name) {
+			escapes := strings.NewReplacer(`\0`, "\x00", `\#`, strconv.Itoa(i), `\@`, filepath.Base(filepath.Dir(entry)))
+			if err := create(root, entry, escapes.Replace(string(file.Data))); err != nil {
 				return "", err
 			}
 		}
@@ -64,6 +71,9 @@ func expand(name string) []string {
 func create(root, entry, content string) error {
 	name, target, isLink := strings.Cut(entry, " -> ")
 	path := filepath.Join(root, name)
+	if strings.HasSuffix(name, "/") {
+		return os.MkdirAll(path, 0o755)
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}

@@ -32,8 +32,8 @@ type Detector struct {
 	Run  func(*Scan) Result
 }
 
-// All lists the detectors. No two give the same key. What may hang has a
-// detector of its own: a stuck NVIDIA driver blocks the files with its products' names.
+// All lists the detectors. No two give the same key. A file that blocks
+// holds up only those that read it: for a stuck GPU driver, the first three.
 var All = []Detector{
 	detector("gpu", gpus),
 	detector("product", product),

@@ -32,7 +32,7 @@ var (
 	}
 )
 
-// driver gives the main model's loaded driver, and the CUDA version that the node can run.
+// driver gives the main vendor's loaded driver, and the CUDA version that each NVIDIA card can run.
 func driver(p *probe) {
 	version, origin := nvidiaDriver(p)
 	if isJetson(p) || l4tRelease.MatchString(version) {
@@ -41,10 +41,19 @@ func driver(p *probe) {
 		setCUDA(p, cuda, origin)
 		return
 	}
-	cuda, _ := hardware.CUDAForDriver(version)
-	setCUDA(p, cuda, origin)
-	if main := p.inventory(p).main; len(main) > 0 && main[0].Vendor != hardware.NVIDIA {
-		version, origin = firstField(p, "", otherModules[main[0].Vendor])
+	found := p.inventory(p)
+	if len(found.main) == 0 {
+		return
+	}
+	if nvidia := ofVendor(found.usable, hardware.NVIDIA); len(nvidia) > 0 {
+		cuda, _ := hardware.CUDAForDriver(version)
+		for _, c := range nvidia {
+			cuda = cuda.On(c.Compute)
+		}
+		setCUDA(p, cuda, origin)
+	}
+	if vendor := found.main[0].Vendor; vendor != hardware.NVIDIA {
+		version, origin = firstField(p, "", otherModules[vendor])
 	}
 	p.set(labels.GPUDriver, version, origin)
 }

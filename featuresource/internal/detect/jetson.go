@@ -16,7 +16,11 @@ func jetson(p *probe) (card, bool) {
 	boards := p.Text(compatible)
 	gpu, known := p.Catalog.Lookup(strings.Split(boards, "\x00")...)
 	gpu.Vendor = hardware.NVIDIA
-	return card{GPU: gpu, id: "tegra", origin: compatible, productFile: deviceTree + "/model"}, known || strings.Contains(boards, "nvidia,tegra")
+	if !known && !strings.Contains(boards, "nvidia,tegra") {
+		return card{}, false
+	}
+	const model = deviceTree + "/model"
+	return card{GPU: gpu, id: "tegra", product: p.Text(model), origin: compatible, memoryOrigin: compatible, productOrigin: model}, true
 }
 
 // isJetson also accepts L4T's release file, for hosts that hide the device tree.

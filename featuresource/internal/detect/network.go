@@ -3,6 +3,7 @@ package detect
 import (
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,6 +17,10 @@ var (
 	portRate  = regexp.MustCompile(`^(\d{1,6})(?:\.\d+)? Gb/sec`)
 )
 
+// nvlinkBridges are the board ids of the ConnectX-7 on an HGX B200 and B300 baseboard. Its
+// InfiniBand ports are active, but lead only to the NVSwitches, which they manage.
+var nvlinkBridges = []string{"MT_0000001121", "NVD0000000079"}
+
 // network gives the kinds of RDMA network that have an active port, and the fastest such port's rate.
 func network(p *probe) {
 	fastest, origin := 0, ""
@@ -23,6 +28,9 @@ func network(p *probe) {
 		device := rdmaDevices + name
 		// Soft-RoCE and soft-iWARP are the kernel's emulations, on any Ethernet card.
 		if strings.Contains(p.Link(device), "/virtual/") || p.Text(device+"/parent") != "" {
+			continue
+		}
+		if slices.Contains(nvlinkBridges, p.Text(device+"/board_id")) {
 			continue
 		}
 		for _, number := range p.List(device + "/ports") {

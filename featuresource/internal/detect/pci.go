@@ -2,6 +2,7 @@ package detect
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,57 +22,72 @@ const (
 // consoleChips are ATI's old console chips, which servers have under AMD's vendor id.
 var consoleChips = []string{"1002:4752", "1002:5159", "1002:515e"}
 
+// integratedAMD matches the ids that AMD gives only to the graphics in its processors and chipsets.
+var integratedAMD = regexp.MustCompile(`^1002:(1|9[6-9])`)
+
+// reservingModules keep a card for virtual machines, as vfio-pci does. gim is AMD's SR-IOV host driver.
+var reservingModules = []string{"pci-stub", "pciback", "gim"}
+
+// computeModules are the drivers that the device plugins need.
+var computeModules = map[hardware.Vendor]string{hardware.NVIDIA: "nvidia", hardware.AMD: "amdgpu"}
+
 // pciCards finds GPUs on the bus, where they show with or without a driver.
 func pciCards(p *probe) (found inventory) {
+	loaded := map[hardware.Vendor]bool{}
 	for _, address := range p.List(pciDevices) {
 		dir := pciDevices + address
-		c, ok := pciCard(p, address, dir)
+		c, subsystem, ok := pciCard(p, address, dir)
 		switch {
-		case !ok:
+		case !ok || slices.Contains(reservingModules, c.module):
+			continue
 		case p.Link(dir+"/physfn") != "":
 			// A virtual function of a card in this host is that card again. In a
 			// guest it has no physfn, and is the GPU.
-		case isPassedThrough(path.Base(p.Link(dir + "/driver"))):
+			continue
+		case isPassedThrough(c.module):
 			found.passedThrough = append(found.passedThrough, c)
-		default:
-			found.usable = append(found.usable, c)
+			continue
+		case c.Vendor == hardware.NVIDIA:
+			inspectNVIDIA(p, &c, address, subsystem)
+		case c.Vendor == hardware.AMD:
+			inspectAMD(p, &c, dir)
 		}
+		if c.module != "" && c.module == computeModules[c.Vendor] {
+			loaded[c.Vendor] = true
+		}
+		found.usable = append(found.usable, c)
 	}
+	// A loaded driver leaves out the cards that it no longer supports, and those that failed.
+	found.usable = slices.DeleteFunc(found.usable, func(c card) bool {
+		return c.excluded || loaded[c.Vendor] && c.module != computeModules[c.Vendor]
+	})
 	return found
 }
 
 // isPassedThrough knows vfio-pci, and its variants such as nvgrace_gpu_vfio_pci.
 func isPassedThrough(driver string) bool { return strings.Contains(driver, "vfio") }
 
-func pciCard(p *probe, address, dir string) (card, bool) {
+func pciCard(p *probe, address, dir string) (c card, subsystem string, ok bool) {
 	class := readHex(p, dir+"/class", 6)
 	class = class[:min(len(class), 4)]
 	if !slices.Contains([]string{classVGA, class3D, classDisplay, classAccelerator}, class) {
-		return card{}, false
+		return card{}, "", false
 	}
 	id := readHex(p, dir+"/vendor", 4) + ":" + readHex(p, dir+"/device", 4)
 	vendor, ok := hardware.VendorOf(id)
 	if !ok || slices.Contains(consoleChips, id) {
-		return card{}, false
+		return card{}, "", false
 	}
-	gpu, known := p.Catalog.Lookup(id+":"+readHex(p, dir+"/subsystem_device", 4), id)
+	subsystem = readHex(p, dir+"/subsystem_device", 4)
+	gpu, known := p.Catalog.Lookup(id+":"+subsystem, id)
 	// Intel's id is also on every desktop's graphics, always at 00:02.0, and on its NPU.
-	if !known && strings.HasPrefix(id, "8086:") && (class != classDisplay || strings.HasSuffix(address, ":00:02.0")) {
-		return card{}, false
+	integratedIntel := strings.HasPrefix(id, "8086:") && (class != classDisplay || strings.HasSuffix(address, ":00:02.0"))
+	if !known && (integratedIntel || integratedAMD.MatchString(id)) {
+		return card{}, "", false
 	}
 	gpu.Vendor = vendor
-	c := card{GPU: gpu, id: id, origin: dir + "/device", productFile: dir + "/product_name"}
-	switch {
-	case vendor == hardware.NVIDIA:
-		c.productFile = "/proc/driver/nvidia/gpus/" + address + "/information"
-	case vendor == hardware.AMD && c.MemoryGB == 0:
-		// The driver keeps a little back, so the nominal size is the nearest whole one.
-		const gibibyte = 1 << 30
-		c.memoryOrigin = dir + "/mem_info_vram_total"
-		bytes, _ := p.readNumber(c.memoryOrigin)
-		c.MemoryGB = (bytes + gibibyte/2 - 1) / gibibyte
-	}
-	return c, true
+	_, module := path.Split(p.Link(dir + "/driver"))
+	return card{GPU: gpu, id: id, module: module, origin: dir + "/device", memoryOrigin: dir + "/device"}, subsystem, true
 }
 
 // readHex returns the digits of a file like 0x10de, or nothing.

@@ -19,7 +19,7 @@ type Root struct {
 }
 
 // RootAt returns the root for an absolute path. Inside NFD's worker, where the
-// host's /sys is /host-sys, only that is the host's: the rest is the container.
+// host's /sys is /host-sys, only that and /proc/driver are the host's: the rest is the container.
 func RootAt(dir string) Root {
 	sys := path.Join(dir, "host-sys")
 	if info, err := os.Lstat(sys); err == nil && info.IsDir() {
@@ -41,6 +41,10 @@ func Within(name, dir string) bool {
 
 // open has the kernel resolve the path where it can, which is one call in place of one for each directory.
 func (f *Files) open(name string, flags int) (int, error) {
+	if f.Root.top != "/" && Within(name, "/proc/driver") {
+		// The kernel shows the same /proc/driver to every container.
+		return (&Files{Root: Root{path.Dir(f.Root.dir), "/"}}).open(name, flags)
+	}
 	if !Within(name, f.Root.top) {
 		return -1, fs.ErrNotExist
 	}
