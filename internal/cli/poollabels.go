@@ -59,9 +59,13 @@ func poolLabelsCommand() *cobra.Command {
 		if words.Locality == "" && (autoscaler == machine.AWS || autoscaler == machine.Azure) {
 			words.Locality = string(labels.Cloud)
 		}
+		words.SelfLabelled = autoscaler == machine.Karpenter
 		m, err := machine.Parse(words, catalog)
 		if err != nil {
 			return err
+		}
+		for _, warning := range m.Warnings {
+			report(command.ErrOrStderr(), "warning: ", "--"+warning)
 		}
 		return action(func(*cobra.Command, []string) error {
 			if err := addPartitions(m, slurmConf); err != nil {

@@ -40,6 +40,16 @@ func TestPoolLabelsFindsThePartitionsOfASlurmConf(t *testing.T) {
 	expect.Equal(t, "it is in hopper", strings.Contains(stdout, "hopper"), false)
 }
 
+func TestPoolLabelsSaysWhenItGuessesASize(t *testing.T) {
+	stdout, stderr := run(t, 0, "pool-labels --gpu h100 --for aws", "")
+	expect.Contains(t, stdout, "gpu.memory-gb=64\n")
+	expect.Contains(t, stderr, "warning: --gpu-memory: the h100 comes with 64 or 80")
+	// Karpenter labels its nodes itself, so the table need not know the size.
+	stdout, stderr = run(t, 0, "pool-labels --gpu rtx-5060-ti --gpu-memory 16 --for karpenter", "")
+	expect.Contains(t, stdout, `gpu.memory-gb: "16"`)
+	expect.Equal(t, "warnings", stderr, "")
+}
+
 func TestPoolsRefuseBadUsage(t *testing.T) {
 	long := strings.Repeat("a", 63)
 	for _, c := range []struct {
@@ -49,6 +59,7 @@ func TestPoolsRefuseBadUsage(t *testing.T) {
 		{2, "pool-labels --gpu a100", `"for" not set`},
 		{2, "pool-labels --for gcp", "use aws, azure, cluster-api, karpenter"},
 		{2, "pool-labels --for aws --gpu a1OO", "not a known GPU model"},
+		{2, "pool-labels --for aws --gpu rtx-5060-ti --gpu-memory 16", "no node would get"},
 		{1, "pool-labels --for aws --slurm-conf absent", "absent"},
 		{1, "pool-labels --for aws --labels " + long + "/" + long, "longer than the 128"},
 		{1, "pool-labels --for azure --taints a:NoSchedule,a:NoExecute", "one tag for each key"},

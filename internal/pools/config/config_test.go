@@ -85,6 +85,7 @@ func TestEveryErrorIsFoundAtTheStart(t *testing.T) {
 		"[global]\ncluster-name=":               "with --cluster-name",
 		"ssh-key-ids=ssh-rsa":                   `ssh-key-ids: "ssh-rsa" is not a whole number`,
 		"os-partition-size=-1":                  "os-partition-size: ",
+		"gpu=rtx-5060-ti\ngpu-memory=16":        "the pool big: gpu-memory: no node would get",
 		"spot=maybe":                            "neither true nor false",
 		"cpu=many":                              "cpu: ",
 		"memory=256":                            "write it like 250Gi",
@@ -117,6 +118,12 @@ func TestEveryErrorIsFoundAtTheStart(t *testing.T) {
 		expect.ErrorContains(t, err, want)
 		expect.Equal(t, err.Error()+" quotes the secret", strings.Contains(err.Error(), "typed"), false)
 	}
+}
+
+func TestAGuessedSizeIsAWarning(t *testing.T) {
+	c, err := load(t, upstream+"gpu=h100")
+	expect.NoError(t, err)
+	expect.Contains(t, strings.Join(c.Warnings, "\n"), "the pool big: gpu-memory: the h100 comes with 64")
 }
 
 func TestFilesThatPowerShellSavedAreRead(t *testing.T) {

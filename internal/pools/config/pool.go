@@ -77,6 +77,9 @@ func (l *loader) readPool(size Size, s *section) (*Pool, error) {
 		Storage: s.Storage, Network: s.Network, Partition: s.Partition, Labels: s.Labels, Taints: s.Taints,
 	}, l.Catalog)
 	errs = append(errs, err)
+	for _, warning := range p.Warnings {
+		l.warn("the pool %s: %s", p.Name, warning)
+	}
 	fail("labels", p.completeLabels())
 	fail("cloudinit", l.renderUserData(p, s))
 	return p, errors.Join(errs...)

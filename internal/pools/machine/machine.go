@@ -25,6 +25,8 @@ type Words struct {
 	GPU, GPUCount, GPUMemory, CUDA, Locality string
 	Storage, Network, Partition              []string
 	Labels, Taints                           []string
+	// SelfLabelled is for an autoscaler that puts the labels on its nodes, so that the node source need not.
+	SelfLabelled bool
 }
 
 // Machine is what can be promised of a node. Whatever its Words leave open is left out.
@@ -36,6 +38,8 @@ type Machine struct {
 	Taints []corev1.Taint
 	// GPUs is what a device plugin will offer; empty without any.
 	GPUs corev1.ResourceList
+	// Warnings tell where less is promised than the Words may have meant. Each begins with a key.
+	Warnings []string
 }
 
 // Parse checks the words. Each line of an error begins with the key that it is about.
@@ -63,6 +67,9 @@ func Parse(w Words, catalog *hardware.Catalog) (Machine, error) {
 		each("labels", w.Labels, m.addLabel),
 		each("taints", w.Taints, m.addTaint),
 	)
+	if err == nil {
+		err = m.checkMemory(w, catalog)
+	}
 	return m, err
 }
 
@@ -84,6 +91,10 @@ func each(key string, lists []string, read func(string) error) (err error) {
 
 func (m Machine) set(key labels.Key, value string) { m.Detected[string(key)] = value }
 
+func (m *Machine) warn(format string, args ...any) {
+	m.Warnings = append(m.Warnings, fmt.Sprintf(format, args...))
+}
+
 func (m Machine) addStorage(text string) error {
 	kind, err := labels.ParseWord(text, labels.StorageKinds)
 	m.set(kind.Key(), labels.True)
@@ -93,7 +104,7 @@ func (m Machine) addStorage(text string) error {
 	return err
 }
 
-func (m Machine) addGPUs(w Words, catalog *hardware.Catalog) error {
+func (m *Machine) addGPUs(w Words, catalog *hardware.Catalog) error {
 	var (
 		gpu   hardware.GPU
 		cuda  hardware.CUDA
@@ -116,6 +127,10 @@ func (m Machine) addGPUs(w Words, catalog *hardware.Catalog) error {
 		return errors.New("gpu-count: a machine with a gpu has at least 1")
 	case cuda > 0 && gpu.Vendor != hardware.NVIDIA:
 		return fmt.Errorf("cuda: only NVIDIA's GPUs have it, and the gpu is %s's", gpu.Vendor)
+	}
+	if labelled := cuda.On(gpu.Compute); labelled < cuda {
+		m.warn("cuda: %s is promised instead of %s, since the node source gives this gpu no newer version", labelled, cuda)
+		cuda = labelled
 	}
 	for _, all := range []map[labels.Key]string{gpu.Labels(count), cuda.Labels()} {
 		for key, value := range all {
