@@ -41,6 +41,9 @@ func TestLabelsPromiseNoMoreThanAPodGets(t *testing.T) {
 			"vgpu-a10", map[string]string{vgpu + "device": "0x20b0", vgpu + "subsystem_device": "0x146f", information: "Model: \t\t GRID A100X-1-5C"},
 			"gpu.model=a100 gpu.memory-gb=5 gpu.vgpu=true !gpu.mig", "",
 		},
+		"a vGPU named for more than its card has": {
+			"vgpu-a10", map[string]string{vgpu + "device": "0x2941", information: "Model: \t\t NVIDIA GB200-189C"}, "gpu.memory-gb=186 gpu.vgpu=true", "",
+		},
 		"a vGPU that the driver cannot name": {"vgpu-a10", map[string]string{information: "Model: \t\t Unknown"}, "gpu.vgpu=true !gpu.memory-gb", ""},
 		"another maker's board with a vGPU's subsystem": {
 			"vgpu-a10", map[string]string{vgpu + "subsystem_vendor": "0x1028", information: "Model: \t\t NVIDIA A10"}, "gpu.memory-gb=24 !gpu.vgpu", "",

@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -27,7 +28,9 @@ func inspectNVIDIA(p *probe, c *card, address, subsystem string) {
 		subsystem = ""
 	}
 	if vgpu, ok := hardware.FindVGPU(c.id, subsystem, c.product); ok {
-		c.virtual, c.MemoryGB, c.memoryOrigin = true, vgpu.MemoryGB, pciDevices+address+"/subsystem_device"
+		// The largest profile of a GB200 is named for more than the card has.
+		c.MemoryGB = min(vgpu.MemoryGB, cmp.Or(c.MemoryGB, vgpu.MemoryGB))
+		c.virtual, c.memoryOrigin = true, pciDevices+address+"/subsystem_device"
 		if c.product != "" {
 			c.memoryOrigin = c.productOrigin
 		}
