@@ -38,6 +38,8 @@ type ServeOptions struct {
 	RelayNamespaces []string
 	// LeaseNamespace holds the lease by which the replicas elect the one whose relay writes. Without it, all write.
 	LeaseNamespace string
+	// TopologyLabels are the keys of the Node labels that name a worker's switches, from the top to the leaf. They replace the built-in ones.
+	TopologyLabels []string
 	Log            logr.Logger
 }
 
@@ -88,7 +90,8 @@ func Serve(ctx context.Context, options ServeOptions) (err error) {
 	if options.Cluster != nil {
 		group.Go(func() error {
 			return relay.Run(running, options.Cluster, relay.Options{
-				Namespaces: options.RelayNamespaces, LeaseNamespace: options.LeaseNamespace, Metrics: registry, Log: options.Log,
+				Namespaces: options.RelayNamespaces, LeaseNamespace: options.LeaseNamespace, TopologyLabels: options.TopologyLabels,
+				Metrics: registry, Log: options.Log,
 			})
 		})
 	}

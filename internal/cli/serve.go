@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/webhook"
 )
@@ -56,6 +58,9 @@ func webhookCommand() *cobra.Command {
 	}
 	cluster := addClusterFlags(command)
 	command.PreRunE = func(*cobra.Command, []string) (err error) {
+		if options.TopologyLabels, err = gres.ParseTopologyLabels(options.TopologyLabels); err != nil {
+			return fmt.Errorf("--topology-labels: %w", err)
+		}
 		options.RelayNamespaces, err = kube.ParseNamespaces(options.RelayNamespaces)
 		return err
 	}
@@ -79,6 +84,7 @@ func webhookCommand() *cobra.Command {
 	flags.StringVar(&options.HealthAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz")
 	flags.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 for nowhere")
 	flags.StringSliceVar(&options.RelayNamespaces, "relay-namespaces", nil, "the only namespaces in which the relay reads and annotates (default: all)")
+	flags.StringSliceVar(&options.TopologyLabels, "topology-labels", nil, "the keys of the Node labels that name a worker's switches, from the top to the leaf (default: Topograph's and the clouds')")
 	flags.BoolVar(&leaderElect, "leader-elect", true, "annotate Pods only while holding the Lease slurmgate-relay, in the Pod's or the kubeconfig's namespace")
 	flags.DurationVar(&options.DrainTime, "drain-time", 10*time.Second, "how long to go on serving after SIGTERM")
 	return command

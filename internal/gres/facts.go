@@ -3,13 +3,11 @@ package gres
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/slurmgate/slurmgate/internal/api"
-	"github.com/slurmgate/slurmgate/internal/api/labels"
 )
 
 // Facts describe a worker to Slurm. None is ever empty: Slurm takes the word
@@ -27,75 +25,102 @@ const (
 	noGPUs     = "gpu:0"
 )
 
-// Host is as much of a Node as facts depend on.
-type Host struct {
-	features, gpuType string
-	// milliCPU and memory are what Pods can have; zero if that is not known.
-	milliCPU, memory int64
+// allocation is so many units of one kind. Where devices are shared, they are sure to be only so many devices.
+type allocation struct {
+	gpuKind
+	units, devices int
 }
 
-// HostOf condenses a Node.
-func HostOf(node *corev1.Node) Host {
-	return Host{
-		features: cmp.Or(strings.Join(Features(node.Labels), ","), noFeatures), gpuType: nodeLabels(node.Labels).gpuType(),
-		milliCPU: node.Status.Allocatable.Cpu().MilliValue(), memory: node.Status.Allocatable.Memory().Value(),
-	}
-}
+// Facts returns those of a container on the host, whose resource claims hold what is claimed.
+func (h Host) Facts(c *Container, claimed Claimed) Facts {
+	gpus := cmp.Or(h.gpus, &hostGPUs{})
+	allocations := gpus.allocations(c, claimed)
+	uncounted := len(allocations) == 0 && (c.otherGPUs || claimed.otherGPUs)
 
-// Facts returns those of a container with these limits.
-func (h Host) Facts(limits corev1.ResourceList) Facts {
-	pairs := []string{"Feature=" + h.features}
-	gres := gresOf(limits, h.gpuType)
-	if gres != "" {
-		pairs = append(pairs, "Gres="+gres)
+	facts := Facts{Features: h.plainFeatures, GPUs: exactGPUs(allocations)}
+	if c.asksForGPU || uncounted || slices.ContainsFunc(allocations, gpus.isMain) {
+		facts.Features = h.features
 	}
-	if milliCPU := usable(limits.Cpu().MilliValue(), h.milliCPU); milliCPU > 0 {
+	pairs := []string{"Feature=" + facts.Features}
+	gres := detectedGres(allocations)
+	facts.Gres = cmp.Or(gres, noGPUs)
+	// Without the key, Slurm 26.05 declares the GPUs that it detects, even those that the container cannot open.
+	if gres != "" || h.gpus != nil && len(allocations) == 0 && !uncounted {
+		pairs = append(pairs, "Gres="+facts.Gres)
+	}
+	if milliCPU := usable(c.milliCPU, h.milliCPU); milliCPU > 0 {
 		pairs = append(pairs, fmt.Sprint("CPUs=", max(1, milliCPU/1000)))
 	}
-	if memory := usable(limits.Memory().Value(), h.memory); memory > 0 {
+	if memory := usable(c.memory, h.memory); memory > 0 {
 		pairs = append(pairs, fmt.Sprint("RealMemory=", max(1, memory>>20)))
 	}
-	return Facts{Features: h.features, Gres: cmp.Or(gres, noGPUs), NodeConf: strings.Join(pairs, " ")}
+	if c.topology {
+		pairs = append(pairs, "Topology="+h.topology)
+	}
+	facts.NodeConf = strings.Join(pairs, " ")
+	return facts
 }
 
 // usable cuts a limit down to the Node, since Slurm drains a worker that has less than it declared.
 func usable(limit, most int64) int64 { return min(limit, cmp.Or(most, limit)) }
 
-// Variable is how one fact travels: the relay sets the Pod's annotation, and
-// the kubelet reads it into the container's environment.
-type Variable struct {
-	Name       string
-	Annotation string
-	Value      func(Facts) string
-}
-
-// VariablePrefix begins the name of every Variable.
-const VariablePrefix = "SLURMGATE_"
-
-// Variables lists those of every container that takes facts.
-var Variables = []Variable{
-	{VariablePrefix + "FEATURES", labels.Prefix + "features", func(f Facts) string { return f.Features }},
-	{VariablePrefix + "GRES", labels.Prefix + "gres", func(f Facts) string { return f.Gres }},
-	{api.NodeConfVariable, labels.Prefix + "node-conf", func(f Facts) string { return f.NodeConf }},
-}
-
-// GPUsVariable is only for a container that runs run-slurmd.
-var GPUsVariable = Variable{api.GPUsVariable, labels.Prefix + "gpus", func(f Facts) string { return f.GPUs }}
-
-// UIDAnnotation holds the UID of the Pod that the facts were worked out for.
-const UIDAnnotation = labels.Prefix + "facts-for"
-
-// AnnotationField returns the downward API's reference to an annotation.
-func AnnotationField(key string) *corev1.ObjectFieldSelector {
-	return &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + key + "']"}
-}
-
-// Receives reports whether an entry of a container's environment takes a fact.
-func Receives(entry corev1.EnvVar) bool {
-	if entry.ValueFrom == nil || entry.ValueFrom.FieldRef == nil {
-		return false
+func (g *hostGPUs) allocations(c *Container, claimed Claimed) (all []allocation) {
+	for _, limit := range c.gpus {
+		if kind, _ := kindOf(limit.name); !slices.Contains(claimed.resources, limit.name) {
+			all = append(all, allocation{g.ofResource(limit.name, kind), limit.units, g.devices(limit.name, limit.units)})
+		}
 	}
-	return slices.ContainsFunc(Variables, func(v Variable) bool {
-		return entry.ValueFrom.FieldRef.FieldPath == AnnotationField(v.Annotation).FieldPath
-	})
+	for _, a := range claimed.gpus {
+		all = append(all, allocation{g.ofDevice(a.gpuKind), a.units, a.devices})
+	}
+	if len(all) > 0 || !c.privileged || c.otherGPUs || claimed.otherGPUs || claimed.notForJobs || g.card.vendor == "" {
+		return all
+	}
+	every := allocation{gpuKind: g.unit, units: api.AllGPUs}
+	if g.mig && !g.unit.partial {
+		every.gpuKind = g.card.withProfile("")
+	}
+	// Many workers are privileged only for cgroups. They have no gres.conf, so a count would make them invalid.
+	if c.asksForGPU && !every.partial {
+		every.devices = g.cards
+	}
+	return []allocation{every}
+}
+
+// isMain reports whether the Node's GPU features may describe the allocation.
+func (g *hostGPUs) isMain(a allocation) bool {
+	return (g.card.vendor == "" || a.vendor == g.card.vendor) && (a.model == "" || a.model == g.mainModel || g.card.model != "")
+}
+
+func exactGPUs(allocations []allocation) string {
+	counts := map[api.GPUAllocation]int{}
+	for _, a := range allocations {
+		counts[api.GPUAllocation{Vendor: a.vendor, Type: a.exactType()}] += a.units
+	}
+	var all []api.GPUAllocation
+	for kind, count := range counts {
+		kind.Count = count
+		all = append(all, kind)
+	}
+	return api.FormatGPUs(all)
+}
+
+// detectedGres returns a Gres that AutoDetect accepts; empty for no GPUs.
+func detectedGres(allocations []allocation) string {
+	counts, total := map[string]int{}, 0
+	for _, a := range allocations {
+		counts[a.detectedType()] += a.devices
+		total += a.devices
+	}
+	switch {
+	case total == 0:
+		return ""
+	case counts[""] > 0: // Slurm wants a type on all of a node's GPUs, or on none.
+		return fmt.Sprint("gpu:", total)
+	}
+	var items []string
+	for _, kind := range slices.Sorted(maps.Keys(counts)) {
+		items = append(items, fmt.Sprint("gpu:", kind, ":", counts[kind]))
+	}
+	return strings.Join(items, ",")
 }

@@ -1,5 +1,5 @@
-// Package gres says in Slurm's words what a Node's labels and a
-// container's limits say in those of Kubernetes.
+// Package gres says in Slurm's words what a Node's labels, and a container's
+// limits and resource claims, say in those of Kubernetes.
 package gres
 
 import (
@@ -27,18 +27,21 @@ func (l nodeLabels) number(key labels.Key) int {
 }
 
 // Features returns the Slurm features of a Node with these labels. It may be empty.
-func Features(all map[string]string) []string {
-	l := nodeLabels(all)
+func Features(all map[string]string) []string { return nodeLabels(all).features(true) }
+
+func (l nodeLabels) features(withGPU bool) []string {
 	var features []string
 	add := func(feature string) {
 		if word.MatchString(feature) && !slices.Contains(features, feature) {
 			features = append(features, feature)
 		}
 	}
-	add(l.get(labels.GPUVendor))
-	add(l.get(labels.GPUModel))
-	for _, major := range l.cudaMajors() {
-		add("cuda-" + strconv.Itoa(major))
+	if withGPU {
+		add(l.get(labels.GPUVendor))
+		add(l.get(labels.GPUModel))
+		for _, major := range l.cudaMajors() {
+			add("cuda-" + strconv.Itoa(major))
+		}
 	}
 	for _, kind := range labels.StorageKinds {
 		if l.get(kind.Key()) == labels.True {
@@ -64,19 +67,4 @@ func (l nodeLabels) cudaMajors() []int {
 		return []int{newest.Major()}
 	}
 	return newest.MajorsFor(l.number(labels.GPUCompute))
-}
-
-// gpuType returns the type of whichever GPU a Pod gets there; empty if that is not known.
-func (l nodeLabels) gpuType() string {
-	model := l.get(labels.GPUModel)
-	for key := range l {
-		if other, ok := strings.CutPrefix(key, string(labels.GPUModelCount(""))); ok && other != model {
-			return ""
-		}
-	}
-	if !word.MatchString(model) {
-		return ""
-	}
-	// AutoDetect wants a part of the driver's name for the card, with underscores for spaces.
-	return strings.ReplaceAll(model, "-", "_")
 }

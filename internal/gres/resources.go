@@ -1,8 +1,7 @@
 package gres
 
 import (
-	"fmt"
-	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,15 +19,37 @@ type gpuResource struct {
 
 // gpuResources are the device plugins' resources that count GPUs. A GPU is offered under the first that fits it.
 var gpuResources = []gpuResource{
-	{"nvidia.com/gpu", hardware.NVIDIA, ""},
-	{"nvidia.com/gpu.shared", hardware.NVIDIA, ""},
+	{nvidiaGPU, hardware.NVIDIA, ""},
+	{nvidiaGPU + sharedSuffix, hardware.NVIDIA, ""},
 	{"amd.com/gpu", hardware.AMD, ""},
 	{"habana.ai/gaudi", hardware.Intel, "gaudi"},
 	{"gpu.intel.com/i915", hardware.Intel, ""},
 	{"gpu.intel.com/xe", hardware.Intel, ""},
 }
 
-const migPrefix = "nvidia.com/mig-"
+const (
+	nvidiaGPU = "nvidia.com/gpu"
+	migPrefix = "nvidia.com/mig-"
+	// sharedSuffix ends the resources that NVIDIA's plugin shares, if it is set to rename them.
+	sharedSuffix = ".shared"
+)
+
+// amdPartitions matches the resources of AMD's mixed strategy: a compute and a memory partition mode.
+var amdPartitions = regexp.MustCompile(`^amd\.com/([a-z]px)_nps\d+$`)
+
+// kindOf returns what a resource's name tells of its GPUs, if it counts GPUs.
+func kindOf(name corev1.ResourceName) (gpuKind, bool) {
+	if profile, ok := strings.CutPrefix(string(name), migPrefix); ok && word.MatchString(profile) {
+		return gpuKind{vendor: hardware.NVIDIA}.withProfile(strings.TrimSuffix(profile, sharedSuffix)), true
+	}
+	if match := amdPartitions.FindStringSubmatch(string(name)); match != nil {
+		return gpuKind{vendor: hardware.AMD}.withMode(match[1]), true
+	}
+	if i := slices.IndexFunc(gpuResources, func(r gpuResource) bool { return r.name == name }); i >= 0 {
+		return gpuKind{vendor: gpuResources[i].vendor}, true
+	}
+	return gpuKind{}, false
+}
 
 // ResourceOf returns the name under which the vendor's device plugin offers a GPU.
 func ResourceOf(gpu hardware.GPU) corev1.ResourceName {
@@ -41,7 +62,14 @@ func ResourceOf(gpu hardware.GPU) corev1.ResourceName {
 }
 
 // HasGPUs reports whether the limits allocate a GPU that Slurm can be told of.
-func HasGPUs(limits corev1.ResourceList) bool { return gresOf(limits, "") != "" }
+func HasGPUs(limits corev1.ResourceList) bool {
+	for name, limit := range limits {
+		if _, ok := kindOf(name); ok && limit.Sign() > 0 {
+			return true
+		}
+	}
+	return false
+}
 
 // HasGPUShare is also true for the resources that count a GPU's memory or time, and for those of other plugins.
 func HasGPUShare(limits corev1.ResourceList) bool {
@@ -53,22 +81,4 @@ func HasGPUShare(limits corev1.ResourceList) bool {
 		}
 	}
 	return false
-}
-
-func gresOf(limits corev1.ResourceList, model string) string {
-	counts := map[string]int64{}
-	for name, limit := range limits {
-		switch profile, isMIG := strings.CutPrefix(string(name), migPrefix); {
-		case limit.Sign() <= 0:
-		case isMIG && word.MatchString(profile):
-			counts["gpu:"+strings.TrimSuffix(profile, ".shared")] += limit.Value()
-		case slices.ContainsFunc(gpuResources, func(r gpuResource) bool { return r.name == name }):
-			counts[strings.TrimSuffix("gpu:"+model, ":")] += limit.Value()
-		}
-	}
-	var items []string
-	for _, kind := range slices.Sorted(maps.Keys(counts)) {
-		items = append(items, fmt.Sprint(kind, ":", counts[kind]))
-	}
-	return strings.Join(items, ",")
 }

@@ -15,6 +15,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -27,6 +30,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -18,6 +18,10 @@ config: {}
 gpus: |
   # model  memory-gb  family  compute  id...
 
+# For slurm.topology: the keys of the Node labels that name switches, from the top to the leaf, like
+# [example.com/row, example.com/rack]. Default: Topograph's and the clouds', as in docs/hardware.md.
+topologyLabels: []
+
 # Also give skippy-daemon's four labels.
 skippy: false
 

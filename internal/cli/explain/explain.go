@@ -37,6 +37,7 @@ const (
 	WaitingForMungeKey   Reason = "WaitingForMungeKey"
 	WaitingForDependency Reason = "WaitingForDependency"
 	WaitingForOldNode    Reason = "WaitingForOldNode"
+	WaitingForClaim      Reason = "WaitingForClaim"
 	RelayDown            Reason = "RelayDown"
 	NameNotResolving     Reason = "NameNotResolving"
 	ControllerNotServing Reason = "ControllerNotServing"

@@ -81,3 +81,12 @@ func TestAUserWhoMayNotCreatePodsGetsTheControllersLastTry(t *testing.T) {
 		})
 	}
 }
+
+func TestTheRelaysProblemWithAClaimIsShown(t *testing.T) {
+	e := &Explainer{Namespace: "lab", Client: fake.NewSimpleClientset()}
+	pod := &corev1.Pod{}
+	pod.Annotations = map[string]string{"slurmgate.io/facts-problem": "the ResourceClaim gpus does not exist"}
+	f, _ := e.atGate(t.Context(), pod, "waiting for the node's facts: the relay has not delivered them yet [reason=NodeFacts/Missing]")
+	expect.Equal(t, "the reason", f.Reason, WaitingForClaim)
+	expect.Equal(t, "the details", f.Details[0], "the ResourceClaim gpus does not exist")
+}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/installation"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -48,6 +49,10 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 		f.Fix = "head -c 128 /dev/urandom | " + e.command("create secret generic %s --from-file=munge.key=/dev/stdin", strings.TrimSpace(pod.Annotations[annotations.MungeSecret])) +
 			"; a Secret takes up to 90 s to reach the Pod"
 	case api.Facts:
+		if problem := pod.Annotations[gres.ProblemAnnotation]; problem != "" {
+			f.Reason, f.Details, f.Fix = WaitingForClaim, []string{problem}, "fix what is named; the Pod then starts by itself within 30 s"
+			break
+		}
 		f.Reason, f.Fix = RelayDown, "slurmgate doctor; the Pod starts by itself once the relay works"
 		f.Details = e.relayProblems(ctx)
 	case api.Controller:

@@ -86,7 +86,7 @@ func cachePods(ctx context.Context, mgr manager.Manager, namespace string) (stor
 			return keys, nil
 		},
 		byNode: func(object any) ([]string, error) {
-			if pod := object.(*slurmPod); pod.limits != nil {
+			if pod := object.(*slurmPod); pod.container != nil {
 				return []string{pod.node}, nil
 			}
 			return nil, nil
@@ -100,8 +100,9 @@ type node struct {
 	gres.Host
 }
 
-func cacheNodes(ctx context.Context, mgr manager.Manager) (store[*node], error) {
-	return newStore(ctx, mgr, "", &corev1.Node{}, func(n *corev1.Node) *node { return &node{identity(n), gres.HostOf(n)} }, cache.Options{})
+func cacheNodes(ctx context.Context, mgr manager.Manager, topologyLabels []string) (store[*node], error) {
+	condense := func(n *corev1.Node) *node { return &node{identity(n), gres.HostOf(n, topologyLabels)} }
+	return newStore(ctx, mgr, "", &corev1.Node{}, condense, cache.Options{})
 }
 
 // cacheConfigMaps drops even the annotations, in which kubectl keeps a copy of the content.

@@ -3,11 +3,9 @@ package relay
 import (
 	"fmt"
 	"hash/fnv"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -23,9 +21,8 @@ const rootCA = "kube-root-ca.crt"
 
 // Any tenant can write a Pod, so these bound what is kept of it.
 const (
-	maxConfigMaps   = 32
-	maxGPUResources = 16
-	maxNudgeLength  = 64
+	maxConfigMaps  = 32
+	maxNudgeLength = 64
 )
 
 // slurmPod is as much of a Pod as the relay reads. It holds thousands.
@@ -38,9 +35,11 @@ type slurmPod struct {
 	role       slurm.Role
 	configMaps []string
 	nudge      string
-	// limits is nil unless a container takes facts. delivered is the digest of the facts that it has.
-	limits    corev1.ResourceList
-	delivered uint64
+	// container is nil unless one takes facts.
+	container *gres.Container
+	takesGPUs bool
+	// delivered is the digest of the facts that the Pod has, and problem that of why it has none; zero for no problem.
+	delivered, problem uint64
 }
 
 func (p *slurmPod) isWaiting() bool { return p.node != "" }
@@ -55,7 +54,7 @@ func condensePod(pod *corev1.Pod) *slurmPod {
 	p.node, p.CreationTimestamp = pod.Spec.NodeName, pod.CreationTimestamp
 	p.role, _ = slurm.ParseRole(pod.Labels[string(labels.Role)])
 	p.configMaps = configMapsOf(pod.Spec.Volumes, pod.Spec.InitContainers[gate].VolumeMounts)
-	p.limits, p.delivered = factsLimits(pod), factsDigest(pod.Annotations)
+	p.readFacts(pod)
 	if nudge := pod.Annotations[nudgeAnnotation]; len(nudge) <= maxNudgeLength {
 		p.nudge = nudge
 	}
@@ -63,9 +62,9 @@ func condensePod(pod *corev1.Pod) *slurmPod {
 }
 
 // factsDigest changes with any of the annotations that carry facts.
-func factsDigest(annotations map[string]string) uint64 {
+func (p *slurmPod) factsDigest(annotations map[string]string) uint64 {
 	texts := []string{annotations[gres.UIDAnnotation]}
-	for _, variable := range gres.Variables {
+	for _, variable := range p.variables() {
 		texts = append(texts, annotations[variable.Annotation])
 	}
 	return digest(texts)
@@ -122,31 +121,25 @@ func addConfigMaps(names sets.Set[string], volume corev1.Volume) {
 	}
 }
 
-// factsLimits returns the CPU, memory and GPU limits of the container that takes
-// facts, if one does. Where it has none of its own, the Pod's hold.
-func factsLimits(pod *corev1.Pod) corev1.ResourceList {
-	i := slices.IndexFunc(pod.Spec.Containers, takesFacts)
-	if i < 0 {
-		return nil
-	}
-	all := corev1.ResourceList{}
-	if pod.Spec.Resources != nil {
-		maps.Copy(all, pod.Spec.Resources.Limits)
-	}
-	maps.Copy(all, pod.Spec.Containers[i].Resources.Limits)
-	// The quantities are made anew, because a parsed one keeps any number of digits.
-	limits := corev1.ResourceList{
-		corev1.ResourceCPU:    *resource.NewMilliQuantity(all.Cpu().MilliValue(), resource.DecimalSI),
-		corev1.ResourceMemory: *resource.NewQuantity(all.Memory().Value(), resource.BinarySI),
-	}
-	gpus := 0
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if amount := all[name]; gpus < maxGPUResources && gres.HasGPUs(corev1.ResourceList{name: amount}) {
-			limits[name] = *resource.NewQuantity(amount.Value(), resource.DecimalSI)
-			gpus++
+// readFacts finds the container that takes facts, if one does, and what the Pod has of them.
+func (p *slurmPod) readFacts(pod *corev1.Pod) {
+	for i := range pod.Spec.Containers {
+		container := &pod.Spec.Containers[i]
+		p.takesGPUs = gres.GPUsVariable.TakenBy(container)
+		if p.takesGPUs || slices.ContainsFunc(gres.Variables, func(v gres.Variable) bool { return v.TakenBy(container) }) {
+			p.container, p.delivered = gres.ContainerOf(pod, container), p.factsDigest(pod.Annotations)
+			if problem := pod.Annotations[gres.ProblemAnnotation]; problem != "" {
+				p.problem = digest([]string{problem})
+			}
+			return
 		}
 	}
-	return limits
 }
 
-func takesFacts(c corev1.Container) bool { return slices.ContainsFunc(c.Env, gres.Receives) }
+// variables are the facts that the Pod gets.
+func (p *slurmPod) variables() []gres.Variable {
+	if p.takesGPUs {
+		return append(slices.Clip(gres.Variables), gres.GPUsVariable)
+	}
+	return gres.Variables
+}

@@ -63,13 +63,21 @@ func newPod(t *testing.T) *corev1.Pod {
 	return pod
 }
 
+func factsOf(pod *slurmPod, node *corev1.Node) gres.Facts {
+	return gres.HostOf(node, nil).Facts(pod.container, gres.Claimed{})
+}
+
+// takeGPUs gives the Slurm container the variable of run-slurmd.
+func takeGPUs(pod *corev1.Pod) {
+	main := &pod.Spec.Containers[1]
+	main.Env = append(main.Env, corev1.EnvVar{Name: gres.GPUsVariable.Name, ValueFrom: &corev1.EnvVarSource{FieldRef: gres.AnnotationField(gres.GPUsVariable.Annotation)}})
+}
+
 func TestCondensingKeepsOnlyWhatIsRead(t *testing.T) {
 	pod := condensePod(newPod(t))
 	expect.Equal(t, "it waits", pod.isWaiting(), true)
 	expect.Equal(t, "ConfigMaps", fmt.Sprint(pod.configMaps), "[a b]")
-	expect.Equal(t, "resources", fmt.Sprint(slices.Sorted(maps.Keys(pod.limits))), "[cpu memory nvidia.com/gpu]")
-	expect.Equal(t, "the container's CPUs", pod.limits.Cpu().MilliValue(), 2000)
-	expect.Equal(t, "the Pod's memory", pod.limits.Memory().Value(), 1<<30)
+	expect.Equal(t, "the container's CPUs and the Pod's memory", factsOf(pod, &corev1.Node{}).NodeConf, "Feature=unlabelled Gres=gpu:1 CPUs=2 RealMemory=1024")
 	expect.Equal(t, "annotations", len(pod.Annotations), 0)
 }
 
@@ -83,15 +91,14 @@ func TestWhatIsKeptOfAPodIsBounded(t *testing.T) {
 			name := corev1.LocalObjectReference{Name: fmt.Sprint("a", i, filler[:length*(i%2)])}
 			projected.Sources = append(projected.Sources, corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: name}})
 			limits[corev1.ResourceName(fmt.Sprint("nvidia.com/mig-", i, "g.10gb"))] = resource.MustParse("1")
+			pod.Spec.Containers[1].Resources.Claims = append(pod.Spec.Containers[1].Resources.Claims, corev1.ResourceClaim{Name: fmt.Sprint("claim-", i)})
 		}
 		limits[corev1.ResourceMemory], pod.Annotations[nudgeAnnotation] = resource.MustParse("1"+filler), filler
 
 		kept := condensePod(pod)
 		size := len(kept.nudge) + 16*cap(kept.configMaps) + len(strings.Join(kept.configMaps, ""))
-		for name, amount := range kept.limits {
-			size += len(name) + len(amount.AsDec().String())
-		}
-		if size > 6<<10 {
+		size += len(fmt.Sprint(*kept.container))
+		if size > 8<<10 {
 			r.Fatalf("%d bytes are kept", size)
 		}
 		if !slices.Contains(kept.configMaps, "b") {
@@ -102,7 +109,10 @@ func TestWhatIsKeptOfAPodIsBounded(t *testing.T) {
 
 func TestFactsAreWrittenOnlyWhenTheyDiffer(t *testing.T) {
 	pod, node := newPod(t), &corev1.Node{}
-	fresh := func() map[string]string { return condensePod(pod).newFacts(gres.HostOf(node)) }
+	fresh := func() map[string]string {
+		kept := condensePod(pod)
+		return kept.newFacts(factsOf(kept, node))
+	}
 	for _, change := range []func(){
 		func() {},
 		func() { node.Labels = map[string]string{"slurmgate.io/locality": "edge"} },
@@ -114,8 +124,13 @@ func TestFactsAreWrittenOnlyWhenTheyDiffer(t *testing.T) {
 		maps.Copy(pod.Annotations, fresh())
 		expect.Equal(t, "annotations to write again", len(fresh()), 0)
 	}
-	pod.Spec.Containers, pod.Annotations = nil, nil
-	expect.Equal(t, "annotations for a Pod that takes none", len(fresh()), 0)
+	takeGPUs(pod)
+	expect.Equal(t, "the GPUs of a Pod that takes them", fresh()["slurmgate.io/gpus"], "nvidia::1")
+	maps.Copy(pod.Annotations, fresh())
+	expect.Equal(t, "annotations to write again", len(fresh()), 0)
+
+	pod.Spec.Containers = nil
+	expect.Equal(t, "a Pod without the variables takes facts", condensePod(pod).container != nil, false)
 }
 
 func TestAPodThatIsNotWaitingIsIgnored(t *testing.T) {

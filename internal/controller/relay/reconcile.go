@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -24,27 +23,30 @@ type reconciler struct {
 	pods       store[*slurmPod]
 	nodes      store[*node]
 	configMaps cache.Cache
+	claims     claims
 	election   *election
 	limiter    writeLimiter
 }
 
-// Reconcile reads only from memory, and writes only what has changed.
+// Reconcile writes only what has changed. It reads only from memory, but for resource claims.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, err error) {
 	pod, ok := r.pods.get(request.Namespace, request.Name)
 	if !ok || !pod.isWaiting() || !r.election.mayWrite() {
 		return result, nil
 	}
 	changes := map[string]string{}
-	if node, ok := r.nodes.get("", pod.node); ok {
-		changes = pod.newFacts(node.Host)
+	if node, ok := r.nodes.get("", pod.node); ok && pod.container != nil {
+		changes, result.RequeueAfter = r.factsChanges(ctx, pod, node.Host)
 	}
 	if len(pod.configMaps) > 0 {
 		versions, err := r.configDigest(ctx, pod)
 		if err != nil {
 			return result, err
 		}
-		var nudge string
-		nudge, result.RequeueAfter = nextNudge(pod.nudge, versions, r.clock.Now())
+		nudge, again := nextNudge(pod.nudge, versions, r.clock.Now())
+		if again > 0 {
+			result.RequeueAfter = again
+		}
 		if nudge != pod.nudge {
 			changes[nudgeAnnotation] = nudge
 		}
@@ -55,26 +57,14 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if !r.limiter.allow(pod.UID) {
 		return reconcile.Result{RequeueAfter: writeInterval}, nil
 	}
+	if problem := changes[gres.ProblemAnnotation]; problem != "" {
+		log.FromContext(ctx).Info("the Pod waits, because its GPUs are not known", "reason", problem)
+	}
 	if len(pod.configMaps) == maxConfigMaps {
 		log.FromContext(ctx).Info("the Pod has reached the limit of ConfigMaps that the relay follows; changes of any others take up to 90 s to reach it", "limit", maxConfigMaps)
 	}
-	// The write comes back as an event, which schedules the nudge's repeat.
+	// The write comes back as an event, which schedules the nudge's repeat and the next look at the claims.
 	return reconcile.Result{}, r.annotate(ctx, pod, changes)
-}
-
-// newFacts returns the annotations that carry the Pod's facts on a host; none if it has those, or takes none.
-func (p *slurmPod) newFacts(host gres.Host) map[string]string {
-	if p.limits == nil {
-		return map[string]string{}
-	}
-	facts, annotations := host.Facts(p.limits), map[string]string{gres.UIDAnnotation: string(p.UID)}
-	for _, variable := range gres.Variables {
-		annotations[variable.Annotation] = variable.Value(facts)
-	}
-	if factsDigest(annotations) == p.delivered {
-		clear(annotations)
-	}
-	return annotations
 }
 
 // configDigest changes whenever one of the Pod's ConfigMaps is created, changed or deleted.
@@ -90,9 +80,22 @@ func (r *reconciler) configDigest(ctx context.Context, pod *slurmPod) (string, e
 	return fmt.Sprintf("%016x", digest(versions)), nil
 }
 
-// annotate goes through pods/status, which cannot change a Pod's images.
+// annotate goes through pods/status, which cannot change a Pod's images. An empty value removes its key.
 func (r *reconciler) annotate(ctx context.Context, pod *slurmPod, annotations map[string]string) error {
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: pod.ResourceVersion, Annotations: annotations}})
+	var change struct {
+		Metadata struct {
+			ResourceVersion string             `json:"resourceVersion"`
+			Annotations     map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	change.Metadata.ResourceVersion, change.Metadata.Annotations = pod.ResourceVersion, map[string]*string{}
+	for key, value := range annotations {
+		change.Metadata.Annotations[key] = nil
+		if value != "" {
+			change.Metadata.Annotations[key] = &value
+		}
+	}
+	patch, err := json.Marshal(change)
 	if err != nil {
 		return err
 	}

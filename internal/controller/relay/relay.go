@@ -10,6 +10,8 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -23,6 +25,8 @@ type Options struct {
 	Namespaces []string
 	// LeaseNamespace is empty for no leader election.
 	LeaseNamespace string
+	// TopologyLabels replace the built-in keys of the Node labels that name switches, from the top to the leaf.
+	TopologyLabels []string
 	Metrics        prometheus.Registerer
 	Log            logr.Logger
 	// Clock is nil for the real one.
@@ -45,7 +49,7 @@ func Run(ctx context.Context, cluster *rest.Config, o Options) error {
 // which cannot be read holds up no other. Every replica watches, and one writes.
 func SetupWithManager(ctx context.Context, mgr manager.Manager, o Options) error {
 	o.Clock = cmp.Or[clock.Clock](o.Clock, clock.RealClock{})
-	nodes, err := cacheNodes(ctx, mgr)
+	nodes, err := cacheNodes(ctx, mgr, o.TopologyLabels)
 	if err != nil {
 		return err
 	}
@@ -53,12 +57,17 @@ func SetupWithManager(ctx context.Context, mgr manager.Manager, o Options) error
 	if err != nil {
 		return err
 	}
+	resources, err := resourceclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	claims := claims{resources, o.Clock, cache.NewExpiringWithClock(o.Clock)}
 	if len(o.Namespaces) == 0 {
 		o.Namespaces = []string{metav1.NamespaceAll}
 	}
 	metrics := newMetrics(o.Metrics, o.Clock)
 	for _, namespace := range o.Namespaces {
-		r := &reconciler{client: mgr.GetClient(), clock: o.Clock, nodes: nodes, election: election, limiter: newWriteLimiter(o.Clock)}
+		r := &reconciler{client: mgr.GetClient(), clock: o.Clock, nodes: nodes, claims: claims, election: election, limiter: newWriteLimiter(o.Clock)}
 		if err := r.setupWithManager(ctx, mgr, namespace, metrics); err != nil {
 			return err
 		}

@@ -18,12 +18,17 @@ const podsWaiting = "slurmgate_pods_waiting"
 func TestOnARealAPIServer(t *testing.T) {
 	s := newServer(t)
 	for name, test := range map[string]func(*testing.T, namespace){
-		"a-waiting-pod-gets-facts-and-nudges":          testFactsAndNudges,
-		"a-pod-without-the-gate-is-ignored":            testNoGate,
-		"a-forbidden-namespace-holds-up-no-other":      testForbiddenNamespace,
-		"writes-to-one-pod-are-rate-limited":           testRateLimit,
-		"one-replica-writes-and-another-takes-over":    testTakeover,
-		"it-works-without-the-right-to-read-the-lease": testForbiddenLease,
+		"a-waiting-pod-gets-facts-and-nudges":                   testFactsAndNudges,
+		"a-pod-without-the-gate-is-ignored":                     testNoGate,
+		"a-forbidden-namespace-holds-up-no-other":               testForbiddenNamespace,
+		"writes-to-one-pod-are-rate-limited":                    testRateLimit,
+		"one-replica-writes-and-another-takes-over":             testTakeover,
+		"it-works-without-the-right-to-read-the-lease":          testForbiddenLease,
+		"claims-are-read-once-and-never-watched":                testClaims,
+		"a-claim-that-is-not-ready-is-retried-with-backoff":     testLateClaim,
+		"without-the-right-to-read-claims-only-gpu-claims-wait": testForbiddenClaims,
+		"without-the-claims-api-a-pod-is-told":                  testNoClaimsAPI,
+		"topology-follows-the-admins-labels":                    testTopology,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -57,6 +62,15 @@ func testFactsAndNudges(t *testing.T, n namespace) {
 	n.patchPod("p", `{"status":{"initContainerStatuses":[{"name":"init-slurm","state":{"terminated":{"exitCode":0}}}]}}`, "status")
 	r.waitForMetric(podsWaiting, 0)
 	r.waitForMetric("slurmgate_pod_start_seconds", 1)
+}
+
+func testTopology(t *testing.T, n namespace) {
+	n.start(Options{TopologyLabels: []string{"example.com/rack"}})
+	n.addPod("p", func(pod *corev1.Pod) { pod.Spec.NodeName, pod.Annotations["slurm.topology"] = "racked", "true" })
+	for labels, want := range map[string]string{"": "unlabelled", "example.com/rack: r7": "r7-"} {
+		n.Apply(t, "apiVersion: v1\nkind: Node\nmetadata: {name: racked, labels: {"+labels+"}}")
+		expect.Eventually(t, "RealMemory=1024 Topology=default:root:"+want, func() string { return n.annotation("p", "slurmgate.io/node-conf") })
+	}
 }
 
 func testNoGate(t *testing.T, n namespace) {

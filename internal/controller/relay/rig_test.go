@@ -104,6 +104,8 @@ type replica struct {
 	stop    func()
 	// patches counts requests to patch a Pod, and leaseReads those to read the Lease.
 	patches, leaseReads atomic.Int64
+	// claimReads counts the requests to resource.k8s.io.
+	claimReads atomic.Int64
 	// offline makes every new request fail.
 	offline atomic.Bool
 }
@@ -119,6 +121,8 @@ func start(t *testing.T, config *rest.Config, o Options) *replica {
 			switch {
 			case r.offline.Load():
 				return nil, errors.New("the API server is unreachable")
+			case strings.Contains(request.URL.Path, "/resource.k8s.io/"):
+				r.claimReads.Add(1)
 			case request.Method == http.MethodPatch:
 				r.patches.Add(1)
 			case request.Method == http.MethodGet && strings.Contains(request.URL.Path, "/leases/"):

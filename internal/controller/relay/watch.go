@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"reflect"
 
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -33,7 +34,9 @@ func (r *reconciler) setupWithManager(ctx context.Context, mgr manager.Manager, 
 	options.MaxConcurrentReconciles = workers
 	// A standby queues nothing: all Pods are queued when it is elected.
 	writing := predicate.NewPredicateFuncs(func(client.Object) bool { return r.election.mayWrite() })
-	hostChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.(*node).Host != e.ObjectNew.(*node).Host }}
+	hostChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return !reflect.DeepEqual(e.ObjectOld.(*node).Host, e.ObjectNew.(*node).Host)
+	}}
 	allPods := func(context.Context, client.Object) []reconcile.Request { return requestsFor(r.pods.GetStore().List()) }
 	return builder.ControllerManagedBy(mgr).Named("relay").WithOptions(options).
 		WatchesRawSource(&source.Informer{Informer: r.pods.SharedIndexInformer, Handler: &handler.EnqueueRequestForObject{}, Predicates: []predicate.Predicate{writing}}).

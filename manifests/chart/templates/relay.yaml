@@ -10,6 +10,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
 {{- range .Values.namespaces | default (list "") }}
 ---
 {{ include "slurmgate.binding" (list $ "slurmgate-relay" "slurmgate-webhook" .) }}
@@ -22,6 +25,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list]
 ---
 {{ include "slurmgate.binding" (list $ "slurmgate-relay-nodes" "slurmgate-webhook" "") }}
 ---

@@ -43,6 +43,9 @@ spec:
             {{- with .Values.namespaces }}
             - --relay-namespaces={{ join "," . }}
             {{- end }}
+            {{- with .Values.topologyLabels }}
+            - {{ printf "--topology-labels=%s" (join "," .) | quote }}
+            {{- end }}
           ports:
             - {name: https, containerPort: 9443}
             - {name: metrics, containerPort: 8080}

@@ -1,0 +1,37 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/slurmgate/slurmgate/internal/gres"
+)
+
+// factsChanges returns the annotations to change, and when to look again; zero for never.
+func (r *reconciler) factsChanges(ctx context.Context, pod *slurmPod, host gres.Host) (map[string]string, time.Duration) {
+	claimed, again, err := r.claims.of(ctx, pod)
+	// Under the roles of earlier releases, a Pod whose claims are for other devices must still start.
+	if err == nil || errors.Is(err, errNoClaimsAPI) && (pod.container.HasGPULimit() || !host.MayHaveClaimedGPUs()) {
+		return pod.newFacts(host.Facts(pod.container, claimed)), 0
+	}
+	if digest([]string{err.Error()}) == pod.problem {
+		return map[string]string{}, again
+	}
+	return map[string]string{gres.ProblemAnnotation: err.Error()}, again
+}
+
+// newFacts returns the annotations that carry the facts; none if the Pod has those.
+func (p *slurmPod) newFacts(facts gres.Facts) map[string]string {
+	annotations := map[string]string{gres.UIDAnnotation: string(p.UID)}
+	for _, variable := range p.variables() {
+		annotations[variable.Annotation] = variable.Value(facts)
+	}
+	if p.factsDigest(annotations) == p.delivered {
+		clear(annotations)
+	}
+	if p.problem != 0 {
+		annotations[gres.ProblemAnnotation] = ""
+	}
+	return annotations
+}
