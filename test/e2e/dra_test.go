@@ -107,7 +107,7 @@ func TestGPUsOfResourceClaimsCount(t *testing.T) {
 			"claims: [{name: gpus, request: a}]", withIt + "1g.10gb:2 / nvidia:1g.10gb:2",
 		},
 		"a-compute-domain": {
-			"{name: a, exactly: {deviceClassName: compute-domain.nvidia.com}}", claimOfTemplate, "Feature=nvme,ssd,lustre,infiniband,on-prem Gres=gpu:0 / none",
+			"{name: a, exactly: {deviceClassName: compute-domain.nvidia.com}}", claimOfTemplate, "Feature=" + h100PlainFeatures + " Gres=gpu:0 / none",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

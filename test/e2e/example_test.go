@@ -127,7 +127,7 @@ func (e example) replaceDeadWorker() {
 	e.kubectl("delete pod early --grace-period=1")
 	expect.Contains(e.t, e.kubectl(inLogin+jobs), "batch:RUNNING:early")
 
-	e.startWorker(managed+"slurm.locality: edge", slurmd)
+	e.startWorker(managed+"slurm.gpu: jetson-orin", slurmd)
 	e.eventually("idle/nvidia,jetson-orin,cuda-11,edge", "sinfo --noheader --partition=all --nodes=early --format=%t/%f")
 	e.eventually("gpu-worker-0", "sinfo --noheader --partition=gpu --format=%N")
 	e.eventually("batch:PENDING:", jobs)
@@ -161,7 +161,7 @@ func (e example) keepDrain() {
 	e.startWorker(managed+"slurm.locality: edge", slurmd)
 	expect.Eventually(e.t, "it is in a reservation", func() string { return e.log("early", "slurm-clear-node") })
 	e.kubectl(inLogin + "scontrol delete ReservationName=r")
-	e.eventually("idle/none/nvidia,jetson-orin,cuda-11,edge", state+"/%f")
+	e.eventually("idle/none/edge", state+"/%f")
 }
 
 // restartController leaves a controller that knows the dynamic nodes only from its volume.

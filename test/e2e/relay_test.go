@@ -17,6 +17,8 @@ import (
 const (
 	printFacts = "command: [sh, -c, 'echo $SLURMGATE_FEATURES / $SLURMGATE_GRES / $SLURMGATE_NODE_CONF']"
 	seen       = "slurmgate.io/config-seen"
+	// h100PlainFeatures are those of a Pod without a GPU on the H100 node.
+	h100PlainFeatures = "nvme,ssd,lustre,infiniband,on-prem"
 )
 
 func (n namespace) setConfig(name, data string) {
@@ -70,15 +72,14 @@ func TestACloneGetsItsOwnFacts(t *testing.T) {
 	n.apply(podYAML("p", "slurm.role: accounting", printFacts+", resources: {requests: {cpu: 1m}, limits: {cpu: 1500m, memory: 100Mi}}",
 		"restartPolicy: Never\nnodeName: "+sandbox.JetsonNode))
 	original := n.podIn(corev1.PodSucceeded, "p")
-	const jetson = "nvidia,jetson-orin,cuda-11,edge"
-	expect.Equal(t, "the facts", n.log("p", "main"), jetson+" / gpu:0 / Feature="+jetson+" CPUs=1 RealMemory=100\n")
+	expect.Equal(t, "the facts", n.log("p", "main"), "edge / gpu:0 / Feature=edge Gres=gpu:0 CPUs=1 RealMemory=100\n")
 
 	clone := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "clone", Labels: original.Labels, Annotations: original.Annotations}, Spec: original.Spec}
 	clone.Spec.NodeName = sandbox.H100Node
 	_, err := n.pods().Create(t.Context(), clone, metav1.CreateOptions{})
 	expect.NoError(t, err)
 	n.podIn(corev1.PodSucceeded, "clone")
-	expect.Contains(t, n.log("clone", "main"), "Feature="+h100Features+" ")
+	expect.Contains(t, n.log("clone", "main"), "Feature="+h100PlainFeatures+" ")
 }
 
 func TestAWaitingPodsFactsFollowItsNode(t *testing.T) {
