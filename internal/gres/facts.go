@@ -89,7 +89,7 @@ func (g *hostGPUs) allocations(c *Container, claimed Claimed) (all []allocation)
 
 // isMain reports whether the Node's GPU features may describe the allocation.
 func (g *hostGPUs) isMain(a allocation) bool {
-	return (g.card.vendor == "" || a.vendor == g.card.vendor) && (a.model == "" || a.model == g.mainModel || g.card.model != "")
+	return (g.card.vendor == "" || a.vendor == g.card.vendor) && (a.model == "" || g.mainModel == "" || a.model == g.mainModel || g.card.model != "")
 }
 
 func exactGPUs(allocations []allocation) string {

@@ -201,6 +201,7 @@ func TestTheTypeIsAPartOfTheDriversName(t *testing.T) {
 		{"gpu.model=mi300x", "AMD Instinct MI300X OAM", "mi300x"},
 		{"gpu.model=mi355x", "AMD Instinct MI355 OAM", "mi355"},
 		{"gpu.model=mi350x", "", "mi350"},
+		{"gpu.model=arc-pro-b60", "", "b60"},
 		{"gpu.model=rtx-4000-ada", "", "rtx_4000"},
 		{"gpu.model=rtx-a6000 gpu.vgpu=true", "", ""},
 	} {

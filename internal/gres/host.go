@@ -28,7 +28,7 @@ type hostGPUs struct {
 	// card is any of the Node's cards, so it has no model if they differ. cards is then zero too.
 	card  gpuKind
 	cards int
-	// mainModel is the one in the Node's features.
+	// mainModel is the one in the Node's features. Earlier node sources named one even among several.
 	mainModel string
 	// unit is one of the vendor's usual resource: a card, or under the single strategies a part of one.
 	unit gpuKind

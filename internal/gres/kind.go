@@ -57,9 +57,10 @@ var underscores = strings.NewReplacer("-", "_", " ", "_")
 func underscored(name string) string { return underscores.Replace(strings.ToLower(name)) }
 
 // commonTypes are for a card whose product is not known, where some products of its model do not have the model in their
-// names: RTX 2000E Ada, RTX 4000 SFF Ada, and Instinct MI325 OAM, MI350 OAM and MI355 OAM.
+// names: RTX 2000E Ada, RTX 4000 SFF Ada, Instinct MI325 OAM, MI350 OAM and MI355 OAM, and Arc(TM) Pro B60.
 var commonTypes = map[string]string{
 	"rtx-2000-ada": "rtx_2000", "rtx-4000-ada": "rtx_4000", "mi325x": "mi325", "mi350x": "mi350", "mi355x": "mi355",
+	"arc-pro-b50": "b50", "arc-pro-b60": "b60",
 }
 
 // plusEnding matches what follows a profile's size where NVML has a plus, or nothing.

@@ -82,6 +82,23 @@ func TestACloneGetsItsOwnFacts(t *testing.T) {
 	expect.Contains(t, n.log("clone", "main"), "Feature="+h100PlainFeatures+" ")
 }
 
+// Its facts have Gres=gpu:0, which must not need a slurm.conf that knows of GPUs.
+func TestAWorkerWithoutGPUsOnAGPUNodeNeedsNoGresTypes(t *testing.T) {
+	t.Parallel()
+	forSuites(t, func(t *testing.T, suite sandbox.Suite) {
+		n := newNamespace(t)
+		n.apply(podYAML("p", "slurm.role: accounting, slurm.node-facts: 'true'", "image: "+suite.Image()+", command: [sleep, infinity]", "nodeName: "+sandbox.H100Node))
+		n.podIn(corev1.PodRunning, "p")
+		n.shell("p", "mkdir -p /state /run/munge; (umask 077; printf %064d 0 >/etc/munge/munge.key); munged --force")
+		if suite != sandbox.Slurm2205 {
+			n.shell("p", "echo CgroupPlugin=disabled >/etc/slurm/cgroup.conf")
+		}
+		n.startController("p", controllerConfig("SlurmctldHost=p\nSlurmdSpoolDir=/tmp/spool\nPartitionName=all Nodes=ALL\n"))
+		expect.Contains(t, n.shell("p", `slurmd -D -Z --conf "$SLURMGATE_NODE_CONF" >/tmp/slurmd 2>&1 </dev/null & echo $SLURMGATE_NODE_CONF`), " Gres=gpu:0")
+		expect.Eventually(t, "idle/"+h100PlainFeatures, func() string { return n.shell("p", "sinfo --noheader --partition=all --format=%t/%f; tail /tmp/slurmd") })
+	})
+}
+
 func TestAWaitingPodsFactsFollowItsNode(t *testing.T) {
 	n := newNamespace(t)
 	n.apply(podYAML("p", worker, printFacts, "nodeName: "+sandbox.JetsonNode))
