@@ -91,8 +91,10 @@ spec:
             - {name: sys, mountPath: /host/sys, readOnly: true}
             - {name: proc-driver, mountPath: /host/proc/driver, readOnly: true}
             - {name: proc-1-mountinfo, mountPath: /host/proc/1/mountinfo, readOnly: true}
-            - {name: etc-alternatives, mountPath: /host/etc/alternatives, readOnly: true}
-            - {name: usr-local, mountPath: /host/usr/local, readOnly: true}
+            # The container sees nothing else of /etc. As a volume of its own, this
+            # directory would keep the Pod from starting on Talos, which lacks it.
+            - {name: alternatives-parent, subPath: alternatives, mountPath: /host/etc/alternatives, readOnly: true}
+            - {name: usr, mountPath: /host/usr, readOnly: true}
             - {name: opt, mountPath: /host/opt, readOnly: true}
       volumes:
         - {name: features, hostPath: {path: /etc/kubernetes/node-feature-discovery/features.d, type: DirectoryOrCreate}}
@@ -100,6 +102,6 @@ spec:
         - {name: sys, hostPath: {path: "/sys"}}
         - {name: proc-driver, hostPath: {path: "/proc/driver"}}
         - {name: proc-1-mountinfo, hostPath: {path: "/proc/1/mountinfo"}}
-        - {name: etc-alternatives, hostPath: {path: "/etc/alternatives"}}
-        - {name: usr-local, hostPath: {path: "/usr/local"}}
+        - {name: alternatives-parent, hostPath: {path: "/etc"}}
+        - {name: usr, hostPath: {path: "/usr"}}
         - {name: opt, hostPath: {path: "/opt"}}

@@ -43,7 +43,8 @@ source:
   # edge, cloud or on-prem for every node. Default: detected.
   locality: ""
   # What it may read. Not the whole of /etc or /proc: credentials there are sometimes readable by all.
-  hostPaths: [/sys, /proc/driver, /proc/1/mountinfo, /etc/alternatives, /usr/local, /opt]
+  # Only /usr/local is read of /usr, but Bottlerocket lacks it and cannot create it.
+  hostPaths: [/sys, /proc/driver, /proc/1/mountinfo, /etc/alternatives, /usr, /opt]
   # Where those paths start on the node.
   hostRoot: /
   resources:

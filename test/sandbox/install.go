@@ -17,9 +17,12 @@ import (
 // FixtureRoot is where each node has its MachineRoot.
 const FixtureRoot = "/var/lib/machine"
 
-// hostPaths are those that the node source mounts, each by a volume named after it.
+// hostPaths are the node source's volumes, by name.
 // The runtime makes the directories that a fixture lacks.
-var hostPaths = []string{"/sys", "/proc/driver", "/proc/1/mountinfo", "/etc/alternatives", "/usr/local", "/opt"}
+var hostPaths = [][2]string{
+	{"sys", "/sys"}, {"proc-driver", "/proc/driver"}, {"proc-1-mountinfo", "/proc/1/mountinfo"},
+	{"alternatives-parent", "/etc"}, {"usr", "/usr"}, {"opt", "/opt"},
+}
 
 // fixturePatch is the one change to the project's manifests: the node source's host paths are the fixture's.
 const fixturePatch = `patches:
@@ -81,8 +84,8 @@ func (s *Sandbox) Install(ctx context.Context, installation Installation) error 
 	}
 	if !installation.RealHost {
 		var volumes []string
-		for _, path := range hostPaths {
-			volumes = append(volumes, fmt.Sprintf("{name: %s, hostPath: {path: %s}}", strings.ReplaceAll(path[1:], "/", "-"), FixtureRoot+path))
+		for _, volume := range hostPaths {
+			volumes = append(volumes, fmt.Sprintf("{name: %s, hostPath: {path: %s}}", volume[0], FixtureRoot+volume[1]))
 		}
 		kustomization += fmt.Sprintf(fixturePatch, strings.Join(volumes, ", "))
 	}

@@ -62,7 +62,13 @@ spec:
             - {name: features, mountPath: {{ $nfd }}/features.d}
             - {name: config, mountPath: /etc/slurmgate, readOnly: true}
             {{- range $values.hostPaths }}
+            {{- if eq . "/etc/alternatives" }}
+            # The container sees nothing else of /etc. As a volume of its own, this
+            # directory would keep the Pod from starting on Talos, which lacks it.
+            - {name: alternatives-parent, subPath: alternatives, mountPath: /host{{ . }}, readOnly: true}
+            {{- else }}
             - {name: {{ trimPrefix "/" . | replace "/" "-" }}, mountPath: /host{{ . }}, readOnly: true}
+            {{- end }}
             {{- end }}
           {{- end }}
       volumes:
@@ -72,6 +78,10 @@ spec:
         {{- else }}
         - {name: config, configMap: {name: slurmgate-config}}
         {{- range $values.hostPaths }}
+        {{- if eq . "/etc/alternatives" }}
+        - {name: alternatives-parent, hostPath: {path: {{ print $values.hostRoot "/etc" | clean | quote }}}}
+        {{- else }}
         - {name: {{ trimPrefix "/" . | replace "/" "-" }}, hostPath: {path: {{ print $values.hostRoot . | clean | quote }}}}
+        {{- end }}
         {{- end }}
         {{- end }}
