@@ -23,8 +23,8 @@ var gpuResources = []gpuResource{
 	{nvidiaGPU + sharedSuffix, hardware.NVIDIA, ""},
 	{"amd.com/gpu", hardware.AMD, ""},
 	{"habana.ai/gaudi", hardware.Intel, "gaudi"},
+	{"gpu.intel.com/xe", hardware.Intel, "arc-pro-b"},
 	{"gpu.intel.com/i915", hardware.Intel, ""},
-	{"gpu.intel.com/xe", hardware.Intel, ""},
 }
 
 const (

@@ -49,7 +49,7 @@ func TestTheNodeSourceKeepsWhatTheWordsPromise(t *testing.T) {
 }
 
 func TestWhatIsLeftOpenIsNotOverPromised(t *testing.T) {
-	for gpu, want := range map[string]string{"a100": "40 [nvidia.com/gpu]", "NVIDIA": " [nvidia.com/gpu]", "mi300x": "192 [amd.com/gpu]", "gaudi2": "96 [habana.ai/gaudi]", "false": " []"} {
+	for gpu, want := range map[string]string{"a100": "40 [nvidia.com/gpu]", "NVIDIA": " [nvidia.com/gpu]", "mi300x": "192 [amd.com/gpu]", "gaudi2": "96 [habana.ai/gaudi]", "B60": "24 [gpu.intel.com/xe]", "false": " []"} {
 		m, err := machine.Parse(machine.Words{GPU: gpu}, hardware.Builtin())
 		expect.NoError(t, err)
 		expect.Equal(t, gpu, fmt.Sprint(m.Detected["slurmgate.io/gpu.memory-gb"], " ", slices.Collect(maps.Keys(m.GPUs))), want)
