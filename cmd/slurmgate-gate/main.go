@@ -1,9 +1,24 @@
-// Command slurmgate-gate holds a Pod back until its Slurm cluster can take it.
+// Command slurmgate-gate holds a Pod back until its Slurm cluster can take it. Under the name run-slurmd it starts a worker.
 package main
 
 import (
+	"os"
+	"path/filepath"
+
+	"github.com/slurmgate/slurmgate/internal/agent/launch"
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/gate"
 	"github.com/slurmgate/slurmgate/internal/lowmem"
 )
 
-func main() { lowmem.Main(gate.Run) }
+func main() {
+	// The first two become another program, which must not inherit what lowmem sets.
+	switch launcher := launch.Local(); {
+	case filepath.Base(os.Args[0]) == api.RunSlurmd:
+		launcher.Log.Fatal(launcher.Run(os.Args[1:]))
+	case len(os.Args) > 2 && os.Args[1] == "fit-topology":
+		launcher.Log.SetPrefix(api.Program + ": ")
+		launcher.Log.Fatal(launcher.FitTopology(os.Args[2:]))
+	}
+	lowmem.Main(gate.Run)
+}

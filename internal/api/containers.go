@@ -3,6 +3,10 @@ package api
 const (
 	// Program is the gate's copy of itself, in the directory of --install.
 	Program = "slurmgate-gate"
+	// RunSlurmd is another name of that program, beside it, under which it starts a dynamic worker.
+	RunSlurmd = "run-slurmd"
+	// LaunchDir is where run-slurmd may write.
+	LaunchDir = "/slurmgate/run"
 	// MungeKey is the key in a Secret, and its copy in the directory of --stage-munge-key.
 	MungeKey = "munge.key"
 )

@@ -33,6 +33,7 @@ const usage = `Usage:
   slurmgate-gate check-node [flags]         succeed once slurmd has registered validly
   slurmgate-gate drain-node [flags]         drain the node, and wait for its jobs
   slurmgate-gate supervise COMMAND...       run a command, and again whenever it ends
+  slurmgate-gate fit-topology COMMAND...    become a command, without Topology= if slurmd is too old
   slurmgate-gate copy FROM TO               copy a directory's contents
   slurmgate-gate copy-program FROM TO       copy one executable file
   slurmgate-gate --version

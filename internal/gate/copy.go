@@ -21,7 +21,11 @@ func install(dir string) error {
 	if err == nil {
 		err = copyFile(self, filepath.Join(dir, api.Program), 0o755)
 	}
-	if err != nil {
+	if err == nil {
+		err = os.Symlink(api.Program, filepath.Join(dir, api.RunSlurmd))
+	}
+	// The link is there already if the kubelet has started the Pod again.
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("cannot install the gate: %w", err)
 	}
 	return nil

@@ -31,11 +31,14 @@ const (
 	slurmctldAddr    = "SlurmctldAddr"
 	slurmctldPort    = "SlurmctldPort"
 	slurmctldTimeout = "SlurmctldTimeout"
+	taskPlugin       = "TaskPlugin"
+	topologyPlugin   = "TopologyPlugin"
 )
 
 var keptSettings = []string{
 	accountingBackup, accountingHost, accountingPort, accountingType, backupAddr, backupController, clusterName,
 	communication, controlAddr, controlMachine, gresTypes, maxNodeCount, slurmctldAddr, slurmctldPort, slurmctldTimeout,
+	taskPlugin, topologyPlugin,
 }
 
 // settingFamilies begin the keys that stand alone on their line. A key outside
@@ -86,6 +89,8 @@ func (p *parser) resolveCluster(whole position) {
 	c.IPv4, c.IPv6 = !strings.Contains(parameters, "disableipv4"), strings.Contains(parameters, "enableipv6")
 
 	c.GresTypes = slurm.SplitList(p.settings[gresTypes].value)
+	c.BindsTasks = strings.Contains(strings.ToLower(p.settings[taskPlugin].value), "affinity")
+	c.TreeTopology = strings.HasSuffix(strings.ToLower(p.settings[topologyPlugin].value), "tree")
 	if count, ok := parseNumber(p.settings[maxNodeCount].value); ok {
 		c.MaxNodes = int(min(count, hostlist.MaxHosts)) //nolint:gosec // Bounded by min.
 	}

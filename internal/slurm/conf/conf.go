@@ -42,6 +42,8 @@ type Config struct {
 	IPv4, IPv6 bool
 	// GresTypes are the generic resources that the cluster knows.
 	GresTypes []string
+	// BindsTasks is set if TaskPlugin ties tasks to CPUs, and TreeTopology if TopologyPlugin is topology/tree.
+	BindsTasks, TreeTopology bool
 	// MaxNodes is MaxNodeCount; zero if it is not set.
 	MaxNodes int
 

@@ -1,0 +1,87 @@
+// Package launch is run-slurmd. It runs in the Slurm container, which alone sees
+// the devices and CPUs that the Pod was given, and becomes a slurmd that declares those.
+package launch
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/devices"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+// Launcher has all that run-slurmd takes from its container.
+type Launcher struct {
+	Root devices.Root
+	// Dir takes the configuration that slurmd is to read.
+	Dir    string
+	Getenv func(string) string
+	// SlurmdVersion returns what slurmd -V prints.
+	SlurmdVersion func() (string, error)
+	Log           *log.Logger
+}
+
+// Local returns the Launcher of this container.
+func Local() *Launcher {
+	return &Launcher{
+		Root: "/", Dir: api.LaunchDir, Getenv: os.Getenv, Log: log.New(os.Stderr, api.RunSlurmd+": ", 0),
+		SlurmdVersion: func() (string, error) {
+			output, err := exec.Command(slurm.Slurmd.Program, "-V").Output() //nolint:noctx,gosec // It prints one line.
+			return string(output), err
+		},
+	}
+}
+
+// Run replaces this process with slurmd. It returns only if that fails.
+func (l *Launcher) Run(args []string) error {
+	command, err := l.Command(args)
+	if err != nil {
+		return err
+	}
+	return become(command, os.Environ())
+}
+
+// Command prepares for slurmd, and returns its command line. args are the user's, and come before those that must win.
+func (l *Launcher) Command(args []string) ([]string, error) {
+	options := slurm.Slurmd.Options(args)
+	facts := l.Getenv(api.NodeConfVariable)
+	node, own := parseNodeConf(facts), parseNodeConf(strings.Replace(options["--conf"], facts, "", 1))
+	node = node.without(layoutKeys...).without("Gres").with(own)
+	config := l.readConfig(options)
+
+	gpus, err := l.findGPUs()
+	if err != nil {
+		return nil, err
+	}
+	node, cpus := l.withCPUs(node, config)
+	node = l.withTopology(l.withGres(node, gpus), config)
+
+	command := slices.Concat([]string{slurm.Slurmd.Program, "-D", "-Z"}, args, []string{"--conf", node.String()})
+	if len(gpus) > 0 {
+		path, err := l.writeConfig(config, gpus)
+		if err != nil {
+			return nil, fmt.Errorf("cannot write gres.conf: %w", err)
+		}
+		if path != "" {
+			command = append(command, "-f", path)
+		}
+	}
+	l.Log.Printf("found %s and %s; declaring %s", describe(gpus), cpus, node)
+	return command, nil
+}
+
+func (l *Launcher) warn(format string, args ...any) { l.Log.Printf("warning: "+format, args...) }
+
+func become(command, environment []string) error {
+	program, err := exec.LookPath(command[0])
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(program, command, environment) //nolint:gosec // The Pod names the command.
+}
