@@ -5,6 +5,8 @@ const (
 	Program = "slurmgate-gate"
 	// RunSlurmd is another name of that program, beside it, under which it starts a dynamic worker.
 	RunSlurmd = "run-slurmd"
+	// RunSlurmdPath is where a container has it.
+	RunSlurmdPath = "/slurmgate/bin/" + RunSlurmd
 	// LaunchDir is where run-slurmd may write.
 	LaunchDir = "/slurmgate/run"
 	// MungeKey is the key in a Secret, and its copy in the directory of --stage-munge-key.

@@ -208,7 +208,7 @@ func restartsOf(pod *corev1.Pod, sidecar string) int32 {
 }
 
 func (s site) rollOutInvalid() {
-	const patch = `[{"op":"replace","path":"/spec/template/spec/containers/0/command/4","value":%q},
+	const patch = `[{"op":"add","path":"/spec/template/spec/containers/0/args","value":["--conf",%q]},
 		{"op":"replace","path":"/spec/template/metadata/annotations/slurm.max-unavailable","value":"1"}]`
 	s.kubectl("scale statefulset worker --replicas=2")
 	first, second := s.podIs("worker-1", api.StateIdle), s.podIs("worker-0", api.StateIdle)
@@ -220,7 +220,7 @@ func (s site) rollOutInvalid() {
 	expect.Equal(s.t, "the invalid worker is ready", kube.IsReady(s.podIs("worker-1", api.StateInvalid)), false)
 	expect.Equal(s.t, "the other worker", s.podIs("worker-0", api.StateIdle).UID, second.UID)
 
-	s.kubectl("patch statefulset worker --type=json --patch", fmt.Sprintf(patch, "$(SLURMGATE_NODE_CONF)"))
+	s.kubectl("patch statefulset worker --type=json --patch", fmt.Sprintf(patch, "Weight=2"))
 	s.replaced(invalid, api.StateIdle)
 	s.replaced(second, api.StateIdle)
 }

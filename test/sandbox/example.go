@@ -44,13 +44,15 @@ data:
   config: "` + H100Node + `: {resources: {nvidia.com/gpu: 8}}"
 `
 
-// exampleOverlay gives the GPU workers /dev/null for a GPU.
+// exampleOverlay gives the GPU workers /dev/null for a GPU, as the container runtime would give them the real one.
 const exampleOverlay = `resources: [../checkout/` + ExampleDir + `]
 namespace: %[1]s
 images: [{name: localhost/slurm, newTag: %[2]s}]
 patches:
-- target: {kind: ConfigMap}
-  patch: '- {op: replace, path: /data/gres.conf, value: "NodeName=gpu-worker-[0-7] Name=gpu Type=h100 File=/dev/null\n"}'
+- target: {kind: StatefulSet, name: gpu-worker}
+  patch: |
+    - {op: add, path: /spec/template/spec/volumes, value: [{name: gpu, hostPath: {path: /dev/null}}]}
+    - {op: add, path: /spec/template/spec/containers/0/volumeMounts, value: [{name: gpu, mountPath: /dev/nvidia5}]}
 - target: {kind: StatefulSet, name: controller}
   patch: '- {op: replace, path: /spec/template/spec/dnsConfig/searches/0, value: login.%[1]s.svc.cluster.local}'
 - target: {kind: ClusterRoleBinding}

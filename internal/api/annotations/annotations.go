@@ -41,13 +41,14 @@ const (
 	DrainTimeout   = Prefix + "drain-timeout"
 	ManageWorkers  = Prefix + "manage-workers"
 	MaxUnavailable = Prefix + "max-unavailable"
+	Topology       = Prefix + "topology"
 )
 
 // Keys returns every key that has an effect.
 var Keys = sync.OnceValue(func() []string {
 	keys := []string{
 		Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, MungeSecret, NodeFacts, ManageNode, Prefer,
-		DrainTimeout, ManageWorkers, MaxUnavailable,
+		DrainTimeout, ManageWorkers, MaxUnavailable, Topology,
 	}
 	for _, rule := range placement.Rules {
 		keys = append(keys, Prefix+rule.Name)
@@ -73,7 +74,7 @@ type Request struct {
 	NodeFacts, ManageNode      *bool
 	Placement                  []placement.Requirement
 	DrainTimeout               time.Duration
-	ManageWorkers              *bool
+	ManageWorkers, Topology    *bool
 	MaxUnavailable             *intstr.IntOrString
 
 	Warnings []string
@@ -158,6 +159,7 @@ func Parse(annotations map[string]string, catalog *hardware.Catalog) (Request, e
 		DrainTimeout:   read(r, DrainTimeout, parseDrainTimeout),
 		ManageWorkers:  read(r, ManageWorkers, parseSwitch),
 		MaxUnavailable: read(r, MaxUnavailable, ParseMaxUnavailable),
+		Topology:       read(r, Topology, parseSwitch),
 		Warnings:       checkKeys(annotations),
 	}
 	request.readPlacement(r, catalog)
@@ -214,6 +216,8 @@ func (request *Request) checkCombinations() error {
 		return fmt.Errorf("%s needs %s, the directory to copy from %s", CommandsImage, CommandsDir, request.CommandsImage)
 	case request.CommandsImage == "" && request.CommandsDir != "":
 		return fmt.Errorf("%s needs %s, the image to copy %s from", CommandsDir, CommandsImage, request.CommandsDir)
+	case IsOn(request.Topology) && request.NodeFacts != nil && !*request.NodeFacts:
+		return fmt.Errorf("%s is one of the node facts, which %s turns off", Topology, NodeFacts)
 	case request.Role == slurm.Accounting && IsOn(request.ManageWorkers):
 		return fmt.Errorf("%s: the role accounting has no slurm.conf for scontrol; put it on the controller or on a login Pod", ManageWorkers)
 	case request.Role == slurm.Accounting && request.WaitFor.Accounting:
@@ -231,7 +235,8 @@ func (request *Request) ignoreWorkersKeys() {
 	ignore(ManageNode, IsOn(request.ManageNode))
 	ignore(DrainTimeout, request.DrainTimeout > 0)
 	ignore(MaxUnavailable, request.MaxUnavailable != nil)
-	request.ManageNode, request.DrainTimeout, request.MaxUnavailable = nil, 0, nil
+	ignore(Topology, IsOn(request.Topology))
+	request.ManageNode, request.DrainTimeout, request.MaxUnavailable, request.Topology = nil, 0, nil, nil
 }
 
 // IsOn reports whether a switch that is off by default is set to true.

@@ -27,5 +27,3 @@ data:
     PartitionName=gpu Nodes=gpus
   cgroup.conf: |
     CgroupPlugin=disabled
-  gres.conf: |
-    AutoDetect=nvidia

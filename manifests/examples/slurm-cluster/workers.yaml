@@ -29,7 +29,7 @@ spec:
       containers:
         - name: slurm
           image: localhost/slurm:trixie
-          command: [slurmd, -D, -Z, --conf, $(SLURMGATE_NODE_CONF)]
+          command: [/slurmgate/bin/run-slurmd]
 ---
 # No hardware is named here. The partition chooses the node, and slurmd is told what it found.
 apiVersion: apps/v1
@@ -63,7 +63,7 @@ spec:
       containers:
         - name: slurm
           image: localhost/slurm:trixie
-          command: [slurmd, -D, -Z, --conf, $(SLURMGATE_NODE_CONF)]
+          command: [/slurmgate/bin/run-slurmd]
           resources:
             requests: {cpu: 100m}
             limits: {cpu: 1, memory: 1Gi, nvidia.com/gpu: 1}

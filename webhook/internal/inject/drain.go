@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
-	"github.com/slurmgate/slurmgate/webhook/internal/podspec"
 )
 
 // addDrain has a worker wait for its jobs before it ends, and be ready only once Slurm has taken it.
@@ -21,11 +20,8 @@ func addDrain(in *Input, plan *Plan) error {
 	}
 	program, programMount := gateProgram(in, plan, annotations.DrainTimeout)
 	state := nodeState(in, plan)
-	for _, mount := range []corev1.VolumeMount{programMount, state} {
-		if own := podspec.MountHolding(main, mount.MountPath); own != nil {
-			return fmt.Errorf("%s: the container %s has a mount of its own at %s, and slurmgate needs %s; move it", annotations.DrainTimeout, main.Name, own.MountPath, mount.MountPath)
-		}
-		plan.addMount(main, mount)
+	if err := plan.addOwnMounts(main, annotations.DrainTimeout, programMount, state); err != nil {
+		return err
 	}
 	plan.Env[main.Name] = append(plan.Env[main.Name], podVariables()...)
 	stateFlag := "--state-dir=" + state.MountPath

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -12,15 +11,20 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/webhook/internal/podspec"
 )
 
 // addNodeFacts gives the Slurm container its node's facts, if it wants them. No
 // node is known yet, so they come from annotations that the relay sets while the gate waits.
 func addNodeFacts(in *Input, plan *Plan) error {
-	if wanted := in.Request.NodeFacts; wanted != nil && !*wanted || wanted == nil && !mentionsFacts(in.Main) {
+	if wanted := in.Request.NodeFacts; wanted != nil && !*wanted || wanted == nil && !wantsFacts(in) {
 		return nil
 	}
-	for _, variable := range gres.Variables {
+	variables := gres.Variables
+	if podspec.Launches(in.Main) {
+		variables = append(slices.Clip(variables), gres.GPUsVariable)
+	}
+	for _, variable := range variables {
 		if slices.ContainsFunc(in.Main.Env, func(own corev1.EnvVar) bool { return own.Name == variable.Name }) {
 			plan.warn("the container %s sets %s itself, so that is not the node's", in.Main.Name, variable.Name)
 			continue
@@ -48,10 +52,6 @@ func addNodeFacts(in *Input, plan *Plan) error {
 	return nil
 }
 
-func mentionsFacts(c *corev1.Container) bool {
-	texts := slices.Concat(c.Command, c.Args)
-	for _, variable := range c.Env {
-		texts = append(texts, variable.Name, variable.Value)
-	}
-	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, gres.VariablePrefix) })
+func wantsFacts(in *Input) bool {
+	return podspec.Mentions(in.Main, gres.VariablePrefix) || podspec.Launches(in.Main) || annotations.IsOn(in.Request.Topology)
 }

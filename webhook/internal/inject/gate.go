@@ -123,7 +123,7 @@ func gateArgs(in *Input, plan *Plan) []string {
 	if timeout := gateTimeout(in); timeout > 0 {
 		add("timeout", timeout.String())
 	}
-	if plan.Config.file != "" && in.Request.Role == slurm.Worker && gres.HasGPUs(in.Main.Resources.Limits) {
+	if plan.Config.file != "" && in.Request.Role == slurm.Worker && gres.HasGPUs(in.Main.Resources.Limits) && !podspec.Launches(in.Main) {
 		args = append(args, "--gpus")
 	}
 	for _, task := range plan.GateTasks {

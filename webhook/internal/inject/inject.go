@@ -24,6 +24,8 @@ var steps = []func(*Input, *Plan) error{
 	addRoleLabel,
 	findConfig,
 	addNodeFacts,
+	addLauncher,
+	fitTopology,
 	addCommands,
 	addMunged,
 	addDrain,

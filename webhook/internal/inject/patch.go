@@ -50,6 +50,7 @@ func patchContainers(p *patch.Patch, list patch.Path, containers []corev1.Contai
 	for i, c := range containers {
 		// In front, so that the container's own variables can refer to them.
 		patch.Insert(p, list.Index(i).Key("env"), c.Env, 0, plan.Env[c.Name]...)
+		patch.Insert(p, list.Index(i).Key("command"), c.Command, 0, plan.Wrappers[c.Name]...)
 		if change, ok := plan.Changes[c.Name]; ok {
 			patchHooks(p, list.Index(i), &c, change)
 		}

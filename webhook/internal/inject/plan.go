@@ -3,6 +3,7 @@ package inject
 import (
 	"fmt"
 	"path"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -27,9 +28,11 @@ type Plan struct {
 	// OptionalVolumes are the Pod's own ConfigMap volumes that become optional.
 	OptionalVolumes []string
 	// Mounts, Env and Changes are for the Pod's own containers, by name.
-	Mounts      map[string][]corev1.VolumeMount
-	Env         map[string][]corev1.EnvVar
-	Changes     map[string]ContainerChange
+	Mounts  map[string][]corev1.VolumeMount
+	Env     map[string][]corev1.EnvVar
+	Changes map[string]ContainerChange
+	// Wrappers go in front of their commands.
+	Wrappers    map[string][]string
 	PullSecrets []corev1.LocalObjectReference
 	// GracePeriod replaces the Pod's terminationGracePeriodSeconds.
 	GracePeriod *int64
@@ -53,7 +56,8 @@ type ContainerChange struct {
 
 func newPlan() *Plan {
 	return &Plan{
-		Changes: map[string]ContainerChange{}, Mounts: map[string][]corev1.VolumeMount{}, Env: map[string][]corev1.EnvVar{}, TolerationSeconds: map[int]*int64{},
+		Changes: map[string]ContainerChange{}, Wrappers: map[string][]string{},
+		Mounts: map[string][]corev1.VolumeMount{}, Env: map[string][]corev1.EnvVar{}, TolerationSeconds: map[int]*int64{},
 	}
 }
 
@@ -90,4 +94,17 @@ func (plan *Plan) addScratch(pod *podspec.Pod, purpose string) corev1.VolumeMoun
 // addMount gives one of the Pod's own containers a mount.
 func (plan *Plan) addMount(c *corev1.Container, mount corev1.VolumeMount) {
 	plan.Mounts[c.Name] = append(plan.Mounts[c.Name], mount)
+}
+
+// addOwnMounts gives a container mounts that must be at their paths, unless it has them from another step.
+func (plan *Plan) addOwnMounts(c *corev1.Container, neededBy string, mounts ...corev1.VolumeMount) error {
+	for _, mount := range mounts {
+		if own := podspec.MountHolding(c, mount.MountPath); own != nil {
+			return fmt.Errorf("%s: the container %s has a mount of its own at %s, and slurmgate needs %s; move it", neededBy, c.Name, own.MountPath, mount.MountPath)
+		}
+		if !slices.ContainsFunc(plan.Mounts[c.Name], func(added corev1.VolumeMount) bool { return added.MountPath == mount.MountPath }) {
+			plan.addMount(c, mount)
+		}
+	}
+	return nil
 }

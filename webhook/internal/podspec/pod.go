@@ -69,6 +69,9 @@ func (p *Pod) SlurmContainer(wanted string) (*corev1.Container, error) {
 	case count > MaxContainers:
 		return nil, fmt.Errorf("the Pod has %d containers, and the limit for a Slurm Pod is %d", count, MaxContainers)
 	case wanted == "":
+		if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return Launches(&c) }); i >= 0 {
+			return &containers[i], nil
+		}
 		// Some meshes put their proxy first.
 		return &containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return !IsMeshProxy(&c) }))], nil
 	}
