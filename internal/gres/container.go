@@ -2,6 +2,7 @@ package gres
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -30,7 +31,11 @@ type Container struct {
 	// otherGPUs is set by a limit that gives some GPU, but does not count GPUs.
 	otherGPUs                        bool
 	privileged, asksForGPU, topology bool
+	// ownLayout is set if the command line counts CPUs itself.
+	ownLayout bool
 }
+
+var cpuKey = regexp.MustCompile(`(?i)\b(CPUs|Sockets|SocketsPerBoard|CoresPerSocket|ThreadsPerCore)=`)
 
 type gpuLimit struct {
 	name  corev1.ResourceName
@@ -49,7 +54,8 @@ func ContainerOf(pod *corev1.Pod, container *corev1.Container) *Container {
 		milliCPU: limits.Cpu().MilliValue(), memory: limits.Memory().Value(), claims: claimUses(pod, container),
 		privileged: security != nil && annotations.IsOn(security.Privileged), asksForGPU: asksForGPU(pod.Annotations),
 	}
-	_, c.topology = labels.FindWord(pod.Annotations[annotations.Prefix+"topology"], []string{labels.True})
+	c.ownLayout = slices.ContainsFunc(container.Command, cpuKey.MatchString) || slices.ContainsFunc(container.Args, cpuKey.MatchString)
+	_, c.topology = labels.FindWord(pod.Annotations[annotations.Topology], []string{labels.True})
 	for _, name := range slices.Sorted(maps.Keys(limits)) {
 		switch _, counts := kindOf(name); {
 		case units(limits[name]) <= 0:

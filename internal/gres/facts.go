@@ -23,6 +23,10 @@ type Facts struct {
 const (
 	noFeatures = "unlabelled"
 	noGPUs     = "gpu:0"
+	// autoDetectLayout puts every core near every GPU. AutoDetect looks for a GPU's CPUs among as many of the host's as the
+	// node has threads. With fewer, a GPU on the second socket gets no jobs, and one on the first makes the node invalid.
+	// Slurm counts no threads on a node whose CPUs are its cores.
+	autoDetectLayout = "Sockets=1 CoresPerSocket=%d ThreadsPerCore=1024"
 )
 
 // allocation is so many units of one kind. Where devices are shared, they are sure to be only so many devices.
@@ -49,7 +53,11 @@ func (h Host) Facts(c *Container, claimed Claimed) Facts {
 		pairs = append(pairs, "Gres="+facts.Gres)
 	}
 	if milliCPU := usable(c.milliCPU, h.milliCPU); milliCPU > 0 {
-		pairs = append(pairs, fmt.Sprint("CPUs=", max(1, milliCPU/1000)))
+		cpus := max(1, milliCPU/1000)
+		pairs = append(pairs, fmt.Sprint("CPUs=", cpus))
+		if gres != "" && !c.ownLayout {
+			pairs = append(pairs, fmt.Sprintf(autoDetectLayout, cpus))
+		}
 	}
 	if memory := usable(c.memory, h.memory); memory > 0 {
 		pairs = append(pairs, fmt.Sprint("RealMemory=", max(1, memory>>20)))

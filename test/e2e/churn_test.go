@@ -39,7 +39,7 @@ type churn struct {
 // TestJobsSurviveRandomMaintenance takes 200 actions under make soak. RAPID_SEED chooses them.
 func TestJobsSurviveRandomMaintenance(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("RAPID_SEED"), 10, 64) // Zero is a seed too.
-	c := &churn{site: startSite(t, "churn", mainSuite, 4, sandbox.CPUNode, sandbox.JetsonNode), random: rand.New(rand.NewPCG(seed, 0)), replicas: 4}
+	c := &churn{site: newSite(t, "churn", mainSuite, sandbox.CPUNode, sandbox.JetsonNode).start(4), random: rand.New(rand.NewPCG(seed, 0)), replicas: 4}
 	defer c.stop()
 	ctx, stopJobs := context.WithCancel(t.Context())
 	var streams sync.WaitGroup

@@ -21,7 +21,7 @@ func TestMaintenance(t *testing.T) {
 		for i, suite := range suites {
 			t.Run(string(suite), func(t *testing.T) {
 				t.Parallel()
-				sites[i] = startSite(t, "site", suite, 2, []string{sandbox.CPUNode, sandbox.JetsonNode}[i])
+				sites[i] = newSite(t, "site", suite, []string{sandbox.CPUNode, sandbox.JetsonNode}[i]).start(2)
 				for _, step := range []struct {
 					name string
 					run  func(site)

@@ -95,7 +95,9 @@ func TestAWorkerWithoutGPUsOnAGPUNodeNeedsNoGresTypes(t *testing.T) {
 		}
 		n.startController("p", controllerConfig("SlurmctldHost=p\nSlurmdSpoolDir=/tmp/spool\nPartitionName=all Nodes=ALL\n"))
 		expect.Contains(t, n.shell("p", `slurmd -D -Z --conf "$SLURMGATE_NODE_CONF" >/tmp/slurmd 2>&1 </dev/null & echo $SLURMGATE_NODE_CONF`), " Gres=gpu:0")
-		expect.Eventually(t, "idle/"+h100PlainFeatures, func() string { return n.shell("p", "sinfo --noheader --partition=all --format=%t/%f; tail /tmp/slurmd") })
+		expect.Eventually(t, "idle/"+h100PlainFeatures, func() string {
+			return n.shell("p", "sinfo --noheader --partition=all --format=%t/%f; tail /tmp/slurmd")
+		})
 	})
 }
 

@@ -19,6 +19,8 @@ type site struct {
 	example
 	// machines are the Nodes of its workers.
 	machines []string
+	// files are more lines for the data of its ConfigMap.
+	files string
 }
 
 // siteConf has the static node "fixed", and keeps the jobs that have ended.
@@ -27,10 +29,15 @@ const siteConf = `MaxNodeCount=64
     DefMemPerNode=1
     NodeName=fixed NodeAddr=fixed CPUs=1 State=UNKNOWN`
 
-func startSite(t *testing.T, name string, suite sandbox.Suite, workers int, machines ...string) site {
-	s := site{example{namespace{t, name + "-" + string(suite)}, suite}, machines}
-	dir, err := box.PrepareExampleIn(t.Context(), suite, s.name)
-	expect.NoError(t, err)
+func newSite(t *testing.T, name string, suite sandbox.Suite, machines ...string) site {
+	return site{example: example{namespace{t, name + "-" + string(suite)}, suite}, machines: machines}
+}
+
+// start adds lines to slurm.conf.
+func (s site) start(workers int, lines ...string) site {
+	dir, err := box.PrepareExampleIn(s.t.Context(), s.suite, s.name)
+	expect.NoError(s.t, err)
+	conf := strings.Join(append([]string{siteConf}, lines...), "\n    ")
 	const spec = "    spec:\n      automountServiceAccountToken: false\n"
 	for document := range strings.SplitSeq(s.kubectl("kustomize "+dir), "\n---\n") {
 		on := sandbox.H100Node
@@ -38,11 +45,11 @@ func startSite(t *testing.T, name string, suite sandbox.Suite, workers int, mach
 		case strings.Contains(document, "name: gpu-worker\n"):
 			continue
 		case strings.Contains(document, "slurm.role: worker"):
-			on = strings.Join(machines, ", ")
+			on = strings.Join(s.machines, ", ")
 			document = strings.NewReplacer("replicas: 1", fmt.Sprint("replicas: ", workers), `slurm.gpu: "false"`, "",
 				"        app: worker\n", "        app: worker\n        site: "+s.name+"\n", "25%", `"2"`).Replace(document)
 		}
-		s.apply(strings.NewReplacer("MaxNodeCount=64", siteConf, spec, spec+"      "+affinityTo(on)+"\n").Replace(document))
+		s.apply(strings.NewReplacer("MaxNodeCount=64", conf, "\n  slurm.conf:", "\n"+s.files+"  slurm.conf:", spec, spec+"      "+affinityTo(on)+"\n").Replace(document))
 	}
 	for i := range workers {
 		s.podIs(fmt.Sprint("worker-", i), api.StateIdle)
@@ -146,10 +153,12 @@ func (j job) complete() {
 	}
 }
 
+const bareWorker = "slurm.role: worker, slurm.config: slurm-conf, slurm.munge-secret: munge, "
+
 // startBareWorker starts a Pod of its own on the site's first Node. container is the inside of a flow mapping.
 func (s site) startBareWorker(name, annotations, container string) {
 	s.t.Helper()
-	manifest := podYAML(name, "slurm.role: worker, slurm.config: slurm-conf, slurm.munge-secret: munge, "+annotations,
+	manifest := podYAML(name, bareWorker+annotations,
 		"image: "+s.suite.Image()+", "+container, affinityTo(s.machines[0]))
 	s.apply(strings.Replace(manifest, "terminationGracePeriodSeconds: 0", "terminationGracePeriodSeconds: 30", 1))
 }
