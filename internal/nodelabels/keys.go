@@ -75,7 +75,8 @@ func (s selectable) Get(key string) string {
 // isBoolean reports whether slurmgate reads a label as set only if its value is "true".
 func isBoolean(key labels.Key) bool {
 	_, isPartition := CutClusterPrefix(string(key))
-	return isPartition || key == labels.GPUPresent || strings.HasPrefix(string(key), string(labels.Feature(""))) ||
+	return isPartition || slices.Contains([]labels.Key{labels.GPUPresent, labels.GPUMIG, labels.GPUVirtual}, key) ||
+		strings.HasPrefix(string(key), string(labels.Feature(""))) ||
 		slices.ContainsFunc(labels.StorageKinds, func(kind labels.StorageKind) bool { return kind.Key() == key }) ||
 		slices.ContainsFunc(labels.NetworkKinds, func(kind labels.NetworkKind) bool { return kind.Key() == key })
 }

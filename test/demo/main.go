@@ -85,7 +85,7 @@ func (d *demo) tour(ctx context.Context) error {
 	return runSteps(ctx,
 		d.show("NFD has labelled the nodes from slurmgate's source. The hardware is simulated.",
 			"get nodes -L slurmgate.io/gpu.model,slurmgate.io/gpu.count,slurmgate.io/cuda.version,slurmgate.io/storage.nvme,slurmgate.io/locality"),
-		d.show("Applying "+sandbox.ExampleDir+", with a simulated GPU in gres.conf: four plain StatefulSets.", "apply -k "+example),
+		d.show("Applying "+sandbox.ExampleDir+", with a simulated GPU: four plain StatefulSets.", "apply -k "+example),
 		func(ctx context.Context) error { return d.Until(ctx, func() error { return d.printGateLogs(ctx) }) },
 		d.show("slurm.conf has NodeSet=gpus Feature=h100 and PartitionName=gpu Nodes=gpus. That is now a label.",
 			"get nodes -L partition.slurmgate.io/all,partition.slurmgate.io/gpu"),

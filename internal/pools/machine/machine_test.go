@@ -62,6 +62,7 @@ func TestAGuessIsAWarning(t *testing.T) {
 		want  string
 	}{
 		{machine.Words{GPU: "h100"}, "comes with 64 or 80 or 94 or 96 GB, and only 64 is promised"},
+		{machine.Words{GPU: "b300", GPUMemory: "288"}, "shows 269 GB of the b300, so that is promised"},
 		{machine.Words{GPU: "rtx-3060"}, "so none is promised"},
 		{machine.Words{GPU: "v100", GPUMemory: "16", CUDA: "13"}, "cuda: 12.9 is promised instead of 13.0"},
 		{machine.Words{GPU: "nvidia", CUDA: "19"}, "is promised instead of 19.0"},
@@ -90,7 +91,7 @@ func TestBadWords(t *testing.T) {
 	for want, words := range map[string]machine.Words{
 		"give its size as gpu-memory":    {GPU: "A100-80GB"},
 		"no size for the rtx-5060-ti":    {GPU: "rtx-5060-ti", GPUMemory: "16"},
-		"only 269 GB for the b300":       {GPU: "b300", GPUMemory: "288"},
+		"only 269 GB for the b300":       {GPU: "b300", GPUMemory: "300"},
 		"name one model":                 {GPU: "a100,h100"},
 		"gpu: gpu-count, gpu-memory":     {CUDA: "12"},
 		"at least 1":                     {GPU: "a100", GPUCount: "0"},

@@ -10,6 +10,9 @@ import (
 	"github.com/slurmgate/slurmgate/internal/hardware"
 )
 
+// formerSizes are those that the GPU table of an earlier release had wrong, and that a pool's config may therefore have.
+var formerSizes = map[string]int{"b300": 288, "gb300": 288}
+
 // checkMemory refuses a size that no node would be labelled with, since its server would stay
 // tainted and be paid for. It warns where it had to guess a size.
 func (m *Machine) checkMemory(w Words, catalog *hardware.Catalog) error {
@@ -34,6 +37,11 @@ func (m *Machine) checkMemory(w Words, catalog *hardware.Catalog) error {
 	fromDriver := m.Detected[string(labels.GPUVendor)] == string(hardware.AMD) && slices.Contains(all, 0)
 	_, fromKubelet := m.Labels[string(labels.GPUMemory)]
 	if promised == 0 || fromDriver || fromKubelet || w.SelfLabelled || len(known) > 0 && promised <= slices.Max(known) {
+		return nil
+	}
+	if promised == formerSizes[model] && len(known) > 0 {
+		m.Detected[string(labels.GPUMemory)] = strconv.Itoa(slices.Max(known))
+		m.warn("gpu-memory: the driver shows %s GB of the %s, so that is promised, and not %d", list(known), model, promised)
 		return nil
 	}
 	has := "no size"
