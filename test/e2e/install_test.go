@@ -120,17 +120,26 @@ func TestNoAccountMayReadSecretsOrWriteNodes(t *testing.T) {
 	}
 }
 
+// workersMetrics begins the names that a worker controller serves. TestMaintenance checks those.
+const workersMetrics = "slurmgate_workers_"
+
+func documentedMetrics(t *testing.T) []string {
+	text := expect.ReadFile(t, "../../manifests/chart/alerts.yaml") + expect.ReadFile(t, "../../docs/operations.md")
+	return regexp.MustCompile(`slurmgate_\w+`).FindAllString(text, -1)
+}
+
 func TestTheAlertsAndTheManualNameMetricsThatAreServed(t *testing.T) {
 	t.Parallel()
 	n := system(t)
-	text := expect.ReadFile(t, "../../manifests/chart/alerts.yaml") + expect.ReadFile(t, "../../docs/operations.md")
 	// Some appear only once a leader has done its first round.
 	n.until(func() error {
 		served := ""
 		for _, pod := range strings.Fields(n.kubectl("get pods --output=jsonpath={.items[*].metadata.name}")) {
 			served += n.metrics(pod)
 		}
-		missing := slices.DeleteFunc(regexp.MustCompile(`slurmgate_\w+`).FindAllString(text, -1), func(name string) bool { return strings.Contains(served, "\n"+name) })
+		missing := slices.DeleteFunc(documentedMetrics(t), func(name string) bool {
+			return strings.HasPrefix(name, workersMetrics) || strings.Contains(served, "\n"+name)
+		})
 		return unless(len(missing) == 0, fmt.Sprint("these are not served: ", missing))
 	})
 }

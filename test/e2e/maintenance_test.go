@@ -33,6 +33,7 @@ func TestMaintenance(t *testing.T) {
 					{"a static node behind a shell waits for its epilog and runs its own hook", site.deleteStaticWorker},
 					{"a dynamic node without manage-node or a shell comes back idle", site.deleteUnmanagedWorker},
 					{"a record is only its own Pod's", site.shareAName},
+					{"a worker with the wrong key is explained", site.useWrongKey},
 					{"a rollout of invalid workers halts at the first", site.rollOutInvalid},
 				} {
 					if !t.Run(step.name, func(t *testing.T) { step.run(sites[i].in(t)) }) {
@@ -60,6 +61,8 @@ func (s site) cordon() {
 	expect.Contains(s.t, s.kubectl(inLogin+"scontrol show node worker-0"), fmt.Sprintf("Comment=slurmgate: pod=%s/worker-0 uid=%s node=%s", s.name, pod.UID, s.machines[0]))
 	s.kubectl(inLogin + "scontrol update NodeName=worker-1 State=DRAIN Reason=fan")
 	s.podIs("worker-1", api.StateDrained)
+	s.shows("worker-1 +" + s.machines[0] + " +drained .*fan")
+	s.explains("worker-1", "WorkerDrained", "fan", "an admin", "scontrol update NodeName=worker-1 State=RESUME")
 
 	start := time.Now()
 	s.kubectl("cordon " + s.machines[0])
@@ -67,6 +70,7 @@ func (s site) cordon() {
 	s.t.Log("from the cordon until sinfo showed the drain:", time.Since(start).Round(100*time.Millisecond))
 	s.podIs("worker-0", api.StateDrained)
 	s.hasEvent("worker-0", "Drained", "cordoned")
+	s.explains("worker-0", "WorkerDrained", "kubectl uncordon "+s.machines[0])
 	s.kubectl("uncordon " + s.machines[0])
 	s.nodeIs("worker-0", "idle/none")
 	s.nodeIs("worker-1", "drain/fan")
@@ -98,6 +102,7 @@ func (s site) drainMachine() {
 			s.logs(pod, "slurm", "waiting for the node's jobs to end: job ")
 			s.podIs(pod, api.StateDraining)
 		}
+		s.explains("worker-0", "Terminating", "it waits for job "+batch.id)
 	})
 	expect.NoError(s.t, <-drained)
 	s.kubectl("uncordon " + s.machines[0])
@@ -198,6 +203,23 @@ func (s site) shareAName() {
 	s.nodeIs("worker-0", "idle/none")
 }
 
+func (s site) useWrongKey() {
+	s.kubectl("create secret generic other --from-literal=munge.key=" + strings.Repeat("k", 32))
+	s.apply(podYAML("stranger", "slurm.role: worker, slurm.config: slurm-conf, slurm.munge-secret: other",
+		"image: "+s.suite.Image()+", command: [slurmd, -D, -Z]", affinityTo(s.machines[0])))
+	s.explains("stranger", "NotRegistered", "the same munge key")
+	s.kubectl("delete pod stranger")
+}
+
+func (s site) servesTheMetricsOfTheAlerts() {
+	served := s.kubectl("get --raw=/api/v1/namespaces/" + s.name + "/pods/controller-0:6816/proxy/metrics")
+	for _, name := range documentedMetrics(s.t) {
+		if strings.HasPrefix(name, workersMetrics) {
+			expect.Contains(s.t, served, "\n"+name)
+		}
+	}
+}
+
 func restartsOf(pod *corev1.Pod, sidecar string) int32 {
 	for _, status := range pod.Status.InitContainerStatuses {
 		if status.Name == sidecar {
@@ -217,6 +239,9 @@ func (s site) rollOutInvalid() {
 	s.hasEvent("worker", "RolloutHalted", "worker-1 is invalid: Low RealMemory")
 	// That is what stops a RollingUpdate.
 	s.hasEvent("worker-1", "Unhealthy")
+	s.explains("worker-1", "WorkerInvalid", "Low RealMemory")
+	s.doctorSays("these workers are invalid, and take no jobs: " + s.name + "/worker-1")
+	s.servesTheMetricsOfTheAlerts()
 	expect.Equal(s.t, "the invalid worker is ready", kube.IsReady(s.podIs("worker-1", api.StateInvalid)), false)
 	expect.Equal(s.t, "the other worker", s.podIs("worker-0", api.StateIdle).UID, second.UID)
 

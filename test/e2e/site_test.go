@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -63,11 +64,12 @@ func affinityTo(machines string) string {
 		"[{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [" + machines + "]}]}]}}}"
 }
 
-// stop leaves no Pod behind, since the idle ones of later tests would share two cores with them.
+// stop leaves nothing behind. The Pods go first, since a deleted worker waits for its controller.
 func (s site) stop() {
 	s.kubectl("uncordon " + strings.Join(s.machines, " "))
 	s.kubectl("delete statefulsets --all --cascade=orphan")
 	s.kubectl("delete pods --all --grace-period=1")
+	s.kubectl("delete --wait=false namespace/" + s.name + " clusterrolebinding/slurmgate-workers-nodes." + s.name)
 }
 
 func (s site) in(t *testing.T) site {
@@ -166,6 +168,24 @@ func (s site) startBareWorker(name, annotations, container string) {
 func (s site) logs(pod, container, want string) {
 	s.t.Helper()
 	expect.Eventually(s.t, want, func() string { return s.log(pod, container) })
+}
+
+// shows waits until slurmgate status has a row that matches a pattern.
+func (s site) shows(row string) {
+	s.t.Helper()
+	s.until(func() error {
+		table, _ := s.slurmgate("status")
+		return unless(regexp.MustCompile("(?m)^"+row).MatchString(table), table)
+	})
+}
+
+// doctorSays waits until doctor, for this namespace, prints a text.
+func (s site) doctorSays(want string) {
+	s.t.Helper()
+	expect.Eventually(s.t, want, func() string {
+		output, _ := s.slurmgate("doctor")
+		return output
+	})
 }
 
 // killWorkerController ends the program in the controller's sidecar, as a crash would.
