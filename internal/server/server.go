@@ -42,7 +42,7 @@ func (s Status) Start(ctx context.Context, group *errgroup.Group, log logr.Logge
 	metrics.Handle("/metrics", promhttp.HandlerFor(prometheus.Gatherers{s.Metrics, ctrlmetrics.Registry}, promhttp.HandlerOpts{}))
 	health.Handle("/healthz", probe(nil))
 	health.Handle("/readyz", probe(s.Ready))
-	for _, server := range []*http.Server{{Addr: s.MetricsAddress, Handler: metrics}, {Addr: s.HealthAddress, Handler: health}} { //nolint:gosec // Listen sets the timeouts.
+	for _, server := range []*http.Server{{Addr: s.MetricsAddress, Handler: metrics}, {Addr: s.HealthAddress, Handler: health}} {
 		if server.Addr == "" || server.Addr == "0" {
 			continue
 		}

@@ -52,7 +52,7 @@ func parseDrainTimeout(value string) (time.Duration, error) {
 	if text, inDays := strings.CutSuffix(strings.ToLower(value), "d"); inDays {
 		var days uint64
 		days, err = strconv.ParseUint(text, 10, 16)
-		timeout = time.Duration(days) * day //nolint:gosec // 16 bits of days fit.
+		timeout = time.Duration(days) * day
 	}
 	if err != nil || timeout < time.Second || timeout > longest*day {
 		return 0, fmt.Errorf("%.80q is not a time from 1s to 365d; write it like 90m, 24h or 7d, or leave it out for no drain", value)

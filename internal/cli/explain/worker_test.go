@@ -48,11 +48,11 @@ func drains(pod *corev1.Pod) {
 	pod.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"gate", "drain-node", "--timeout=1h0m0s"}}}}
 }
 
-func explainAs(t *testing.T, config *rest.Config, namespace, name string) []Finding {
+func explainAs(t *testing.T, config *rest.Config, namespace string) []Finding {
 	t.Helper()
 	client, err := kubernetes.NewForConfig(config)
 	expect.NoError(t, err)
-	findings, err := (&Explainer{Client: client, Namespace: namespace, Exec: PodExec(config, client)}).Explain(t.Context(), Target{name: name})
+	findings, err := (&Explainer{Client: client, Namespace: namespace, Exec: PodExec(config, client)}).Explain(t.Context(), Target{name: "w"})
 	expect.NoError(t, err)
 	return findings
 }
@@ -254,7 +254,7 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 			if c.noExec {
 				rules = nil
 			}
-			f := explainAs(t, n.Reader(texts{"pods/log", "events", "leases"}, rules...), n.Name, "w")[0]
+			f := explainAs(t, n.Reader(texts{"pods/log", "events", "leases"}, rules...), n.Name)[0]
 			says(t, f, c.reason, c.texts...)
 			expect.Equal(t, "who holds it", f.HeldBy, c.heldBy)
 			expect.Equal(t, "the jobs", strings.Join(f.JobIDs, " "), c.jobs)
@@ -286,7 +286,7 @@ func testStatefulSets(t *testing.T, server *apiserver.Server, k *kubelet) {
 	t.Run("no replicas", func(t *testing.T) {
 		n := slurmpods.NewNamespace(t, server)
 		createSet(n, 0, "")
-		says(t, explainAs(t, server.Config, n.Name, "w")[0], NoPods, "it has no replicas", "scale statefulset/w")
+		says(t, explainAs(t, server.Config, n.Name)[0], NoPods, "it has no replicas", "scale statefulset/w")
 	})
 
 	t.Run("Slurm is asked once for all workers that are fine", func(t *testing.T) {
@@ -297,7 +297,7 @@ func testStatefulSets(t *testing.T, server *apiserver.Server, k *kubelet) {
 			in.nodes += record(name, name, "IDLE")
 		}
 		k.Store(n.Name, in)
-		findings := explainAs(t, server.Config, n.Name, "w")
+		findings := explainAs(t, server.Config, n.Name)
 		says(t, findings[7], Running, "w-7 is idle")
 		expect.Equal(t, "execs", in.execs.Load(), 1)
 	})
@@ -329,7 +329,7 @@ func testStatefulSets(t *testing.T, server *apiserver.Server, k *kubelet) {
 			}
 			n.Pod("w-6", slurm.Worker, revision("new"), c.newPod)
 			var own Finding
-			for _, f := range explainAs(t, server.Config, n.Name, "w") {
+			for _, f := range explainAs(t, server.Config, n.Name) {
 				if f.Object == "statefulset/w" {
 					own = f
 				}

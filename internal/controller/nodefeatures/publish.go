@@ -87,7 +87,7 @@ func (p *publisher) Reconcile(ctx context.Context, request reconcile.Request) (n
 		if p.source.quota.Check(properties) != nil {
 			// The Node is new or has changed. Reading the input again reports it.
 			p.source.reread.fire()
-			return none, nil
+			return none, nil //nolint:nilerr // Trying again would not help.
 		}
 	case cached != nil && !p.harms(cached):
 		// The input has not been read, but zeroed resources are still restored.

@@ -65,7 +65,7 @@ func SetupWithManager(mgr manager.Manager, o Options) error {
 		WatchesRawSource(source.Kind(nodes, &corev1.Node{}, &handler.TypedEnqueueRequestForObject[*corev1.Node]{})).
 		Complete(&reconciler{
 			Options: o, client: mgr.GetClient(), nodes: nodes, tainted: map[string]warning{},
-			recorder: mgr.GetEventRecorderFor("slurmgate-pools"), //nolint:staticcheck // The roles of earlier releases allow only core/v1 Events.
+			recorder: mgr.GetEventRecorderFor("slurmgate-pools"), // The roles of earlier releases allow only core/v1 Events.
 			starting: promauto.With(o.Metrics).NewGauge(prometheus.GaugeOpts{Name: "slurmgate_pools_nodes_starting", Help: "Nodes that have the startup taint."}),
 		})
 }

@@ -64,7 +64,7 @@ func TestACordonDrainsAndItsEndLiftsOnlyThatDrain(t *testing.T) {
 			w.drain("w-0", slurm.NodeCordoned)
 			w.pods["w-0"].DeletionTimestamp = &metav1.Time{Time: now}
 		}, ""},
-		"a node that is powering up keeps its job": {func(w *world) { cordon(w); w.flag("w-0", slurm.Cloud|slurm.PoweringUp); w.run("w-0", 0) }, ""},
+		"a node that is powering up keeps its job": {func(w *world) { cordon(w); w.flag(slurm.Cloud | slurm.PoweringUp); w.run("w-0", 0) }, ""},
 	}.check(t, 1, "")
 }
 
@@ -73,7 +73,7 @@ func TestARecordIsClaimedOnlyForThePodThatRegisteredIt(t *testing.T) {
 	succeed := func(w *world) { w.create("w-0"); w.register("w-0") }
 	planCases{
 		"a dynamic node":               {uncomment, "claim w-0"},
-		"a static node":                {func(w *world) { uncomment(w); w.flag("w-0", slurm.Dynamic); w.admin("NodeName=w-0", "NodeAddr=w-0.w") }, "claim w-0"},
+		"a static node":                {func(w *world) { uncomment(w); w.flag(slurm.Dynamic); w.admin("NodeName=w-0", "NodeAddr=w-0.w") }, "claim w-0"},
 		"a machine of the Pod's name":  {func(w *world) { uncomment(w); w.admin("NodeName=w-0", "NodeAddr=192.0.2.1") }, ""},
 		"a successor":                  {succeed, "claim w-0"},
 		"a successor, not registered":  {func(w *world) { w.create("w-0") }, "gone w-0"},
@@ -122,9 +122,9 @@ func TestOnlyOurRecordsOfPodsThatAreGoneForGoodAreRemoved(t *testing.T) {
 			w.PutJob(slurmtest.Job{ID: "1", State: slurmtest.Suspended, Nodes: []string{"w-0"}})
 		}, ""},
 		"an admin's drain":    {func(w *world) { scaleIn(w); w.drain("w-0", "fan") }, ""},
-		"a static node":       {func(w *world) { gone(w); w.flag("w-0", slurm.Dynamic) }, ""},
-		"a reserved node":     {func(w *world) { gone(w); w.flag("w-0", slurm.Reserved) }, ""},
-		"a cloud node":        {func(w *world) { scaleIn(w); w.flag("w-0", slurm.Cloud) }, ""},
+		"a static node":       {func(w *world) { gone(w); w.flag(slurm.Dynamic) }, ""},
+		"a reserved node":     {func(w *world) { gone(w); w.flag(slurm.Reserved) }, ""},
+		"a cloud node":        {func(w *world) { scaleIn(w); w.flag(slurm.Cloud) }, ""},
 		"a bare-metal node":   {func(w *world) { w.Register("metal", slurmtest.Slurmd{}); w.TimeOut("metal") }, ""},
 		"another namespace's": {func(w *world) { gone(w); w.admin("NodeName=w-0", "Comment=slurmgate: pod=other/w-0 uid=x node=m") }, ""},
 	}.check(t, 1, "")
@@ -207,11 +207,11 @@ func TestAnOutdatedPodIsDeletedOnlyIfThatCanEndNoJob(t *testing.T) {
 		// Soperator #2635: a machine was replaced while it was DRAIN and ALLOCATED.
 		"drained, with a running job": {job(slurmtest.Running), ""},
 		// NVSentinel #919: DRAINING was taken for DRAINED.
-		"draining by its state alone": {func(w *world) { drained(w); w.flag("w-0", slurm.Idle|slurm.Mixed) }, ""},
+		"draining by its state alone": {func(w *world) { drained(w); w.flag(slurm.Idle | slurm.Mixed) }, ""},
 		// Soperator #1279: a machine was removed during an epilog.
 		"in an epilog":         {job(slurm.JobCompleting), ""},
 		"with a suspended job": {job(slurmtest.Suspended), ""},
-		"in an unknown state":  {func(w *world) { drained(w); w.flag("w-0", slurm.Idle) }, ""},
+		"in an unknown state":  {func(w *world) { drained(w); w.flag(slurm.Idle) }, ""},
 		// Slinky #79: a node that Slurm did not know counted as drained.
 		"running, with no record": {func(w *world) { unrecognised(w) }, ""},
 		"with no record, beside a crashing container": {func(w *world) {

@@ -112,12 +112,11 @@ func (w *world) Get(_ context.Context, key client.ObjectKey, into client.Object,
 }
 
 // create makes a Pod, or replaces it. Each starts a second after the last, and all started long ago.
-func (w *world) create(name string) *corev1.Pod {
+func (w *world) create(name string) {
 	w.made++
 	pod := newPod(&w.set, name, fmt.Sprint("10.0.", w.made/256, ".", w.made%256), now.Add(time.Duration(w.made)*time.Second-time.Hour))
 	pod.UID = types.UID(fmt.Sprint("uid-", w.made))
 	w.pods[name] = pod
-	return pod
 }
 
 func (w *world) register(name string) {
@@ -134,11 +133,11 @@ func (w *world) drain(name string, reason slurm.Cause) {
 	w.admin("NodeName="+name, "State=DRAIN", "Reason="+string(reason))
 }
 
-// flag turns some of a record's flags on, or off.
-func (w *world) flag(name string, flags slurm.NodeState) {
-	record := w.Node(name)
+// flag turns some of the flags of w-0 on, or off.
+func (w *world) flag(flags slurm.NodeState) {
+	record := w.Node("w-0")
 	record.State ^= flags
-	w.Put(name, record)
+	w.Put("w-0", record)
 }
 
 // run starts a job, whose id is the node's name, with a time limit unless that is zero.

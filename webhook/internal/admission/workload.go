@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +32,7 @@ func (h Handler) checkWorkload(ctx context.Context, request admission.Request) a
 	scope := h.scopeOf(request)
 	scope.Owner = object.Kind
 	result, err := inject.Inject(object.Template, h.Config(), scope)
-	warnings := append(object.Warnings, result.Warnings...)
+	warnings := slices.Concat(object.Warnings, result.Warnings)
 	if err != nil {
 		return denied(err, warnings)
 	}
