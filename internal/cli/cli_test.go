@@ -163,6 +163,7 @@ func TestExitCodesTellUsageFromFindings(t *testing.T) {
 		{1, "inject -f -", strings.Replace(podText, "}}", ", slurm.cuda: 12.4}}", 1), "put the value in quotes"},
 		{1, "serve webhook --kubeconfig /no/such", "", "no such file"},
 		{2, "serve webhook --relay-namespaces a,B", "", `"B" cannot be a namespace's name`},
+		{2, "serve webhook --topology-labels row,rack=1", "", `--topology-labels: "rack=1" is not a label's key`},
 		{2, "serve cluster-source --prefix kubernetes.io", "", "--prefix"},
 		{2, "serve cluster-source --storage-selector =", "", "--storage-selector"},
 		{2, "serve cluster-source --update-interval 0s", "", "less than 1s"},

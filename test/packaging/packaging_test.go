@@ -95,12 +95,13 @@ config:
       containers: |
         - {name: init-slurm, image: {{ .InitContainerImage }}, args: {{ .GateArgs }}}
 source: {hook: true}
+topologyLabels: [example.com/row, rack]
 pools: {enabled: true, nodes: ["0:4:a100"], clusterName: "a: b"}
 clusterSource: {clusters: [{slurmConf: "a: b"}], storageNamespaces: [minio], storageSelector: "app in (a, b), x: y"}
 metrics: {serviceMonitor: true, alerts: true, labels: {release: prometheus}}`)
 	expect.NoError(t, err)
 	expect.Equal(t, "the default namespace is named", strings.Contains(output, "slurmgate-system"), false)
-	expect.Contains(t, output, `"--storage-selector=app in (a, b), x: y"`, "--relay-namespaces=lab,123", "args: [install-hook]", "kind: ServiceMonitor", `"--cluster-name=a: b"`, "slurmgate-pools-metrics", "{{ $labels.pod }}")
+	expect.Contains(t, output, `"--storage-selector=app in (a, b), x: y"`, "--relay-namespaces=lab,123", "--topology-labels=example.com/row,rack", "args: [install-hook]", "kind: ServiceMonitor", `"--cluster-name=a: b"`, "slurmgate-pools-metrics", "{{ $labels.pod }}")
 
 	documents, err := yamldoc.Split([]byte(output))
 	expect.NoError(t, err)

@@ -58,14 +58,14 @@ func (n namespace) allocate(name, device string) {
 	expect.NoError(n.t, err)
 }
 
-// waitForProblem lets time pass until the relay says why a Pod has no facts.
-func (n namespace) waitForProblem(clock *clocktesting.FakeClock, pod, want string) {
+// waitForProblem lets time pass until the relay says why the Pod p has no facts.
+func (n namespace) waitForProblem(clock *clocktesting.FakeClock, want string) {
 	n.t.Helper()
 	expect.Eventually(n.t, want, func() string {
 		clock.Step(lastRetry)
-		return n.annotation(pod, gres.ProblemAnnotation)
+		return n.annotation("p", gres.ProblemAnnotation)
 	})
-	expect.Equal(n.t, "the Pod that its facts are for", n.annotation(pod, gres.UIDAnnotation), "")
+	expect.Equal(n.t, "the Pod that its facts are for", n.annotation("p", gres.UIDAnnotation), "")
 }
 
 func (n namespace) waitForGPUs(clock *clocktesting.FakeClock, pod, want string) {
@@ -116,7 +116,7 @@ func testLateClaim(t *testing.T, n namespace) {
 	expect.Equal(t, "requests while no time passes", r.claimReads.Load(), 1)
 
 	n.addClaim("p")
-	n.waitForProblem(clock, "p", "is not allocated for this Pod")
+	n.waitForProblem(clock, "is not allocated for this Pod")
 	n.allocate("p", "gpu-0")
 	n.waitForGPUs(clock, "p", "nvidia:h100:1")
 }
@@ -144,11 +144,11 @@ func testForbiddenClaims(t *testing.T, n namespace) {
 
 	n.addClaim("p")
 	n.allocate("p", "gpu-0")
-	n.waitForProblem(clock, "p", "may not get resourceclaims; apply this release's ClusterRole slurmgate-relay")
+	n.waitForProblem(clock, "may not get resourceclaims; apply this release's ClusterRole slurmgate-relay")
 	expect.Contains(t, r.log.String(), "its GPUs are not known", "may not get resourceclaims")
 	const claims = "{apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}, "
 	grant(claims)
-	n.waitForProblem(clock, "p", "may not list resourceslices")
+	n.waitForProblem(clock, "may not list resourceslices")
 	grant(claims + "{apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}")
 	n.waitForGPUs(clock, "p", "nvidia:h100:1")
 }
@@ -168,5 +168,5 @@ func testNoClaimsAPI(t *testing.T, n namespace) {
 	n.addPod("p", withClaim)
 	n.addPod("plain")
 	n.waitForFacts("plain")
-	n.waitForProblem(clock, "p", "the cluster does not serve resource.k8s.io/v1")
+	n.waitForProblem(clock, "the cluster does not serve resource.k8s.io/v1")
 }
