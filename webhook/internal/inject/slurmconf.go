@@ -30,6 +30,8 @@ const (
 
 // configSource is how the gate gets at slurm.conf. It is zero if there is none to check.
 type configSource struct {
+	// Servers are the controllers from which a configless Pod fetches slurm.conf. It then has no file.
+	Servers []slurm.Endpoint
 	// file is slurm.conf's path in the gate.
 	file string
 	// mounts are the gate's. The first holds the file.
@@ -43,7 +45,11 @@ type configSource struct {
 func findConfig(in *Input, plan *Plan) error {
 	request := in.Request
 	container, file := mountedConfig(in)
+	if server := slurmdOptions(in)["--conf-server"]; server != "" && container == nil && (request.Config == "" || request.Config == annotations.NoConfig) {
+		plan.Config.Servers, _ = slurm.ParseEndpoints(server)
+	}
 	switch {
+	case len(plan.Config.Servers) > 0 && len(request.Controllers) > 0:
 	case request.Config == annotations.NoConfig || request.Role == slurm.Accounting:
 	case request.Config != "":
 		return mountConfigMap(in, plan, request.Config)
