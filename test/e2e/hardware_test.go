@@ -54,7 +54,7 @@ func (s site) startSimulatedWorker(name string, c gpuworkers.Case, command strin
 		}
 	}
 	script := "for dir in /proc/driver /sys/bus/pci /sys/class; do test ! -d /host$dir || /host/busybox mount --bind /host$dir $dir; done; " +
-		"test ! -d /host/dev || cp -r /host/dev /; " + command
+		"for file in $(cd /host; find dev -type f); do install -D /dev/null /$file; /host/busybox mount --bind /dev/null /$file; done; " + command
 	s.apply(podYAML(name, bareWorker+"slurm.node-facts: 'false'",
 		fmt.Sprintf("image: %s, command: [sh, -ec, %q], env: [%s], securityContext: {capabilities: {add: [SYS_ADMIN]}}, volumeMounts: [{name: host, mountPath: /host}]",
 			s.suite.Image(), script, strings.Join(env, ", ")),

@@ -9,7 +9,7 @@ import (
 // files are contents by path, which are added to a machine's.
 type files map[string]string
 
-// devices are empty files, since Slurm and run-slurmd open none.
+// devices are empty files. For a real slurmd, /dev/null is mounted on each.
 func devices(names string) files {
 	all := files{}
 	for name := range strings.FieldsSeq(names) {

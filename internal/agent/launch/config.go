@@ -18,6 +18,8 @@ import (
 type configuration struct {
 	conf.Config
 	path string
+	// gres is the user's gres.conf, without comments and continued lines.
+	gres string
 }
 
 func (l *Launcher) readConfig(options map[string]string) configuration {
@@ -30,7 +32,8 @@ func (l *Launcher) readConfig(options map[string]string) configuration {
 	}
 	for _, path := range paths {
 		if path, err := filepath.Abs(path); err == nil && exists(path) {
-			return configuration{*conf.Parse(path, conf.OpenFile), path}
+			gres, _ := os.ReadFile(filepath.Join(filepath.Dir(path), gresConf)) //nolint:gosec // There need not be one.
+			return configuration{*conf.Parse(path, conf.OpenFile), path, commentOrContinuation.ReplaceAllString(string(gres), " ")}
 		}
 	}
 	return configuration{}
@@ -56,7 +59,7 @@ func (l *Launcher) writeConfig(config configuration, gpus []gpu) (string, error)
 		l.warn("slurmd has no local slurm.conf, so the controller's gres.conf must name the GPUs' files or detect them")
 		return "", nil
 	}
-	if !slices.Contains(config.GresTypes, "gpu") {
+	if len(gpus) > 0 && !slices.Contains(config.GresTypes, "gpu") {
 		l.warn("%s lacks GresTypes=gpu, so no job can ask for this Pod's GPUs", config.path)
 	}
 	// Anybody may write to an emptyDir, and a job must not change what slurmd reads. Only root has jobs of other users.
@@ -76,8 +79,7 @@ func (l *Launcher) writeConfig(config configuration, gpus []gpu) (string, error)
 			err = errors.Join(err, os.Symlink(filepath.Join(from, name), filepath.Join(to, name)))
 		}
 	}
-	own, _ := os.ReadFile(filepath.Join(from, gresConf)) //nolint:gosec // There need not be one.
-	content := gresLines(gpus) + otherResources(string(own))
+	content := gresLines(gpus) + otherResources(config.gres)
 	return filepath.Join(to, filepath.Base(config.path)), errors.Join(err, os.WriteFile(filepath.Join(to, gresConf), []byte(content), 0o644)) //nolint:gosec // Jobs read it.
 }
 
@@ -115,6 +117,6 @@ var (
 
 // otherResources returns the lines of the user's gres.conf that are not about GPUs.
 func otherResources(own string) string {
-	lines := slices.Collect(strings.Lines(commentOrContinuation.ReplaceAllString(own, " ")))
+	lines := slices.Collect(strings.Lines(own))
 	return strings.Join(slices.DeleteFunc(lines, aboutGPUs.MatchString), "")
 }

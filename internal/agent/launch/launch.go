@@ -63,7 +63,7 @@ func (l *Launcher) Command(args []string) ([]string, error) {
 	node = l.withTopology(l.withGres(node, gpus), config)
 
 	command := slices.Concat([]string{slurm.Slurmd.Program, "-D", "-Z"}, args, []string{"--conf", node.String()})
-	if len(gpus) > 0 {
+	if len(gpus) > 0 || aboutGPUs.MatchString(config.gres) {
 		path, err := l.writeConfig(config, gpus)
 		if err != nil {
 			return nil, fmt.Errorf("cannot write gres.conf: %w", err)

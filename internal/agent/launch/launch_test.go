@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -154,6 +155,11 @@ func TestSlurmdSeesEveryEditAndTheUsersOtherResources(t *testing.T) {
 		expect.Equal(t, name, expect.ReadFile(t, c.Dir+"/conf/"+name), "new")
 	}
 
+	c.write("etc/slurm/gres.conf", "Name=gpu File=/dev/nvidia[0-7]\n")
+	c.env[api.GPUsVariable] = "none"
+	expect.Equal(t, "gres.conf of a worker without GPUs", expect.ReadFile(t, filepath.Dir(c.run()["-f"])+"/gres.conf"), "AutoDetect=off\n")
+
+	delete(c.env, api.GPUsVariable)
 	expect.Equal(t, "a configless slurmd's -f", c.run("--conf-server=ctl")["-f"], "")
 	c.warned("the controller's gres.conf must name")
 }
