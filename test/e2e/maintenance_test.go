@@ -102,7 +102,7 @@ func (s site) drainMachine() {
 			s.logs(pod, "slurm", "waiting for the node's jobs to end: job ")
 			s.podIs(pod, api.StateDraining)
 		}
-		s.explains("worker-0", "Terminating", "it waits for job "+batch.id)
+		s.explains("worker-0", "Terminating", "it waits for job ", batch.id)
 	})
 	expect.NoError(s.t, <-drained)
 	s.kubectl("uncordon " + s.machines[0])
