@@ -26,6 +26,7 @@ const (
 	GateName      = "init-slurm"
 	CommandsName  = "slurm-commands"
 	MungeName     = "munged"
+	SackdName     = "sackd"
 	ClearNodeName = "slurm-clear-node"
 	KeepNodeName  = "slurm-keep-node"
 	// WorkersName is the worker controller, whose program CopyWorkersName brings.

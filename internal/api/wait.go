@@ -13,6 +13,7 @@ type Subject string
 const (
 	Config       Subject = "Config"
 	Munge        Subject = "MungeKey"
+	AuthKey      Subject = "AuthKey"
 	Facts        Subject = "NodeFacts"
 	Dependency   Subject = "Dependency"
 	Accounting   Subject = "Accounting"
@@ -26,6 +27,7 @@ const (
 var subjectWords = map[Subject]string{
 	Config:       "slurm.conf",
 	Munge:        "the munge key",
+	AuthKey:      "the key of auth/slurm",
 	Facts:        "the node's facts",
 	Dependency:   "a dependency",
 	Accounting:   "slurmdbd",

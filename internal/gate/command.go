@@ -13,6 +13,7 @@ import (
 	"os"
 
 	"github.com/slurmgate/slurmgate/internal/agent"
+	"github.com/slurmgate/slurmgate/internal/slurm/sack"
 	"github.com/slurmgate/slurmgate/internal/version"
 )
 
@@ -32,6 +33,8 @@ const usage = `Usage:
   slurmgate-gate keep-node [flags]          put back its drain, and mark it down on SIGTERM
   slurmgate-gate check-node [flags]         succeed once slurmd has registered validly
   slurmgate-gate drain-node [flags]         drain the node, and wait for its jobs
+  slurmgate-gate run-sackd [OPTION...]      run sackd, and reload it when its keys change
+  slurmgate-gate check-sackd                succeed once sackd listens
   slurmgate-gate supervise COMMAND...       run a command, and again whenever it ends
   slurmgate-gate fit-topology COMMAND...    become a command, without Topology= if slurmd is too old
   slurmgate-gate copy FROM TO               copy a directory's contents
@@ -68,6 +71,10 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			return refuse(err)
 		}
 		return runNodeCommand(ctx, command, options, logger)
+	case command == "run-sackd":
+		return finish(ctx, logger, defaultTerminationLog, func() error { return agent.RunSackd(ctx, args, logger) })
+	case command == "check-sackd":
+		return finish(ctx, logger, "", func() error { return agent.WaitForSocket(ctx, sack.Dir+"/"+sack.Socket) })
 	case command == "supervise" && len(args) > 0:
 		agent.Supervise(ctx, args, logger)
 		return exitOpen

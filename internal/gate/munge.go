@@ -13,8 +13,8 @@ import (
 const (
 	// minMungeKey is munged's own limit.
 	minMungeKey = 32
-	// maxMungeKey is all that a Secret can hold.
-	maxMungeKey = 1 << 20
+	// maxSecret is all that a Secret can hold.
+	maxSecret = 1 << 20
 )
 
 // readMungeKey reads the key from a Secret's volume: munge.key, or the only entry.
@@ -31,7 +31,7 @@ func (s *snapshot) readMungeKey(o options) api.Reason {
 	case len(names) > 1:
 		return api.Reason{Cause: api.Invalid, Message: fmt.Sprintf("its Secret has %s; name the key %s", strings.Join(names, ", "), api.MungeKey)}
 	}
-	s.mungeKey, err = s.head(filepath.Join(o.MungeSecret, names[0]), maxMungeKey)
+	s.mungeKey, err = s.head(filepath.Join(o.MungeSecret, names[0]), maxSecret)
 	if err != nil {
 		return unreadable(err)
 	}

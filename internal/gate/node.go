@@ -77,6 +77,12 @@ func runNodeCommand(ctx context.Context, command string, o nodeOptions, logger *
 		logger.Print(err)
 		return exitFailed
 	}
+	// The probe waits for slurmd anyway, which signs for commands itself.
+	if command != "check-node" {
+		if err := agent.SignForCommands(); err != nil {
+			logger.Print("warning: under auth/slurm, scontrol will work only while slurmd or sackd runs: ", err)
+		}
+	}
 	if command == "keep-node" {
 		// Its work begins when it is told to stop.
 		return finish(context.WithoutCancel(ctx), logger, terminationLog, func() error { return a.Keep(ctx) })

@@ -26,6 +26,8 @@ type options struct {
 	NodeFacts      string
 	MungeSecret    string
 	StageMungeKey  string
+	AuthSecret     string
+	Restrict       string
 	CopyConfig     string
 	Install        string
 	TerminationLog string
@@ -45,6 +47,8 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	flags.StringVar(&o.NodeFacts, "node-facts", "", "wait until the files uid and facts-for in this `directory` agree")
 	flags.StringVar(&o.MungeSecret, "munge-secret", "", "wait until this `directory` holds a munge key")
 	flags.StringVar(&o.StageMungeKey, "stage-munge-key", "", "once open, copy that key into this `directory`, for munged")
+	flags.StringVar(&o.AuthSecret, "auth-secret", "", "wait until this `directory` holds a valid slurm.jwks or slurm.key")
+	flags.StringVar(&o.Restrict, "restrict", "", "once open, close this `directory` to all other users")
 	flags.StringVar(&o.CopyConfig, "copy-config", "", "once open, copy the files beside slurm.conf into this `directory`")
 	flags.StringVar(&o.Install, "install", "", "copy this program into this `directory`, for a later container to run")
 	flags.StringVar(&o.TerminationLog, "termination-log", defaultTerminationLog, "the `file` that takes the reason for giving up")
@@ -66,7 +70,6 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	return o, nil
 }
 
-// parseNodeOptions reads the flags of clear-node and keep-node.
 // parseFlags reads args, which must all be flags.
 func parseFlags(flags *flag.FlagSet, args []string, synopsis string, help io.Writer) error {
 	flags.SetOutput(io.Discard)

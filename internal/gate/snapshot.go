@@ -39,6 +39,7 @@ func read(o options) *snapshot {
 	}{
 		{api.Config, o.Config, s.readConfig},
 		{api.Munge, o.MungeSecret, s.readMungeKey},
+		{api.AuthKey, o.AuthSecret, s.readAuthKey},
 		{api.Facts, o.NodeFacts, s.readFacts},
 	} {
 		if step.path != "" && s.reason == ready {

@@ -67,6 +67,9 @@ func (w *waiter) writeOutputs(s *snapshot) (err error) {
 	if w.CopyConfig != "" {
 		err = copyConfig(filepath.Dir(w.Config), w.CopyConfig)
 	}
+	if err == nil && w.Restrict != "" {
+		err = restrict(w.Restrict)
+	}
 	if err == nil && w.StageMungeKey != "" {
 		err = stageMungeKey(s.mungeKey, w.StageMungeKey)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
 
-// example times the example from nothing, but for its images, its volume and its munge key.
+// example times the example from nothing, but for its images, its volume and its key.
 func (b *bench) example() []table {
 	b.start()
 	name := sandbox.Slurm2411.Namespace()

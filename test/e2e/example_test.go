@@ -26,7 +26,7 @@ func TestTheExample(t *testing.T) {
 		}{
 			{"applied in the worst order", example.applyBackwards},
 			{"a GPU job runs where its partition is", example.runGPUJob},
-			{"a Job with munged ends", example.runKubernetesJob},
+			{"a Job with sackd or munged ends", example.runKubernetesJob},
 			{"a worker that died during a job comes back on other hardware", example.replaceDeadWorker},
 			{"a drain outlives its Pod", example.keepDrain},
 			{"a new controller knows the workers", example.restartController},
@@ -53,7 +53,7 @@ func (e example) eventually(want, command string) {
 // startWorker starts the bare Pod "early", whose Slurm container is named main.
 func (e example) startWorker(annotations, command string) {
 	e.t.Helper()
-	manifest := podYAML("early", "slurm.role: worker, slurm.config: slurm-conf, slurm.munge-secret: munge, "+annotations, "image: "+e.suite.Image()+", command: "+command, "")
+	manifest := podYAML("early", bareWorker(e.suite.Auth())+annotations, "image: "+e.suite.Image()+", command: "+command, "")
 	e.apply(strings.Replace(manifest, "terminationGracePeriodSeconds: 0", "terminationGracePeriodSeconds: 30", 1))
 }
 
@@ -109,7 +109,7 @@ metadata: {name: ping}
 spec:
   backoffLimit: 0
   template:
-    metadata: {annotations: {slurm.role: login, slurm.config: slurm-conf, slurm.munge-secret: munge}}
+    metadata: {annotations: {slurm.role: login, slurm.config: slurm-conf, ` + e.suite.Auth().String() + `}}
     spec:
       restartPolicy: Never
       securityContext: {runAsUser: 65534, fsGroup: 4321}

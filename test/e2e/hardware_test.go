@@ -55,7 +55,7 @@ func (s site) startSimulatedWorker(name string, c gpuworkers.Case, command strin
 	}
 	script := "for dir in /proc/driver /sys/bus/pci /sys/class; do test ! -d /host$dir || /host/busybox mount --bind /host$dir $dir; done; " +
 		"for file in $(cd /host; find dev -type f); do install -D /dev/null /$file; /host/busybox mount --bind /dev/null /$file; done; " + command
-	s.apply(podYAML(name, bareWorker+"slurm.node-facts: 'false'",
+	s.apply(podYAML(name, bareWorker(s.auth)+"slurm.node-facts: 'false'",
 		fmt.Sprintf("image: %s, command: [sh, -ec, %q], env: [%s], securityContext: {capabilities: {add: [SYS_ADMIN]}}, volumeMounts: [{name: host, mountPath: /host}]",
 			s.suite.Image(), script, strings.Join(env, ", ")),
 		fmt.Sprintf("volumes: [{name: host, hostPath: {path: %q}}]", root)))
@@ -126,7 +126,7 @@ func (s site) bindInACpuset() {
 // claimAGPU mounts the device itself, which the test driver does not.
 func (s site) claimAGPU() {
 	claims := s.claimTemplate("slice", `{name: a, exactly: {deviceClassName: gpu.nvidia.com, selectors: [{cel: {expression: "device.attributes['gpu.nvidia.com'].uuid == 'GPU-6'"}}]}}`)
-	s.apply(podYAML("claimant", bareWorker, "image: "+s.suite.Image()+", "+runSlurmd+", resources: {"+claimOfTemplate+"}, volumeMounts: [{name: gpu, mountPath: /dev/nvidia6}]",
+	s.apply(podYAML("claimant", bareWorker(s.auth), "image: "+s.suite.Image()+", "+runSlurmd+", resources: {"+claimOfTemplate+"}, volumeMounts: [{name: gpu, mountPath: /dev/nvidia6}]",
 		claims+"\nvolumes: [{name: gpu, hostPath: {path: /dev/null}}]"))
 	// Another release's worker waits for the same card.
 	defer s.kubectl("delete pod claimant")

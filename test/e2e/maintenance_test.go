@@ -204,8 +204,8 @@ func (s site) shareAName() {
 }
 
 func (s site) useWrongKey() {
-	s.kubectl("create secret generic other --from-literal=munge.key=" + strings.Repeat("k", 32))
-	s.apply(podYAML("stranger", "slurm.role: worker, slurm.config: slurm-conf, slurm.munge-secret: other",
+	s.kubectl("create secret generic other", "--from-literal="+s.auth.File+"="+s.auth.NewKey())
+	s.apply(podYAML("stranger", "slurm.role: worker, slurm.config: slurm-conf, "+s.auth.Annotation+": other",
 		"image: "+s.suite.Image()+", command: [slurmd, -D, -Z]", affinityTo(s.machines[0])))
 	s.explains("stranger", "NotRegistered", "the same munge key")
 	s.kubectl("delete pod stranger")

@@ -18,6 +18,7 @@ import (
 // site is a copy of the example for a test that cordons Nodes. Its controller and its login Pod stay on a Node that is not.
 type site struct {
 	example
+	auth sandbox.Auth
 	// machines are the Nodes of its workers.
 	machines []string
 	// files are more lines for the data of its ConfigMap.
@@ -31,12 +32,12 @@ const siteConf = `MaxNodeCount=64
     NodeName=fixed NodeAddr=fixed CPUs=1 State=UNKNOWN`
 
 func newSite(t *testing.T, name string, suite sandbox.Suite, machines ...string) site {
-	return site{example: example{namespace{t, name + "-" + string(suite)}, suite}, machines: machines}
+	return site{example: example{namespace{t, name + "-" + string(suite)}, suite}, auth: suite.Auth(), machines: machines}
 }
 
 // start adds lines to slurm.conf.
 func (s site) start(workers int, lines ...string) site {
-	dir, err := box.PrepareExampleIn(s.t.Context(), s.suite, s.name)
+	dir, err := box.PrepareExampleWith(s.t.Context(), s.suite, s.auth, s.name)
 	expect.NoError(s.t, err)
 	conf := strings.Join(append([]string{siteConf}, lines...), "\n    ")
 	const spec = "    spec:\n      automountServiceAccountToken: false\n"
@@ -155,12 +156,14 @@ func (j job) complete() {
 	}
 }
 
-const bareWorker = "slurm.role: worker, slurm.config: slurm-conf, slurm.munge-secret: munge, "
+func bareWorker(auth sandbox.Auth) string {
+	return "slurm.role: worker, slurm.config: slurm-conf, " + auth.String() + ", "
+}
 
 // startBareWorker starts a Pod of its own on the site's first Node. container is the inside of a flow mapping.
 func (s site) startBareWorker(name, annotations, container string) {
 	s.t.Helper()
-	manifest := podYAML(name, bareWorker+annotations,
+	manifest := podYAML(name, bareWorker(s.auth)+annotations,
 		"image: "+s.suite.Image()+", "+container, affinityTo(s.machines[0]))
 	s.apply(strings.Replace(manifest, "terminationGracePeriodSeconds: 0", "terminationGracePeriodSeconds: 30", 1))
 }

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 )
 
@@ -25,8 +24,8 @@ metadata: {name: %[1]s}
 ---
 apiVersion: v1
 kind: Secret
-metadata: {name: munge, namespace: %[1]s}
-stringData: {munge.key: %[2]s}
+metadata: {name: %[4]s, namespace: %[1]s}
+stringData: {%[5]s: '%[2]s'}
 ---
 apiVersion: v1
 kind: PersistentVolume
@@ -45,7 +44,7 @@ data:
 `
 
 // exampleOverlay gives the GPU workers /dev/null for a GPU, as the container runtime would give them the real one.
-const exampleOverlay = `resources: [../checkout/` + ExampleDir + `]
+const exampleOverlay = `resources: [../checkout/%[3]s]
 namespace: %[1]s
 images: [{name: localhost/slurm, newTag: %[2]s}]
 patches:
@@ -71,11 +70,16 @@ func (s *Sandbox) PrepareExample(ctx context.Context, suite Suite) (string, erro
 
 // PrepareExampleIn is PrepareExample for another namespace, whose partitions get no labels.
 func (s *Sandbox) PrepareExampleIn(ctx context.Context, suite Suite, namespace string) (string, error) {
-	manifest := fmt.Sprintf(prerequisites, namespace, rand.Text()+rand.Text(), s.dir.File("volumes", namespace))
+	return s.PrepareExampleWith(ctx, suite, suite.Auth(), namespace)
+}
+
+// PrepareExampleWith is PrepareExampleIn with a choice of authentication.
+func (s *Sandbox) PrepareExampleWith(ctx context.Context, suite Suite, auth Auth, namespace string) (string, error) {
+	manifest := fmt.Sprintf(prerequisites, namespace, auth.NewKey(), s.dir.File("volumes", namespace), auth.Secret, auth.File)
 	if _, err := s.KubectlInput(ctx, manifest, "apply", "--server-side", "--filename=-"); err != nil {
 		return "", err
 	}
-	kustomization := fmt.Sprintf(exampleOverlay, namespace, suite)
+	kustomization := fmt.Sprintf(exampleOverlay, namespace, suite, auth.dir)
 	if suite == Slurm2205 {
 		kustomization += withoutCgroupConf
 	}

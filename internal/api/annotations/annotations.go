@@ -34,6 +34,7 @@ const (
 	CommandsDir   = Prefix + "commands-dir"
 	Container     = Prefix + "container"
 	MungeSecret   = Prefix + "munge-secret"
+	AuthSecret    = Prefix + "auth-secret"
 	NodeFacts     = Prefix + "node-facts"
 	ManageNode    = Prefix + "manage-node"
 	Prefer        = Prefix + "prefer"
@@ -47,7 +48,7 @@ const (
 // Keys returns every key that has an effect.
 var Keys = sync.OnceValue(func() []string {
 	keys := []string{
-		Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, MungeSecret, NodeFacts, ManageNode, Prefer,
+		Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, MungeSecret, AuthSecret, NodeFacts, ManageNode, Prefer,
 		DrainTimeout, ManageWorkers, MaxUnavailable, Topology,
 	}
 	for _, rule := range placement.Rules {
@@ -70,7 +71,7 @@ type Request struct {
 	Template                   string
 	CommandsImage, CommandsDir string
 	Container                  string
-	MungeSecret                string
+	MungeSecret, AuthSecret    string
 	NodeFacts, ManageNode      *bool
 	Placement                  []placement.Requirement
 	DrainTimeout               time.Duration
@@ -154,6 +155,7 @@ func Parse(annotations map[string]string, catalog *hardware.Catalog) (Request, e
 		CommandsDir:    read(r, CommandsDir, parseCommandsDir),
 		Container:      read(r, Container, parseName),
 		MungeSecret:    read(r, MungeSecret, parseSecret),
+		AuthSecret:     read(r, AuthSecret, parseSecret),
 		NodeFacts:      read(r, NodeFacts, parseSwitch),
 		ManageNode:     read(r, ManageNode, parseSwitch),
 		DrainTimeout:   read(r, DrainTimeout, parseDrainTimeout),
@@ -216,6 +218,8 @@ func (request *Request) checkCombinations() error {
 		return fmt.Errorf("%s needs %s, the directory to copy from %s", CommandsImage, CommandsDir, request.CommandsImage)
 	case request.CommandsImage == "" && request.CommandsDir != "":
 		return fmt.Errorf("%s needs %s, the image to copy %s from", CommandsDir, CommandsImage, request.CommandsDir)
+	case request.AuthSecret != "" && request.MungeSecret != "":
+		return fmt.Errorf("%s is for auth/slurm and %s for auth/munge; keep the one that AuthType in slurm.conf names", AuthSecret, MungeSecret)
 	case IsOn(request.Topology) && request.NodeFacts != nil && !*request.NodeFacts:
 		return fmt.Errorf("%s is one of the node facts, which %s turns off", Topology, NodeFacts)
 	case request.Role == slurm.Accounting && IsOn(request.ManageWorkers):

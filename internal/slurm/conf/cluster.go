@@ -26,6 +26,9 @@ const (
 	communication    = "CommunicationParameters"
 	controlAddr      = "ControlAddr"
 	controlMachine   = "ControlMachine"
+	authType         = "AuthType"
+	credType         = "CredType"
+	slurmUser        = "SlurmUser"
 	gresTypes        = "GresTypes"
 	maxNodeCount     = "MaxNodeCount"
 	slurmctldAddr    = "SlurmctldAddr"
@@ -37,7 +40,7 @@ const (
 
 var keptSettings = []string{
 	accountingBackup, accountingHost, accountingPort, accountingType, backupAddr, backupController, clusterName,
-	communication, controlAddr, controlMachine, gresTypes, maxNodeCount, slurmctldAddr, slurmctldPort, slurmctldTimeout,
+	communication, controlAddr, controlMachine, authType, credType, slurmUser, gresTypes, maxNodeCount, slurmctldAddr, slurmctldPort, slurmctldTimeout,
 	taskPlugin, topologyPlugin,
 }
 
@@ -88,6 +91,8 @@ func (p *parser) resolveCluster(whole position) {
 	parameters := strings.ToLower(p.settings[communication].value)
 	c.IPv4, c.IPv6 = !strings.Contains(parameters, "disableipv4"), strings.Contains(parameters, "enableipv6")
 
+	c.AuthType, c.CredType, c.SlurmUser = p.settings[authType].value, p.settings[credType].value, p.settings[slurmUser].value
+	c.Complete = !p.unmounted && !p.lost
 	c.GresTypes = slurm.SplitList(p.settings[gresTypes].value)
 	c.BindsTasks = strings.Contains(strings.ToLower(p.settings[taskPlugin].value), "affinity")
 	c.TreeTopology = strings.HasSuffix(strings.ToLower(p.settings[topologyPlugin].value), "tree")

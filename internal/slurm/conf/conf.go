@@ -40,6 +40,10 @@ type Config struct {
 	Accounting []slurm.Endpoint
 	// IPv4 and IPv6 are the address families that Slurm resolves names in.
 	IPv4, IPv6 bool
+	// AuthType, CredType and SlurmUser are as written; empty if they are not set.
+	AuthType, CredType, SlurmUser string
+	// Complete is set unless an included file could not be seen.
+	Complete bool
 	// GresTypes are the generic resources that the cluster knows.
 	GresTypes []string
 	// BindsTasks is set if TaskPlugin ties tasks to CPUs, and TreeTopology if TopologyPlugin is topology/tree.

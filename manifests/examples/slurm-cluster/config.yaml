@@ -8,6 +8,7 @@ data:
     # slurmctld checks its own hostname against the first name. Clients dial the second.
     SlurmctldHost=controller-0(controller)
     SlurmUser=root
+    Include auth.conf
     StateSaveLocation=/var/lib/slurm/slurmctld
     SlurmdSpoolDir=/var/lib/slurm/slurmd
     MailProg=/bin/true
@@ -25,5 +26,9 @@ data:
     NodeSet=gpus Feature=h100
     PartitionName=all Nodes=ALL Default=YES
     PartitionName=gpu Nodes=gpus
+  # A file of its own, so that ../slurm-cluster-munge can replace it.
+  auth.conf: |
+    AuthType=auth/slurm
+    CredType=cred/slurm
   cgroup.conf: |
     CgroupPlugin=disabled

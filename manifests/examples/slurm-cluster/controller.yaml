@@ -29,7 +29,7 @@ spec:
       annotations:
         slurm.role: controller
         slurm.config: slurm-conf
-        slurm.munge-secret: munge
+        slurm.auth-secret: slurm-auth
         slurm.manage-workers: "true"
     spec:
       serviceAccountName: slurm-workers

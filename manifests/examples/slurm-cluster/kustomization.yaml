@@ -1,4 +1,4 @@
-# A small Slurm cluster. It needs a Secret "munge" with a munge.key, and a
+# A small Slurm cluster. It needs a Secret "slurm-auth" with a slurm.jwks, and a
 # default StorageClass; docs/walkthrough.md has the commands.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization

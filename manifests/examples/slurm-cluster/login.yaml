@@ -27,7 +27,7 @@ spec:
       annotations:
         slurm.role: login
         slurm.config: slurm-conf
-        slurm.munge-secret: munge
+        slurm.auth-secret: slurm-auth
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

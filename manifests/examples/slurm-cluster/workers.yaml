@@ -18,7 +18,7 @@ spec:
       annotations:
         slurm.role: worker
         slurm.config: slurm-conf
-        slurm.munge-secret: munge
+        slurm.auth-secret: slurm-auth
         slurm.manage-node: "true"
         slurm.drain-timeout: 24h
         slurm.max-unavailable: 25%
@@ -52,7 +52,7 @@ spec:
       annotations:
         slurm.role: worker
         slurm.config: slurm-conf
-        slurm.munge-secret: munge
+        slurm.auth-secret: slurm-auth
         slurm.manage-node: "true"
         slurm.drain-timeout: 24h
         slurm.max-unavailable: 25%

@@ -14,8 +14,8 @@ import (
 // image, environment and mounts it has. It also has the gate's program, at the path that is returned.
 func slurmClient(in *Input, plan *Plan, neededBy string) (program string, c corev1.Container) {
 	main := in.Main
-	if in.Request.MungeSecret == "" && !slices.ContainsFunc(in.Pod.Spec.InitContainers, podspec.IsSidecar) {
-		plan.warn("%s runs scontrol before the container %s starts, so munged must be up by then; set %s", neededBy, main.Name, annotations.MungeSecret)
+	if in.Request.MungeSecret == "" && in.Request.AuthSecret == "" && !bringsOwnKey(in) && !slices.ContainsFunc(in.Pod.Spec.InitContainers, podspec.IsSidecar) {
+		plan.warn("%s runs scontrol before the container %s starts, so munged must be up by then; set %s, or %s for auth/slurm", neededBy, main.Name, annotations.MungeSecret, annotations.AuthSecret)
 	}
 	program, programMount := gateProgram(in, plan, neededBy)
 	c = corev1.Container{

@@ -28,12 +28,14 @@ var steps = []func(*Input, *Plan) error{
 	fitTopology,
 	addCommands,
 	addMunged,
+	addAuth,
 	addDrain,
 	addNodeAgent, // These two copy the Slurm container's variables and mounts, so they follow the steps that add any.
 	addWorkerController,
 	addGate, // It follows the steps that give the gate a task.
 	completeContainers,
 	shareUserWithMunged,
+	runGateAsKeyOwner,
 	warnOfMesh,
 	addTolerations,
 	addPlacement,

@@ -33,6 +33,8 @@ func addNodeAgent(in *Input, plan *Plan) error {
 	}
 	keeper.Name, keeper.Command = api.KeepNodeName, slices.Concat([]string{program, "keep-node"}, flags)
 	keeper.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	addSigningDir(in, plan, &clearer)
+	addSigningDir(in, plan, &keeper)
 	pair := []corev1.Container{clearer, keeper}
 	if in.Request.DrainTimeout > 0 {
 		// The keeper then runs whenever the old record is gone, and passes on its hold if the Pod is deleted just then.

@@ -25,9 +25,8 @@ func addMunged(in *Input, plan *Plan) error {
 	secret := corev1.VolumeMount{MountPath: path.Join(scratchDir, "munge-secret"), ReadOnly: true, Name: plan.addVolume(in.Pod, "munge-secret",
 		corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: in.Request.MungeSecret, Optional: new(true)}})}
 	// Only a memory volume has the sticky bit that munged demands of these directories.
-	inMemory := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}
-	key := corev1.VolumeMount{Name: plan.addVolume(in.Pod, "munge-key", inMemory), MountPath: path.Join(scratchDir, "munge-key")}
-	socket := corev1.VolumeMount{Name: plan.addVolume(in.Pod, "munge-socket", inMemory), MountPath: mungeSocketDir}
+	key := corev1.VolumeMount{Name: plan.addVolume(in.Pod, "munge-key", inMemory()), MountPath: path.Join(scratchDir, "munge-key")}
+	socket := corev1.VolumeMount{Name: plan.addVolume(in.Pod, "munge-socket", inMemory()), MountPath: mungeSocketDir}
 	plan.GateTasks = append(plan.GateTasks, gateTask{"munge-secret", secret, annotations.MungeSecret}, gateTask{"stage-munge-key", key, annotations.MungeSecret})
 
 	for _, c := range afterGate(in, plan) {

@@ -39,6 +39,12 @@ func patchFor(pod *podspec.Pod, plan *Plan) (p patch.Patch) {
 	if plan.GracePeriod != nil {
 		patch.Set(&p, spec.Key("terminationGracePeriodSeconds"), plan.GracePeriod)
 	}
+	if plan.FSGroup != nil {
+		if own.SecurityContext == nil {
+			patch.Set(&p, spec.Key("securityContext"), corev1.PodSecurityContext{})
+		}
+		patch.Set(&p, spec.Key("securityContext").Key("fsGroup"), plan.FSGroup)
+	}
 	patchPlacement(&p, pod, plan)
 	return p
 }

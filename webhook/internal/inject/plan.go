@@ -36,6 +36,8 @@ type Plan struct {
 	PullSecrets []corev1.LocalObjectReference
 	// GracePeriod replaces the Pod's terminationGracePeriodSeconds.
 	GracePeriod *int64
+	// FSGroup is for a Pod that has none.
+	FSGroup *int64
 
 	Tolerations []corev1.Toleration
 	// TolerationSeconds replace those of the Pod's own tolerations, by position. Nil is no limit.

@@ -1,0 +1,107 @@
+// Package sack is the part of auth/slurm that slurmgate needs: its key files, and
+// the socket on which Slurm's commands ask a daemon to sign and to verify for them.
+package sack
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// The key files, and the variables that tell a daemon where they are. Slurm prefers the first.
+const (
+	JWKSFile, JWKSVariable = "slurm.jwks", "SLURM_SACK_JWKS"
+	KeyFile, KeyVariable   = "slurm.key", "SLURM_SACK_KEY"
+)
+
+// minKeySize is Slurm's limit for a key in slurm.jwks.
+const minKeySize = 16
+
+// key has no id if it is slurm.key.
+type key struct {
+	id     string
+	secret []byte
+}
+
+// Keys are those of one file. The first one signs.
+type Keys []key
+
+// Equal reports whether both have the same keys, in the same order.
+func (keys Keys) Equal(other Keys) bool {
+	return slices.EqualFunc(keys, other, func(a, b key) bool { return a.id == b.id && bytes.Equal(a.secret, b.secret) })
+}
+
+// ParseKeys reads the content of JWKSFile or KeyFile. No error shows a key.
+func ParseKeys(name string, content []byte) (Keys, error) {
+	if name == JWKSFile {
+		return parseJWKS(content)
+	}
+	if len(content) == 0 {
+		return nil, errors.New("it is empty")
+	}
+	return Keys{{secret: content}}, nil
+}
+
+// parseJWKS refuses what ends a daemon at its start.
+func parseJWKS(content []byte) (Keys, error) {
+	file, ok := parseJSON(content)
+	entries := file.fields["keys"].items
+	if !ok || len(entries) == 0 {
+		return nil, errors.New(`it is not JSON like {"keys": [{"kid": "1", "kty": "oct", "alg": "HS256", "k": "BASE64"}]}`)
+	}
+	keys, seen, hasDefault := make(Keys, len(entries)), map[string]bool{}, false
+	for i, entry := range entries {
+		field := func(name string) string { return entry.fields[name].text }
+		id, isDefault := field("kid"), strings.EqualFold(field("use"), "default")
+		secret, err := base64.RawURLEncoding.DecodeString(strings.NewReplacer("+", "-", "/", "_", "=", "").Replace(field("k")))
+		switch {
+		case id == "":
+			return nil, fmt.Errorf("key number %d has no kid, which must be a string", i+1)
+		case seen[id]:
+			return nil, fmt.Errorf("two keys have the kid %.40q", id)
+		case !strings.EqualFold(field("kty"), "oct") || !strings.EqualFold(field("alg"), "HS256"):
+			return nil, fmt.Errorf(`the key %.40q needs "kty": "oct" and "alg": "HS256"`, id)
+		case err != nil || len(secret) < minKeySize:
+			return nil, fmt.Errorf("the k of the key %.40q is not %d bytes or more in base64", id, minKeySize)
+		case isDefault && hasDefault:
+			return nil, errors.New(`two keys have "use": "default"`)
+		}
+		keys[i], seen[id] = key{id, secret}, true
+		if isDefault {
+			keys[0], keys[i], hasDefault = keys[i], keys[0], true
+		}
+	}
+	return keys, nil
+}
+
+// LocalKeys reads the keys that a daemon in this container would.
+func LocalKeys() (Keys, error) {
+	dir := "/etc/slurm"
+	if conf := os.Getenv("SLURM_CONF"); conf != "" {
+		dir = filepath.Dir(conf)
+	}
+	for _, file := range [][2]string{{JWKSFile, JWKSVariable}, {KeyFile, KeyVariable}} {
+		path, named := os.LookupEnv(file[1])
+		if !named {
+			path = filepath.Join(dir, file[0])
+		}
+		content, err := os.ReadFile(path) //nolint:gosec // The Pod names the file.
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		keys, err := ParseKeys(file[0], content)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		return keys, nil
+	}
+	return nil, fmt.Errorf("%s or %s: %w", JWKSFile, KeyFile, fs.ErrNotExist)
+}
