@@ -46,7 +46,7 @@ func (s *snapshot) readAuthKey(o options) api.Reason {
 	}
 	if info := s.files[path]; o.Role == slurm.Controller && s.config != nil && info != nil && info.Mode()&0o040 == 0 &&
 		!slices.Contains([]string{"", "root", "0"}, s.config.SlurmUser) {
-		return api.Reason{Cause: api.Unreadable, Message: fmt.Sprintf("only root may read %s, and slurmctld runs as SlurmUser=%.40s; "+
+		return api.Reason{Cause: api.Unreadable, Message: fmt.Sprintf("only root may read %s, so slurmctld would end at its first reconfigure, as SlurmUser=%.40s; "+
 			"set the Pod's securityContext.fsGroup to that user's group", name, s.config.SlurmUser)}
 	}
 	return ready

@@ -35,6 +35,7 @@ const (
 	VolumeNotMounted     Reason = "VolumeNotMounted"
 	WaitingForConfig     Reason = "WaitingForConfig"
 	WaitingForMungeKey   Reason = "WaitingForMungeKey"
+	WaitingForAuthKey    Reason = "WaitingForAuthKey"
 	WaitingForDependency Reason = "WaitingForDependency"
 	WaitingForOldNode    Reason = "WaitingForOldNode"
 	WaitingForClaim      Reason = "WaitingForClaim"

@@ -48,6 +48,8 @@ func TestTheCodesDecideAndNotTheSentence(t *testing.T) {
 		"Controller/NewInALaterRelease":          ControllerNotServing,
 		"Accounting/Unreachable target=db:6819":  WaitingForDependency,
 		"MungeKey/Missing":                       WaitingForMungeKey,
+		"AuthKey/Missing":                        WaitingForAuthKey,
+		"AuthKey/Invalid target=/slurm.conf":     WaitingForAuthKey,
 		"OldJobs/Pending":                        WaitingForOldNode,
 	} {
 		t.Run(codes, func(t *testing.T) {

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -48,6 +49,8 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 		f.Reason = WaitingForMungeKey
 		f.Fix = "head -c 128 /dev/urandom | " + e.command("create secret generic %s --from-file=munge.key=/dev/stdin", strings.TrimSpace(pod.Annotations[annotations.MungeSecret])) +
 			"; a Secret takes up to 90 s to reach the Pod"
+	case api.AuthKey:
+		f.Reason, f.Fix = WaitingForAuthKey, e.authKeyFix(pod, wait.Reason)
 	case api.Facts:
 		if problem := pod.Annotations[gres.ProblemAnnotation]; problem != "" {
 			f.Reason, f.Details, f.Fix = WaitingForClaim, []string{problem}, "fix what is named; the Pod then starts by itself within 30 s"
@@ -62,7 +65,7 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 		f.Reason, f.Fix = WaitingForDependency, "start it, or take it out of "+annotations.WaitFor
 		e.checkService(ctx, wait.Reason, &f)
 	case api.OldRecord, api.OldJobs:
-		f.Reason, f.Fix = WaitingForOldNode, "fix what is named; scontrol needs the cluster's munge key, and root or SlurmUser"
+		f.Reason, f.Fix = WaitingForOldNode, cmp.Or(authCrashFix(wait.Message), "fix what is named; scontrol needs the cluster's key, and root or SlurmUser")
 		if wait.Cause == api.NameTaken {
 			f.Reason, f.Fix = NameTaken, nameTakenFix
 		}

@@ -37,6 +37,7 @@ var steps = []func(*Input, *Plan) error{
 	shareUserWithMunged,
 	runGateAsKeyOwner,
 	warnOfMesh,
+	warnOfSlinky,
 	addTolerations,
 	addPlacement,
 }
