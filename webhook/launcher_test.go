@@ -37,7 +37,7 @@ func TestRunSlurmdWhereItCannotWork(t *testing.T) {
 }
 
 func TestTopologyReachesOnlyASlurmdThatTakesIt(t *testing.T) {
-	const placed = worker + "; topology=Yes"
+	const placed = worker + "; topology=True"
 	command := func(fields string) string {
 		return strings.Join(inject(t, pod(t, placed, slurmContainer(fields)), "").Spec.Containers[0].Command, " ")
 	}

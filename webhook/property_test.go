@@ -78,7 +78,7 @@ func TestInjectingIsIdempotentAndOnlyAdds(t *testing.T) {
 		}
 		container := func(names ...string) string {
 			return "{" + field("volumeMounts", "[]", "[{name: a, mountPath: /etc/slurm}]", "[{name: b, mountPath: /etc/slurm/k, subPath: k}]") +
-				field("env", "[]", "[{name: SLURMGATE_GRES, novelty: 1}]") + field("resources", "{limits: {cpu: 1}}") +
+				field("env", "[]", "[{name: SLURMGATE_GRES, novelty: 1}]") + field("args", "[--conf-server, ctl]", "[slurmd, -f, /etc/slurm/k]") + field("resources", "{limits: {cpu: 1}}") +
 				field("lifecycle", "{}", "{postStart: {novelty: 1}}") + field("livenessProbe", "{novelty: 1}") +
 				field(rapid.SampledFrom([]string{"startupProbe", "readinessProbe"}).Draw(r, "probe"), "{novelty: 1}") + field("novelty", "[1, {a: 2}]") + "name: " + rapid.SampledFrom(names).Draw(r, "name") + "}"
 		}
@@ -87,7 +87,7 @@ func TestInjectingIsIdempotentAndOnlyAdds(t *testing.T) {
 			field("preferredDuringSchedulingIgnoredDuringExecution", "[]", "[{weight: 1}]")
 		text := "{metadata: {" + field("labels", "{}", "{a: b}") + "annotations: {" +
 			field("slurm.config", "c", "none") + field("slurm.controller", "ctl") + field("slurm.gpu", "h100", "'t4,l4'") +
-			field("slurm.cuda", "'12'") + field("slurm.prefer", "gpu", "cuda") +
+			field("slurm.after", "x", "'y,z'") + field("slurm.cuda", "'12'") + field("slurm.prefer", "gpu", "cuda") +
 			field("slurm.munge-secret", "k") + field("slurm.node-facts", "'true'") + field("slurm.manage-node", "'true'") +
 			field("slurm.drain-timeout", "1h") + field("slurm.manage-workers", "'true'") + field("slurm.max-unavailable", "25%") +
 			rapid.SampledFrom([]string{"", "slurm.commands-image: a, slurm.commands-dir: /opt/a, "}).Draw(r, "commands") +

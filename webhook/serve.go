@@ -55,6 +55,8 @@ func Serve(ctx context.Context, options ServeOptions) (err error) {
 		lastGood, _ := files.Current()
 		return lastGood
 	}
+	var configMaps relay.ConfigMaps
+	handler.HasConfigMap = configMaps.Has
 	if options.Cluster != nil {
 		if handler.Nodes, err = metadata.NewForConfig(options.Cluster); err != nil {
 			return err
@@ -91,7 +93,7 @@ func Serve(ctx context.Context, options ServeOptions) (err error) {
 		group.Go(func() error {
 			return relay.Run(running, options.Cluster, relay.Options{
 				Namespaces: options.RelayNamespaces, LeaseNamespace: options.LeaseNamespace, TopologyLabels: options.TopologyLabels,
-				Metrics: registry, Log: options.Log,
+				ConfigMaps: &configMaps, Metrics: registry, Log: options.Log,
 			})
 		})
 	}

@@ -37,7 +37,7 @@ func TestFindingSlurmConf(t *testing.T) {
 		},
 		{
 			name: "SLURM_CONF on a share", fields: "env: [{name: SLURM_CONF, value: /site/etc/a.conf}], volumeMounts: [{name: share, mountPath: /site}, {name: cm, mountPath: /etc/slurm}]",
-			args: "--config=/site/etc/a.conf --mount=/site", gateMounts: "share:/site",
+			args: "--config=/site/etc/a.conf --mount=/site", gateMounts: "share:/site", warning: "if it is main that writes /site/etc/a.conf",
 		},
 		{
 			name: "files by subPath", fields: `volumeMounts: [{name: keys, mountPath: /etc/slurm/db.conf, subPath: db},
@@ -47,7 +47,7 @@ func TestFindingSlurmConf(t *testing.T) {
 			gateMounts: "cm:/etc/slurm keys:/slurmgate/volumes/keys",
 		},
 		{
-			name: "a directory by subPath", fields: "volumeMounts: [{name: share, mountPath: /etc/slurm, subPath: lab}]",
+			name: "a directory by subPath", fields: "volumeMounts: [{name: share, mountPath: /etc/slurm, subPath: lab, readOnly: true}]",
 			args: "--config=/etc/slurm/lab/slurm.conf --mount=/etc/slurm=/etc/slurm/lab", gateMounts: "share:/etc/slurm",
 		},
 		{
@@ -67,6 +67,7 @@ func TestFindingSlurmConf(t *testing.T) {
 			name: "a name, and a file below", annotations: "config=c", fields: "volumeMounts: [{name: keys, mountPath: /etc/slurm/jwt.key, subPath: jwt}]",
 			args:       std + "--mount=/etc/slurm --mount=/etc/slurm/jwt.key=/slurmgate/volumes/keys/jwt --copy-config=/slurmgate/config-copy",
 			gateMounts: ours + " keys:/slurmgate/volumes/keys slurmgate-config-copy:/slurmgate/config-copy", addedMount: "slurmgate-config-copy:/etc/slurm",
+			warning: "gets a copy of the ConfigMap c, which no edit reaches",
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {

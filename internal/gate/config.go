@@ -18,6 +18,7 @@ import (
 func (s *snapshot) readConfig(o options) api.Reason {
 	main := o.Mounts.toSlurm(o.Config)
 	var missing []string
+	var denied api.Reason
 	s.config = conf.Parse(main, func(wanted string) (io.ReadCloser, error) {
 		gatePath, mounted := o.Mounts.toGate(wanted)
 		if wanted == main {
@@ -28,6 +29,9 @@ func (s *snapshot) readConfig(o options) api.Reason {
 		file, err := s.open(gatePath)
 		if errors.Is(err, fs.ErrNotExist) {
 			missing = append(missing, wanted)
+		} else if errors.Is(err, fs.ErrPermission) && denied == ready {
+			denied = api.Reason{Cause: api.Unreadable, Target: wanted, Message: fmt.Sprintf(
+				"the gate runs as the user %d, who may not read %s; set the Slurm container's runAsUser to the owner, or let all users read the file and enter its directories", os.Geteuid(), wanted)}
 		}
 		return file, err
 	})
@@ -39,6 +43,9 @@ func (s *snapshot) readConfig(o options) api.Reason {
 		reason = s.checkReadyFile(mounted)
 	}
 	switch {
+	case denied != ready:
+		// In a private directory the file ready is unreadable too, whether or not it exists.
+		return denied
 	case reason != ready:
 		return reason
 	case len(s.config.Errors) > 0:

@@ -20,6 +20,19 @@ var Slurmd = Daemon{
 	Long: []string{"authinfo", "ca-cert-file", "conf", "conf-server", "extra", "instance-id", "instance-type", "parameters"},
 }
 
+// The other daemons, in the same releases.
+var (
+	Slurmctld  = Daemon{Program: "slurmctld", Short: "fLn"}
+	Slurmdbd   = Daemon{Program: "slurmdbd", Short: "n"}
+	Slurmrestd = Daemon{Program: "slurmrestd", Short: "adfgstu", Long: []string{"max-connections"}}
+	Sackd      = Daemon{Program: "sackd", Short: "f", Long: []string{"ca-cert-file", "conf-server", "jwks-file", "key-file", "port"}}
+)
+
+// Daemon returns the one that a Pod of the role runs. A login Pod need not run its own.
+func (r Role) Daemon() Daemon {
+	return map[Role]Daemon{Controller: Slurmctld, Worker: Slurmd, Login: Sackd, Accounting: Slurmdbd, REST: Slurmrestd}[r]
+}
+
 // Options reads the daemon's arguments as getopt does. The keys are like -N and --conf. An option without a value has an empty one.
 func (d Daemon) Options(words []string) map[string]string {
 	options := map[string]string{}

@@ -33,6 +33,7 @@ const (
 	CommandsImage = Prefix + "commands-image"
 	CommandsDir   = Prefix + "commands-dir"
 	Container     = Prefix + "container"
+	After         = Prefix + "after"
 	MungeSecret   = Prefix + "munge-secret"
 	AuthSecret    = Prefix + "auth-secret"
 	NodeFacts     = Prefix + "node-facts"
@@ -48,7 +49,7 @@ const (
 // Keys returns every key that has an effect.
 var Keys = sync.OnceValue(func() []string {
 	keys := []string{
-		Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, MungeSecret, AuthSecret, NodeFacts, ManageNode, Prefer,
+		Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, After, MungeSecret, AuthSecret, NodeFacts, ManageNode, Prefer,
 		DrainTimeout, ManageWorkers, MaxUnavailable, Topology,
 	}
 	for _, rule := range placement.Rules {
@@ -71,6 +72,7 @@ type Request struct {
 	Template                   string
 	CommandsImage, CommandsDir string
 	Container                  string
+	After                      []string
 	MungeSecret, AuthSecret    string
 	NodeFacts, ManageNode      *bool
 	Placement                  []placement.Requirement
@@ -154,6 +156,7 @@ func Parse(annotations map[string]string, catalog *hardware.Catalog) (Request, e
 		CommandsImage:  read(r, CommandsImage, parseImage),
 		CommandsDir:    read(r, CommandsDir, parseCommandsDir),
 		Container:      read(r, Container, parseName),
+		After:          read(r, After, parseContainers),
 		MungeSecret:    read(r, MungeSecret, parseSecret),
 		AuthSecret:     read(r, AuthSecret, parseSecret),
 		NodeFacts:      read(r, NodeFacts, parseSwitch),

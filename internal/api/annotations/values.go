@@ -76,6 +76,16 @@ func ParseMaxUnavailable(value string) (*intstr.IntOrString, error) {
 // parseName reads the name of a template or a container. Whoever looks it up can list those that exist.
 func parseName(value string) (string, error) { return strings.ToLower(value), nil }
 
+func parseContainers(value string) ([]string, error) {
+	names := slurm.SplitList(strings.ToLower(value))
+	for _, name := range names {
+		if len(validation.IsDNS1123Label(name)) > 0 {
+			return nil, fmt.Errorf("%.80q cannot be a container's name; write a list like vpn,mount-config", name)
+		}
+	}
+	return names, nil
+}
+
 func parseImage(value string) (string, error) { return value, CheckImage(value) }
 
 // CheckImage returns an error unless a container runtime could pull image.

@@ -110,6 +110,11 @@ func slurmContainer(pod *corev1.Pod) *corev1.Container {
 		func(c corev1.Container) bool { return strings.EqualFold(c.Name, wanted) },
 		hasDrainHook,
 		func(c corev1.Container) bool { return slurmdArguments(c) != nil },
+		func(c corev1.Container) bool {
+			_, found := slurm.Slurmd.Arguments(slices.Concat(c.Command, c.Args))
+			return found
+		},
+		func(c corev1.Container) bool { return c.Name == "slurm" || c.Name == slurm.Slurmd.Program },
 		// Some service meshes put their proxy first.
 		func(c corev1.Container) bool { return !strings.HasSuffix(c.Name, "-proxy") },
 	} {

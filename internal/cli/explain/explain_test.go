@@ -92,3 +92,28 @@ func TestTheRelaysProblemWithAClaimIsShown(t *testing.T) {
 	expect.Equal(t, "the reason", f.Reason, WaitingForClaim)
 	expect.Equal(t, "the details", f.Details[0], "the ResourceClaim gpus does not exist")
 }
+
+func TestAGateThatCannotOpenByItselfHasAWayOut(t *testing.T) {
+	e := &Explainer{Namespace: "lab", Client: fake.NewSimpleClientset()}
+	defaultMap := corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "slurm-conf"}}}
+	for name, c := range map[string]struct {
+		codes, want string
+		volume      corev1.VolumeSource
+	}{
+		"a private directory":   {codes: "Config/Unreadable target=/etc/slurm/slurm.conf", want: "runAsUser"},
+		"an entrypoint's file":  {codes: "Config/Missing target=/etc/slurm/slurm.conf", want: "writes or fetches it, set slurm.config: none"},
+		"the default ConfigMap": {"Config/Missing target=/etc/slurm/slurm.conf", "into SLURM_CONF in env, or set slurm.config: none and slurm.controller", defaultMap},
+		"a VPN":                 {codes: "Controller/Unreachable target=192.0.2.1:6817", want: "after the gate: vpn; if the gate needs one for its network, name it in slurm.after"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, _ := e.atGate(t.Context(), &corev1.Pod{Spec: corev1.PodSpec{
+				InitContainers: []corev1.Container{
+					{Name: "init-slurm", VolumeMounts: []corev1.VolumeMount{{Name: "slurmgate-config"}}},
+					{Name: "vpn", RestartPolicy: new(corev1.ContainerRestartPolicyAlways), SecurityContext: &corev1.SecurityContext{Privileged: new(true)}},
+				},
+				Volumes: []corev1.Volume{{Name: "slurmgate-config", VolumeSource: c.volume}},
+			}}, "waiting for it: no [reason="+c.codes+"]")
+			expect.Contains(t, fmt.Sprint(f.Fix, f.Details), c.want)
+		})
+	}
+}

@@ -72,7 +72,21 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 	default:
 		known = false
 	}
+	if late := sidecarsAfterGate(pod); len(late) > 0 && slices.Contains([]api.Cause{api.NotResolved, api.Unreachable}, wait.Cause) {
+		f.Details = append(f.Details, fmt.Sprintf("these sidecars start after the gate: %s; if the gate needs one for its network, name it in %s", strings.Join(late, ", "), annotations.After))
+	}
 	return f, known
+}
+
+// sidecarsAfterGate returns the Pod's native sidecars that follow the gate and may change its network.
+func sidecarsAfterGate(pod *corev1.Pod) (names []string) {
+	gate := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.GateName })
+	for _, c := range pod.Spec.InitContainers[gate+1:] {
+		if s := c.SecurityContext; c.RestartPolicy != nil && s != nil && (s.Privileged != nil && *s.Privileged || s.Capabilities != nil && slices.Contains(s.Capabilities.Add, "NET_ADMIN")) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 // relayProblems returns what is wrong with the relay; nothing if it works, or the user may not look.
@@ -90,10 +104,13 @@ func (e *Explainer) checkConfigMaps(ctx context.Context, pod *corev1.Pod, reason
 	if reason.Cause == api.NotReady {
 		f.Fix = "set the key ready to true, once the configuration is complete"
 	}
+	if reason.Cause == api.Unreadable {
+		f.Fix = "let the gate's user read it: set the Slurm container's runAsUser to the file's owner, and recreate the Pod"
+	}
 	if reason.Cause != api.Missing {
 		return
 	}
-	f.Fix = "add that file to the configuration's volume"
+	f.Fix = "add that file to the configuration's volume; if the Slurm container writes or fetches it, set " + annotations.Config + ": none and " + annotations.Controller
 	gate := pod.Spec.InitContainers[slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.GateName })]
 	for _, volume := range pod.Spec.Volumes {
 		if volume.ConfigMap == nil || !slices.ContainsFunc(gate.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume.Name }) {
@@ -103,6 +120,10 @@ func (e *Explainer) checkConfigMaps(ctx context.Context, pod *corev1.Pod, reason
 		switch configMap, err := e.Client.CoreV1().ConfigMaps(e.Namespace).Get(ctx, name, metav1.GetOptions{}); {
 		case apierrors.IsNotFound(err):
 			f.Details, f.Fix = append(f.Details, "the ConfigMap "+name+" does not exist"), e.command("create configmap %s --from-file=slurm.conf", name)
+			if strings.TrimSpace(pod.Annotations[annotations.Config]) == "" && strings.HasPrefix(volume.Name, "slurmgate-config") {
+				f.Details = append(f.Details, "it is the default, for a Pod that shows no slurm.conf; name another in "+annotations.Config+
+					", put the path of a mounted one into SLURM_CONF in env, or set "+annotations.Config+": none and "+annotations.Controller)
+			}
 		case err == nil:
 			keys := slices.Sorted(maps.Keys(configMap.Data))
 			f.Details = append(f.Details, fmt.Sprintf("the ConfigMap %s has the keys [%s]", name, strings.Join(keys, ", ")))

@@ -27,8 +27,10 @@ type Options struct {
 	LeaseNamespace string
 	// TopologyLabels replace the built-in keys of the Node labels that name switches, from the top to the leaf.
 	TopologyLabels []string
-	Metrics        prometheus.Registerer
-	Log            logr.Logger
+	// ConfigMaps, unless nil, follows those of the namespaces.
+	ConfigMaps *ConfigMaps
+	Metrics    prometheus.Registerer
+	Log        logr.Logger
 	// Clock is nil for the real one.
 	Clock clock.Clock
 }
@@ -69,6 +71,9 @@ func SetupWithManager(ctx context.Context, mgr manager.Manager, o Options) error
 	for _, namespace := range o.Namespaces {
 		r := &reconciler{client: mgr.GetClient(), clock: o.Clock, nodes: nodes, claims: claims, election: election, limiter: newWriteLimiter(o.Clock)}
 		if err := r.setupWithManager(ctx, mgr, namespace, metrics); err != nil {
+			return err
+		}
+		if err := cmp.Or(o.ConfigMaps, &ConfigMaps{}).add(ctx, namespace, r.configMaps); err != nil {
 			return err
 		}
 	}

@@ -94,6 +94,9 @@ var costlyPods = map[string]costlyPod{
 	"volumes with our names": {14_900, entries, func(n int) []byte {
 		return review("", "", `"volumes":[{"name":"slurmgate-config"},`+list(n, `{"name":"slurmgate-config-#"}`)+"]")
 	}},
+	"scripts": {50, "3 MiB", func(n int) []byte {
+		return review("", "", `"initContainers":[`+list(n, `{"name":"c#","command":["sh","-c","slurmd -f`+strings.Repeat(" $a", 20_000)+`"]}`)+"]")
+	}},
 	"limits": {29_900, entries, func(n int) []byte {
 		return review(`"slurm.gpu":"true"`, `"resources":{"limits":{`+list(n, `"nvidia.com/mig-#":"1"`)+"}}", "")
 	}},

@@ -29,6 +29,8 @@ type Handler struct {
 	Config func() *config.Config
 	// RelayNamespaces are where the relay works.
 	RelayNamespaces config.Namespaces
+	// HasConfigMap is that of inject.Scope.
+	HasConfigMap func(namespace, name string) bool
 	// Nodes is nil without a cluster.
 	Nodes   metadata.Interface
 	Metrics *Metrics
@@ -46,7 +48,7 @@ func (h Handler) Routes() http.Handler {
 }
 
 func (h Handler) scopeOf(request admission.Request) inject.Scope {
-	return inject.Scope{Namespace: request.Namespace, Unrelayed: !h.RelayNamespaces.Include(request.Namespace)}
+	return inject.Scope{Namespace: request.Namespace, Unrelayed: !h.RelayNamespaces.Include(request.Namespace), HasConfigMap: h.HasConfigMap}
 }
 
 // admitPod makes no call of its own, so it cannot be slow.

@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,14 +29,32 @@ func slurmClient(in *Input, plan *Plan, neededBy string) (program string, c core
 	for i := range c.VolumeMounts {
 		c.VolumeMounts[i].MountPropagation = nil // Bidirectional is only for privileged containers.
 	}
-	options := slurmdOptions(in)
-	for _, option := range [][2]string{{"-f", "SLURM_CONF"}, {"--conf-server", "SLURM_CONF_SERVER"}} {
-		if value := options[option[0]]; value != "" {
-			c.Env = slices.DeleteFunc(c.Env, func(own corev1.EnvVar) bool { return own.Name == option[1] })
-			c.Env = append(c.Env, corev1.EnvVar{Name: option[1], Value: value})
+	pointAtConfig(in, plan, &c)
+	return program, c
+}
+
+// pointAtConfig has the commands in another container find the configuration that the daemon's options name.
+func pointAtConfig(in *Input, plan *Plan, c *corev1.Container) {
+	unset := func(name string) {
+		c.Env = slices.DeleteFunc(c.Env, func(own corev1.EnvVar) bool { return own.Name == name })
+	}
+	set := func(name, value string) {
+		if value != "" {
+			unset(name)
+			c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: value})
 		}
 	}
-	return program, c
+	options := slurmdOptions(in)
+	if len(plan.Config.Servers) > 0 {
+		// It can only name the daemon's cache, which is in the daemon's container.
+		unset(confVariable)
+		if _, has := podspec.Written(c, serverVariable); !has {
+			set(serverVariable, serverList(plan.Config.Servers))
+		}
+	} else {
+		set(confVariable, cmp.Or(options["-f"], plan.Config.byOption))
+	}
+	set(serverVariable, options[serverOption])
 }
 
 // slurmdOptions has none for another role, whose arguments are not slurmd's.

@@ -3,6 +3,7 @@ package inject
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -151,6 +152,13 @@ func onlyRootReads(in *Input, config configSource) bool {
 			modes, items = append(modes, source.Secret.DefaultMode), source.Secret.Items
 		case source.Projected != nil:
 			modes = append(modes, source.Projected.DefaultMode)
+			for _, projection := range podspec.Projections(source) {
+				items = append(items, projection.Items...)
+			}
+			// These are often projected beside slurm.conf, and the gate need not be root for what it never reads.
+			items = slices.DeleteFunc(items, func(item corev1.KeyToPath) bool {
+				return slices.Contains([]string{".key", ".jwks"}, path.Ext(item.Path)) || path.Base(item.Path) == "slurmdbd.conf"
+			})
 		}
 		for _, item := range items {
 			modes = append(modes, item.Mode)

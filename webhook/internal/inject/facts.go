@@ -24,6 +24,7 @@ func addNodeFacts(in *Input, plan *Plan) error {
 	if podspec.Launches(in.Main) {
 		variables = append(slices.Clip(variables), gres.GPUsVariable)
 	}
+	before := len(plan.Env[in.Main.Name])
 	for _, variable := range variables {
 		if slices.ContainsFunc(in.Main.Env, func(own corev1.EnvVar) bool { return own.Name == variable.Name }) {
 			plan.warn("the container %s sets %s itself, so that is not the node's", in.Main.Name, variable.Name)
@@ -33,7 +34,7 @@ func addNodeFacts(in *Input, plan *Plan) error {
 			Name: variable.Name, ValueFrom: &corev1.EnvVarSource{FieldRef: gres.AnnotationField(variable.Annotation)},
 		})
 	}
-	if len(plan.Env[in.Main.Name]) == 0 {
+	if len(plan.Env[in.Main.Name]) == before {
 		return nil
 	}
 	if in.Unrelayed {

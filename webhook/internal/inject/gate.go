@@ -93,8 +93,8 @@ func renderTemplate(in *Input, plan *Plan) ([]corev1.Container, error) {
 	if len(strings.Join(values.GateArgs, " ")) > maxGateArgs {
 		return nil, errors.New("the gate's arguments would be over 32 KiB, which is the limit; mount fewer files beside slurm.conf, or shorten their paths")
 	}
-	if len(in.Request.Controllers) > 0 {
-		values.Master = in.Request.Controllers[0].Host
+	if named := controllers(in, plan); len(named) > 0 {
+		values.Master = named[0].Host
 	}
 	rendered, err := template.Render(values)
 	if err != nil {
@@ -118,7 +118,7 @@ func gateArgs(in *Input, plan *Plan) []string {
 	for _, mount := range plan.Config.view {
 		add("mount", mount)
 	}
-	add("controller", slurm.JoinList(in.Request.Controllers))
+	add("controller", slurm.JoinList(controllers(in, plan)))
 	add("wait-for", in.Request.WaitFor.String())
 	if timeout := gateTimeout(in); timeout > 0 {
 		add("timeout", timeout.String())

@@ -22,6 +22,8 @@ import (
 // steps run in this order. An error is the reason to deny the Pod.
 var steps = []func(*Input, *Plan) error{
 	addRoleLabel,
+	warnOfGuessedContainer,
+	checkAfter,
 	findConfig,
 	addNodeFacts,
 	addLauncher,
@@ -37,6 +39,7 @@ var steps = []func(*Input, *Plan) error{
 	shareUserWithMunged,
 	runGateAsKeyOwner,
 	warnOfMesh,
+	warnOfLateHelpers,
 	warnOfSlinky,
 	addTolerations,
 	addPlacement,
@@ -50,6 +53,8 @@ type Scope struct {
 	Unrelayed bool
 	// Owner is the kind of the workload, if the Pod is a template.
 	Owner string
+	// HasConfigMap reports, from memory, whether a ConfigMap is known to exist. It may be nil.
+	HasConfigMap func(namespace, name string) bool
 }
 
 // Input is what the steps read. None of them changes it.
@@ -63,6 +68,10 @@ type Input struct {
 }
 
 func (in *Input) ownedBy(kind string) bool { return in.Owner == kind || in.Pod.OwnedBy(kind) }
+
+func (in *Input) hasConfigMap(name string) bool {
+	return in.HasConfigMap != nil && in.HasConfigMap(in.Namespace, name)
+}
 
 // Result is the decision on a Pod.
 type Result struct {
@@ -117,7 +126,7 @@ func run(in *Input, plan *Plan) (_ patch.Patch, err error) {
 	in.Request, err = annotations.Parse(in.Pod.Annotations, in.Config.Catalog)
 	plan.Warnings = in.Request.Warnings
 	if err == nil {
-		in.Main, err = in.Pod.SlurmContainer(in.Request.Container)
+		in.Main, err = in.Pod.SlurmContainer(in.Request.Container, in.Request.Role)
 	}
 	for i := 0; i < len(steps) && err == nil; i++ {
 		err = steps[i](in, plan)

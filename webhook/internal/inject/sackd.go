@@ -9,7 +9,6 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
-	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 // runsSackd reports whether a container's command or script names sackd.
@@ -25,7 +24,7 @@ func addSackd(in *Input, plan *Plan, secret corev1.VolumeMount) {
 	c.Name, c.RestartPolicy = api.SackdName, new(corev1.ContainerRestartPolicyAlways)
 	c.Command = []string{program, "run-sackd"}
 	if servers := plan.Config.Servers; len(servers) > 0 {
-		c.Command = append(c.Command, "--conf-server="+slurm.JoinList(servers))
+		c.Command = append(c.Command, serverOption+"="+serverList(servers))
 	}
 	c.Env = append(slices.DeleteFunc(c.Env, isKeyVariable), keyVariables()...)
 	c.VolumeMounts = append(c.VolumeMounts, secret)

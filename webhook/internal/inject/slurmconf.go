@@ -16,11 +16,7 @@ import (
 )
 
 const (
-	defaultConfigMap  = "slurm-conf"
-	defaultConfigDir  = "/etc/slurm"
-	defaultConfigFile = defaultConfigDir + "/slurm.conf"
-	// debianConfigFile is where Debian had it until Slurm 20.11.
-	debianConfigFile = "/etc/slurm-llnl/slurm.conf"
+	defaultConfigMap = "slurm-conf"
 
 	// maxConfigMounts bounds the mounts beside slurm.conf, each of which becomes a mount and an argument of the gate.
 	maxConfigMounts = 256
@@ -34,6 +30,8 @@ type configSource struct {
 	Servers []slurm.Endpoint
 	// file is slurm.conf's path in the gate.
 	file string
+	// byOption is its path in the Slurm container, if the daemon's -f names it.
+	byOption string
 	// mounts are the gate's. The first holds the file.
 	mounts []corev1.VolumeMount
 	// view has the values of the gate's --mount flags.
@@ -43,52 +41,70 @@ type configSource struct {
 // findConfig sets the gate's position and its source of slurm.conf, by the
 // rules in docs/annotations.md.
 func findConfig(in *Input, plan *Plan) error {
-	request := in.Request
-	container, file := mountedConfig(in)
-	if server := slurmdOptions(in)["--conf-server"]; server != "" && container == nil && (request.Config == "" || request.Config == annotations.NoConfig) {
-		plan.Config.Servers, _ = slurm.ParseEndpoints(server)
+	request, fetched := in.Request, findFetch(in)
+	if request.Config == annotations.NoConfig || request.Role == slurm.Accounting {
+		return withoutConfig(in, plan, fetched)
 	}
-	switch {
-	case len(plan.Config.Servers) > 0 && len(request.Controllers) > 0:
-	case request.Config == annotations.NoConfig || request.Role == slurm.Accounting:
-	case request.Config != "":
+	if request.Config != "" {
 		return mountConfigMap(in, plan, request.Config)
-	case container != nil:
-		return shareConfig(in, plan, container, file)
-	case len(request.Controllers) == 0:
-		plan.warn("no container mounts a slurm.conf, so the ConfigMap %s is mounted at %s; say which to use with %s",
-			defaultConfigMap, defaultConfigDir, annotations.Config)
-		return mountConfigMap(in, plan, defaultConfigMap)
 	}
-	switch {
-	case request.Role.NeedsController() && len(request.Controllers) == 0:
+	hasController := len(request.Controllers)+len(fetched.servers) > 0
+	// A configless Pod has its key in a Secret at slurm.conf's place, or an empty directory for the daemon's cache.
+	configless := fetched.by != "" && hasController && !request.WaitFor.Accounting
+	found := locations(in)
+	for _, l := range found {
+		if l.presence == podspec.Absent || l.doubtful || configless && (l.presence == podspec.InSecret || l.staysEmpty(in)) {
+			continue
+		}
+		if fetched.by != "" && l.presence != podspec.Listed && !l.hasWriter(in) {
+			plan.warn("this Pod has %s, but the gate waits for %s in the volume %s; if that has none, set %s: none", fetched.by, l.file, l.holder.Name, annotations.Config)
+		}
+		return shareConfig(in, plan, l)
+	}
+	if hasController {
+		return withoutConfig(in, plan, fetched)
+	}
+	for _, l := range found {
+		// The default ConfigMap cannot take the place of the container's own mount.
+		if l.presence != podspec.Absent && !l.staysEmpty(in) || podspec.Within(podspec.MountPath(l.holder), defaultConfigDir) {
+			return shareConfig(in, plan, l)
+		}
+	}
+	warnOfDefault(in, plan, fetched)
+	return mountConfigMap(in, plan, defaultConfigMap)
+}
+
+// withoutConfig is for a Pod whose slurm.conf is in its image, or comes from a controller.
+func withoutConfig(in *Input, plan *Plan, fetched fetch) error {
+	plan.GatePosition = gatePosition(in, nil)
+	useServers(in, plan, fetched)
+	switch request := in.Request; {
+	case request.Role.NeedsController() && len(controllers(in, plan)) == 0:
 		return fmt.Errorf("%s is none, so the role %s needs %s to know whom to wait for", annotations.Config, request.Role, annotations.Controller)
 	case request.WaitFor.Accounting:
 		return fmt.Errorf("%s: accounting is looked up in slurm.conf, and this Pod has none; name slurmdbd as host:port", annotations.WaitFor)
 	}
-	plan.GatePosition = gatePosition(in.Pod, nil)
 	return nil
 }
 
-// mountedConfig returns the first container that mounts the slurm.conf it will read, or nil.
-func mountedConfig(in *Input) (*corev1.Container, string) {
-	for _, c := range append([]*corev1.Container{in.Main}, in.Pod.Containers(len(in.Pod.Spec.InitContainers))...) {
-		candidates := []string{defaultConfigFile, debianConfigFile}
-		if file := podspec.ConfigFromEnv(c); file != "" {
-			candidates = []string{file}
-		}
-		for _, file := range candidates {
-			if podspec.MountHolding(c, file) != nil {
-				return c, file
-			}
-		}
+// warnOfDefault names every way out, each in a warning of its own: the API server may cut them at 256 characters.
+func warnOfDefault(in *Input, plan *Plan, fetched fetch) {
+	plan.warn("no container mounts a slurm.conf, so the ConfigMap %s is mounted at %s, and the gate waits for it; say which to use with %s",
+		defaultConfigMap, defaultConfigDir, annotations.Config)
+	if fetched.by != "" {
+		plan.warn("the Pod does not spell out %s as a list of host[:port]; name the same controllers in %s", fetched.by, annotations.Controller)
+		return
 	}
-	return nil, ""
+	plan.warn("if slurm.conf is mounted elsewhere, give its path as the value of %s in env, since envFrom, valueFrom and the image's variables cannot be seen", confVariable)
+	plan.warn("if slurm.conf is in the image or comes from a controller, set %s: none and %s", annotations.Config, annotations.Controller)
 }
 
 // shareConfig gives the gate the volumes in which a container has its slurm.conf.
-func shareConfig(in *Input, plan *Plan, c *corev1.Container, file string) error {
-	holder := *podspec.MountHolding(c, file)
+func shareConfig(in *Input, plan *Plan, l location) error {
+	c, file, holder := l.container, l.file, l.holder
+	if l.byOption && c == in.Main {
+		plan.Config.byOption = file
+	}
 	// The volume goes where the container has it, or to the directory of a single file.
 	root := podspec.MountPath(holder)
 	if root == file {
@@ -112,22 +128,21 @@ func shareConfig(in *Input, plan *Plan, c *corev1.Container, file string) error 
 	if err := showAlso(in, plan, others); err != nil {
 		return err
 	}
+	l.warnOfVolume(in, plan)
 
-	source, _ := in.Pod.Volume(holder.Name)
+	// Nothing holds back a container before the gate, so the volume must keep doing so.
 	usedEarlier := slices.ContainsFunc(in.Pod.Spec.InitContainers[:plan.GatePosition], func(c corev1.Container) bool {
 		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == holder.Name })
 	})
-	switch configMap := source.ConfigMap; {
-	case usedEarlier:
-		// Nothing holds that container back, so the volume must keep doing so.
-	case source.EmptyDir != nil:
-		plan.warn("no init container writes the volume %s, so the gate may wait for %s for ever; %s", holder.Name, file, skipCheck)
-	case configMap != nil && configMap.Optional == nil && len(configMap.Items) == 0:
-		// The kubelet retries a missing ConfigMap with a back-off of up to two minutes.
+	if configMap := l.volume.ConfigMap; !usedEarlier && configMap != nil && configMap.Optional == nil && len(configMap.Items) == 0 && mustBeOptional(in, configMap.Name) {
 		plan.OptionalVolumes = append(plan.OptionalVolumes, holder.Name)
 	}
 	return nil
 }
+
+// mustBeOptional reports whether a ConfigMap may be missing, which the kubelet would retry with a back-off of up to two minutes.
+// Otherwise it is better required: the kubelet empties an optional volume when its ConfigMap is deleted.
+func mustBeOptional(in *Input, configMap string) bool { return !in.hasConfigMap(configMap) }
 
 // showAlso gives the gate the mounts that may hold includes, and places it after their writers.
 func showAlso(in *Input, plan *Plan, mounts []corev1.VolumeMount) error {
@@ -139,7 +154,7 @@ func showAlso(in *Input, plan *Plan, mounts []corev1.VolumeMount) error {
 			plan.warn("the gate cannot check what is mounted at %.80q: %v", mount.MountPath, err)
 		}
 	}
-	plan.GatePosition = gatePosition(in.Pod, plan.Config.mounts)
+	plan.GatePosition = gatePosition(in, plan.Config.mounts)
 	return nil
 }
 
@@ -171,10 +186,11 @@ func (s *configSource) show(mount corev1.VolumeMount) error {
 
 // mountConfigMap mounts a ConfigMap in the gate and in the containers that follow it.
 func mountConfigMap(in *Input, plan *Plan, name string) error {
-	volume := plan.addVolume(in.Pod, "config", corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
-		LocalObjectReference: corev1.LocalObjectReference{Name: name},
-		Optional:             new(true),
-	}})
+	source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}
+	if mustBeOptional(in, name) {
+		source.Optional = new(true)
+	}
+	volume := plan.addVolume(in.Pod, "config", corev1.VolumeSource{ConfigMap: source})
 	live := corev1.VolumeMount{Name: volume, MountPath: defaultConfigDir, ReadOnly: true}
 	plan.Config = configSource{file: defaultConfigFile, mounts: []corev1.VolumeMount{live}, view: []string{defaultConfigDir}}
 	if err := showAlso(in, plan, podspec.MountsBelow(in.Main, defaultConfigDir)); err != nil {
@@ -196,6 +212,8 @@ func mountConfigMap(in *Input, plan *Plan, name string) error {
 				plan.GateTasks = append(plan.GateTasks, gateTask{"copy-config", *copied, "the files that " + c.Name + " mounts below " + defaultConfigDir})
 			}
 			plan.addMount(c, corev1.VolumeMount{Name: copied.Name, MountPath: defaultConfigDir})
+			plan.warn("the container %s mounts single files below %s, so it gets a copy of the ConfigMap %s, which no edit reaches; mount them elsewhere, and a key by %s, or project all into one volume",
+				c.Name, defaultConfigDir, name, annotations.AuthSecret)
 		}
 	}
 	return nil
@@ -203,8 +221,11 @@ func mountConfigMap(in *Input, plan *Plan, name string) error {
 
 // warnIfShadowed warns if a container will read another slurm.conf than the ConfigMap's.
 func warnIfShadowed(in *Input, plan *Plan, c *corev1.Container, configMap string) {
-	if file := podspec.ConfigFromEnv(c); file != "" && file != defaultConfigFile {
-		plan.warn("SLURM_CONF in the container %s is %.80q, but the gate checks %s", c.Name, file, defaultConfigFile)
+	switch option, variable := namedConfig(in, c); {
+	case option != "" && option != defaultConfigFile:
+		plan.warn("-f in the container %s is %.80q, but the gate checks %s", c.Name, option, defaultConfigFile)
+	case variable != "" && variable != defaultConfigFile:
+		plan.warn("SLURM_CONF in the container %s is %.80q, but the gate checks %s", c.Name, variable, defaultConfigFile)
 	}
 	if own := podspec.MountHolding(c, defaultConfigFile); own != nil && podspec.Within(podspec.MountPath(*own), defaultConfigDir) {
 		if source, _ := in.Pod.Volume(own.Name); source.ConfigMap == nil || source.ConfigMap.Name != configMap {

@@ -27,6 +27,24 @@ func Options(c *corev1.Container, daemon slurm.Daemon) map[string]string {
 	return daemon.Options(words)
 }
 
+// Runs reports whether the container's command line, or the script in it, starts a daemon.
+func Runs(c *corev1.Container, daemon slurm.Daemon) bool {
+	_, found := daemon.Arguments(slices.Concat(c.Command, c.Args))
+	return found
+}
+
+// Option returns the value of a daemon's option, which may also be in a script. It is empty if it depends on a variable that the Pod does not spell out.
+func Option(c *corev1.Container, daemon slurm.Daemon, name string) (value string, given bool) {
+	options := Options(c, daemon)
+	if arguments, found := daemon.Arguments(slices.Concat(c.Command, c.Args)); found {
+		options = daemon.Options(arguments)
+	} else if name == "-f" && !strings.HasSuffix(options[name], "slurm.conf") {
+		return "", false // The image's entrypoint may be any program.
+	}
+	value, given = options[name]
+	return expand(c, value), given
+}
+
 // Mentions reports whether a container's command, arguments or environment have a text.
 func Mentions(c *corev1.Container, text string) bool {
 	has := func(word string) bool { return strings.Contains(word, text) }
@@ -36,16 +54,3 @@ func Mentions(c *corev1.Container, text string) bool {
 
 // Launches reports whether a container names run-slurmd.
 func Launches(c *corev1.Container) bool { return Mentions(c, api.RunSlurmdPath) }
-
-// ConfigFromEnv returns the container's SLURM_CONF, if the Pod spells it out.
-func ConfigFromEnv(c *corev1.Container) string {
-	for _, variable := range slices.Backward(c.Env) {
-		if variable.Name == "SLURM_CONF" {
-			if path.IsAbs(variable.Value) {
-				return path.Clean(variable.Value)
-			}
-			break
-		}
-	}
-	return ""
-}

@@ -14,6 +14,8 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/gres"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 )
 
@@ -61,7 +63,7 @@ func (p *Pod) Containers(firstInit int) []*corev1.Container {
 }
 
 // SlurmContainer returns the container that runs Slurm. wanted is the value of slurm.container.
-func (p *Pod) SlurmContainer(wanted string) (*corev1.Container, error) {
+func (p *Pod) SlurmContainer(wanted string, role slurm.Role) (*corev1.Container, error) {
 	containers := p.Spec.Containers
 	switch count := len(containers) + len(p.Spec.InitContainers); {
 	case len(containers) == 0:
@@ -69,11 +71,8 @@ func (p *Pod) SlurmContainer(wanted string) (*corev1.Container, error) {
 	case count > MaxContainers:
 		return nil, fmt.Errorf("the Pod has %d containers, and the limit for a Slurm Pod is %d", count, MaxContainers)
 	case wanted == "":
-		if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return Launches(&c) }); i >= 0 {
-			return &containers[i], nil
-		}
-		// Some meshes put their proxy first.
-		return &containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return !IsMeshProxy(&c) }))], nil
+		c, _ := p.GuessSlurmContainer(role)
+		return c, nil
 	}
 	var names []string
 	for _, c := range containers {
@@ -83,6 +82,28 @@ func (p *Pod) SlurmContainer(wanted string) (*corev1.Container, error) {
 		return nil, fmt.Errorf("%s: %w", annotations.Container, err)
 	}
 	return &containers[slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, wanted) })], nil
+}
+
+// GuessSlurmContainer returns the container that most likely runs Slurm, and whether anything but its position says so. The Pod must have one.
+func (p *Pod) GuessSlurmContainer(role slurm.Role) (_ *corev1.Container, recognized bool) {
+	containers := p.Containers(len(p.Spec.InitContainers))
+	// Webhooks put their sidecars first.
+	first := containers[max(0, slices.IndexFunc(containers, func(c *corev1.Container) bool { return !IsHelper(c) }))]
+	// In a login Pod, sackd is a sidecar of the container that has the users.
+	daemon, isLogin := role.Daemon(), role == slurm.Login
+	for _, is := range []func(*corev1.Container) bool{
+		Launches,
+		func(c *corev1.Container) bool { return c == first && Mentions(c, gres.VariablePrefix) },
+		func(c *corev1.Container) bool { return !isLogin && Runs(c, daemon) },
+		func(c *corev1.Container) bool {
+			return c.Name == "slurm" || isLogin && c.Name == string(role) || !isLogin && c.Name == daemon.Program
+		},
+	} {
+		if i := slices.IndexFunc(containers, is); i >= 0 {
+			return containers[i], true
+		}
+	}
+	return first, false
 }
 
 // OwnedBy reports whether one of the Pod's owners is of a kind.
@@ -116,6 +137,15 @@ var (
 
 // IsMeshProxy reports whether a container is a service mesh's proxy.
 func IsMeshProxy(c *corev1.Container) bool { return slices.Contains(meshProxies, c.Name) }
+
+// GKE adds a sidecar of this name to serve the Pod's volumes of this CSI driver.
+const (
+	GCSFuseSidecar = "gke-gcsfuse-sidecar"
+	GCSFuseDriver  = "gcsfuse.csi.storage.gke.io"
+)
+
+// IsHelper reports whether another webhook has added a container, which so runs nothing of Slurm's.
+func IsHelper(c *corev1.Container) bool { return IsMeshProxy(c) || c.Name == GCSFuseSidecar }
 
 // IsMeshSetup reports whether a container sends the Pod's traffic to such a proxy.
 func IsMeshSetup(c *corev1.Container) bool { return slices.Contains(meshSetup, c.Name) }

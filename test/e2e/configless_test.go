@@ -1,0 +1,66 @@
+package e2e
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/sandbox"
+)
+
+func TestConfiglessPodsNeedOnlyTheirRoleAndKey(t *testing.T) {
+	t.Parallel()
+	forSuites(t, func(t *testing.T, suite sandbox.Suite) {
+		s := newSite(t, "configless", suite, sandbox.H100Node).start(0, "SlurmctldParameters=enable_configless")
+		defer s.stop()
+		key := s.auth.String()
+		image := "image: " + suite.Image() + ", "
+		s.apply(podYAML("fetching", "slurm.role: worker, slurm.manage-node: 'true', slurm.drain-timeout: 1h, "+key,
+			image+"command: [/slurmgate/bin/run-slurmd, --conf-server, controller]", affinityTo(s.machines[0])))
+		s.apply(podYAML("shell", "slurm.role: login, "+key, image+"command: [sleep, inf], env: [{name: SLURM_CONF_SERVER, value: controller}]", ""))
+
+		s.podIs("fetching", api.StateIdle)
+		s.podIn(corev1.PodRunning, "shell")
+		s.shell("fetching", "test ! -e /etc/slurm/slurm.conf; test -s /run/slurm/conf/slurm.conf")
+		expect.Equal(t, "the node, from the login Pod", s.shell("shell", "test ! -e /etc/slurm/slurm.conf; sinfo --noheader --partition=all --nodes=fetching --format=%t"), "idle")
+
+		running := s.startBatchJob("fetching")
+		s.kubectl("delete pod fetching --wait=false")
+		s.logs("fetching", "main", "reason=Jobs/Pending")
+		running.complete()
+		s.until(func() error {
+			return unless(s.kubectl("get pods --output=name --selector=app=fetching") == "", "the drained Pod is still there")
+		})
+	})
+}
+
+func TestARunningPodKeepsItsFilesWhenTheConfigMapIsDeleted(t *testing.T) {
+	t.Parallel()
+	n := newNamespace(t)
+	defer n.kubectl("delete pods --all --wait=false")
+	const sleeping, own = "command: [sleep, inf]", ", volumeMounts: [{name: conf, mountPath: /etc/slurm}]"
+	named := func(name string) string { return podYAML(name, configured+", slurm.config: conf", sleeping, "") }
+	n.apply(named("early"))
+	n.gateSays("early", "the file does not exist")
+	n.setConfig("conf", `slurm.conf: "`+minimal+`"`)
+	n.podIn(corev1.PodRunning, "early")
+	n.apply(named("named") + "---\n" + podYAML("own", configured, sleeping+own, "volumes: [{name: conf, configMap: {name: conf}}]"))
+	n.podIn(corev1.PodRunning, "named")
+	n.podIn(corev1.PodRunning, "own")
+
+	// The Pod that came before its ConfigMap has an optional volume, as the manual says.
+	n.kubectl("delete configmap conf")
+	n.until(func() error {
+		n.refreshVolumes("early")
+		return unless(n.shell("early", "ls /etc/slurm") == "", "the optional volume still has its files")
+	})
+	for _, pod := range []string{"named", "own"} {
+		n.until(func() error {
+			n.refreshVolumes(pod)
+			return unless(n.kubectl("get events --output=name --field-selector=reason=FailedMount,involvedObject.name="+pod) != "", "the kubelet has not tried to refresh "+pod)
+		})
+		expect.Contains(t, n.shell(pod, "cat /etc/slurm/slurm.conf"), "ClusterName")
+	}
+}
