@@ -70,7 +70,7 @@ func newRig(t *testing.T, more string) *rig {
 	const fast = 10 * time.Millisecond
 	r.options = pools.Options{
 		Config: loaded, APIURL: api.URL + "/v1/", Address: "127.0.0.1:0", Namespace: "default",
-		Timing: pools.Timing{API: cherry.Pace{Timeout: time.Hour, BackOff: time.Millisecond}, Fleet: fleet.Timing{Idle: fast, Busy: fast, Settle: time.Hour}},
+		Timing: pools.Timing{API: cherry.Pace{Timeout: time.Hour, BackOff: time.Millisecond}, Fleet: fleet.Timing{Idle: fast, Busy: fast, Settle: time.Hour}, Report: 10 * fast},
 	}
 	t.Cleanup(func() { r.holdsNoSecret(r.log.String()) })
 	return r

@@ -33,10 +33,12 @@ import (
 type Timing struct {
 	API   cherry.Pace
 	Fleet fleet.Timing
+	// Report is how often the report is checked for a change.
+	Report time.Duration
 }
 
 // DefaultTiming settles an order before the autoscaler gives up on it, after 15 minutes.
-var DefaultTiming = Timing{cherry.DefaultPace, fleet.Timing{Idle: 30 * time.Second, Busy: 10 * time.Second, Settle: 10 * time.Minute}}
+var DefaultTiming = Timing{cherry.DefaultPace, fleet.Timing{Idle: 30 * time.Second, Busy: 10 * time.Second, Settle: 10 * time.Minute}, 2 * time.Second}
 
 // Options are those of slurmgate serve pools.
 type Options struct {
@@ -94,12 +96,29 @@ func serve(ctx context.Context, group *errgroup.Group, o Options, log logr.Logge
 		return err
 	}
 	registry := prometheus.NewRegistry()
-	p, err := newProvider(ctx, o, registry, log)
+	var configMaps typedcorev1.ConfigMapInterface
+	if o.Manager != nil {
+		core, err := typedcorev1.NewForConfigAndClient(o.Manager.GetConfig(), o.Manager.GetHTTPClient())
+		if err != nil {
+			return err
+		}
+		configMaps = core.ConfigMaps(o.Namespace)
+	}
+	p, err := newProvider(ctx, o, configMaps, registry, log)
 	if err != nil {
 		return err
 	}
+	reporter := newReporter(p, o.LabelTimeout, registry)
 	if o.Manager != nil {
-		taint := startuptaint.Options{Check: p.checkNode, LabelTimeout: o.LabelTimeout, Clock: clock.RealClock{}, Metrics: registry}
+		nodes, err := startuptaint.AddCache(o.Manager)
+		if err != nil {
+			return err
+		}
+		group.Go(func() error {
+			reporter.run(ctx, nodes, configMaps, o.Timing.Report, log)
+			return nil
+		})
+		taint := startuptaint.Options{Nodes: nodes, Check: p.checkNode, LabelTimeout: o.LabelTimeout, Clock: clock.RealClock{}, Metrics: registry}
 		if err := startuptaint.SetupWithManager(o.Manager, taint); err != nil {
 			return err
 		}
@@ -109,7 +128,7 @@ func serve(ctx context.Context, group *errgroup.Group, o Options, log logr.Logge
 		return err
 	}
 	log.Info("serving the autoscaler", "address", listener.Addr().String())
-	autoscaler := grpc.NewServer(grpc.Creds(credentials))
+	autoscaler := grpc.NewServer(grpc.Creds(credentials), grpc.UnaryInterceptor(reporter.recordCall))
 	pb.RegisterCloudProviderServer(autoscaler, p)
 	group.Go(func() error { return autoscaler.Serve(listener) })
 	group.Go(func() error {
@@ -121,7 +140,7 @@ func serve(ctx context.Context, group *errgroup.Group, o Options, log logr.Logge
 	return server.Status{MetricsAddress: o.MetricsAddress, HealthAddress: o.HealthAddress, Metrics: registry}.Start(ctx, group, log)
 }
 
-func newProvider(ctx context.Context, o Options, registry *prometheus.Registry, log logr.Logger) (p provider, err error) {
+func newProvider(ctx context.Context, o Options, configMaps typedcorev1.ConfigMapInterface, registry *prometheus.Registry, log logr.Logger) (p provider, err error) {
 	requests := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "slurmgate_pools_api_requests_total", Help: "Requests to Cherry's API. The code is 0 for no reply.",
 	}, []string{"method", "code"})
@@ -129,18 +148,13 @@ func newProvider(ctx context.Context, o Options, registry *prometheus.Registry, 
 		URL: o.APIURL, Token: o.Config.Token, Secrets: o.Config.Secrets, Pace: o.Timing.API,
 		Observe: func(method string, status int) { requests.WithLabelValues(method, strconv.Itoa(status)).Inc() },
 	}
-	if p.templates, err = newTemplates(ctx, client, o.Config.Pools, o.Forecast, log); err != nil {
+	if p.templates, err = newTemplates(ctx, client, o.Config.Pools, o.Forecast); err != nil {
 		return p, err
 	}
-	options := fleet.Options{Config: o.Config, Client: client, Timing: o.Timing.Fleet, Log: log}
-	if o.Manager != nil {
-		core, err := typedcorev1.NewForConfigAndClient(o.Manager.GetConfig(), o.Manager.GetHTTPClient())
-		if err != nil {
-			return p, err
-		}
-		options.Journal.ConfigMaps = core.ConfigMaps(o.Namespace)
+	for _, warning := range p.templates.warnings {
+		log.Info("warning: " + warning)
 	}
-	p.fleet = fleet.New(options)
+	p.fleet = fleet.New(fleet.Options{Config: o.Config, Client: client, Journal: fleet.Journal{ConfigMaps: configMaps}, Timing: o.Timing.Fleet, Log: log})
 	registry.MustRegister(p.fleet.Collectors()...)
 	return p, p.fleet.Open(ctx)
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,11 +26,13 @@ type templates struct {
 	// bare are the nodes without what the cluster source will add.
 	bare     map[*config.Pool]*corev1.Node
 	forecast nodelabels.Forecast
+	// warnings are where a pool and its plan disagree.
+	warnings []string
 }
 
 // newTemplates checks each pool against its plan.
-func newTemplates(ctx context.Context, client *cherry.Client, pools []*config.Pool, forecast nodelabels.Forecast, log logr.Logger) (templates, error) {
-	t := templates{map[*config.Pool]*corev1.Node{}, forecast}
+func newTemplates(ctx context.Context, client *cherry.Client, pools []*config.Pool, forecast nodelabels.Forecast) (templates, error) {
+	t := templates{bare: map[*config.Pool]*corev1.Node{}, forecast: forecast}
 	for _, pool := range pools {
 		plan, err := client.Plan(ctx, pool.Plan)
 		if err == nil {
@@ -49,10 +50,10 @@ func newTemplates(ctx context.Context, client *cherry.Client, pools []*config.Po
 		}
 		// Only warnings: Cherry has renamed its regions, and may well take the old names.
 		if !slices.Contains(regions, pool.Region) {
-			log.Info("warning: the plan does not list the pool's region", "pool", pool.Name, "region", pool.Region, "listed", regions)
+			t.warnings = append(t.warnings, fmt.Sprintf("the pool %s: the plan does not list the pool's region %s, only %v", pool.Name, pool.Region, regions))
 		}
 		if pool.Image != "" && !slices.Contains(images, pool.Image) {
-			log.Info("warning: the plan does not list the pool's os", "pool", pool.Name, "os", pool.Image, "listed", images)
+			t.warnings = append(t.warnings, fmt.Sprintf("the pool %s: the plan does not list the pool's os %s, only %v", pool.Name, pool.Image, images))
 		}
 	}
 	return t, nil

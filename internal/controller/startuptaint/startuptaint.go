@@ -32,6 +32,8 @@ const recheckInterval = time.Second
 
 // Options say when a Node is ready.
 type Options struct {
+	// Nodes is from AddCache.
+	Nodes cache.Cache
 	// Check returns why a Node must keep the taint, or nil.
 	Check func(*corev1.Node) error
 	// LabelTimeout is how old a Node must be before an Event says why it keeps the taint.
@@ -43,7 +45,6 @@ type Options struct {
 type reconciler struct {
 	Options
 	client   client.Client
-	nodes    cache.Cache
 	recorder record.EventRecorder
 	starting prometheus.Gauge
 	// tainted has the last Event of each Node with the taint, by name. The controller has one worker.
@@ -55,28 +56,32 @@ type warning struct {
 	message string
 }
 
+// AddCache adds a cache that has every Node's provider ID, and the labels and taints of those with the startup taint.
+func AddCache(mgr manager.Manager) (cache.Cache, error) {
+	return kube.AddCache(mgr, "", cache.Options{DefaultTransform: kube.Trimming(trimNode)})
+}
+
 // SetupWithManager adds the controller.
 func SetupWithManager(mgr manager.Manager, o Options) error {
-	nodes, err := kube.AddCache(mgr, "", cache.Options{DefaultTransform: kube.Trimming(trimNode)})
-	if err != nil {
-		return err
-	}
 	return builder.ControllerManagedBy(mgr).Named("startup-taint").WithOptions(kube.ControllerOptions()).
-		WatchesRawSource(source.Kind(nodes, &corev1.Node{}, &handler.TypedEnqueueRequestForObject[*corev1.Node]{})).
+		WatchesRawSource(source.Kind(o.Nodes, &corev1.Node{}, &handler.TypedEnqueueRequestForObject[*corev1.Node]{})).
 		Complete(&reconciler{
-			Options: o, client: mgr.GetClient(), nodes: nodes, tainted: map[string]warning{},
+			Options: o, client: mgr.GetClient(), tainted: map[string]warning{},
 			recorder: mgr.GetEventRecorderFor("slurmgate-pools"), // The roles of earlier releases allow only core/v1 Events.
 			starting: promauto.With(o.Metrics).NewGauge(prometheus.GaugeOpts{Name: "slurmgate_pools_nodes_starting", Help: "Nodes that have the startup taint."}),
 		})
 }
+
+// IsOn reports whether a Node has the startup taint.
+func IsOn(node *corev1.Node) bool { return taintIndex(node) >= 0 }
 
 func taintIndex(node *corev1.Node) int {
 	return slices.IndexFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == config.StartupTaint })
 }
 
 func trimNode(node *corev1.Node) {
-	trimmed := corev1.Node{ObjectMeta: kube.Identity(node)}
-	if taintIndex(node) >= 0 {
+	trimmed := corev1.Node{ObjectMeta: kube.Identity(node), Spec: corev1.NodeSpec{ProviderID: node.Spec.ProviderID}}
+	if IsOn(node) {
 		trimmed.Labels, trimmed.CreationTimestamp, trimmed.Spec = node.Labels, node.CreationTimestamp, node.Spec
 	}
 	*node = trimmed
@@ -86,7 +91,7 @@ func trimNode(node *corev1.Node) {
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	defer func() { r.starting.Set(float64(len(r.tainted))) }()
 	node := &corev1.Node{}
-	if err := r.nodes.Get(ctx, request.NamespacedName, node); err != nil || taintIndex(node) < 0 {
+	if err := r.Nodes.Get(ctx, request.NamespacedName, node); err != nil || !IsOn(node) {
 		delete(r.tainted, request.Name)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}

@@ -68,7 +68,9 @@ func TestTheTaintStaysUntilTheCheckPasses(t *testing.T) {
 	clock, metrics := clocktesting.NewFakeClock(time.Now()), prometheus.NewRegistry()
 	mgr, err := kube.NewManager(account, manager.Options{Logger: logr.Discard()})
 	expect.NoError(t, err)
-	expect.NoError(t, startuptaint.SetupWithManager(mgr, startuptaint.Options{LabelTimeout: time.Hour, Clock: clock, Metrics: metrics, Check: func(node *corev1.Node) error {
+	nodeCache, err := startuptaint.AddCache(mgr)
+	expect.NoError(t, err)
+	expect.NoError(t, startuptaint.SetupWithManager(mgr, startuptaint.Options{Nodes: nodeCache, LabelTimeout: time.Hour, Clock: clock, Metrics: metrics, Check: func(node *corev1.Node) error {
 		checks.Add(1)
 		if gpu := node.Labels["gpu"]; gpu != "a100" {
 			return fmt.Errorf("it has a %s", gpu)

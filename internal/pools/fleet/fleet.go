@@ -17,6 +17,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/pools/cherry"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
+	"github.com/slurmgate/slurmgate/internal/pools/report"
 )
 
 // The first two tags make a server a pool's, as they do for the autoscaler's own provider.
@@ -56,6 +57,10 @@ type Fleet struct {
 	mu      sync.Mutex
 	members map[cherry.ID]*member
 	orders  []*order
+	// These are only for the report. The failures are by pool.
+	listed   time.Time
+	roundErr error
+	failures map[string]report.Failure
 }
 
 // member is a server with a pool's two tags.
@@ -70,7 +75,10 @@ func (m *member) gone() bool { return m.deleted || m.Terminating() }
 
 // New returns a Fleet that knows no server until it has been opened.
 func New(options Options) *Fleet {
-	return &Fleet{Options: options, metrics: newMetrics(options.Config.Pools), wake: make(chan struct{}, 1), members: map[cherry.ID]*member{}}
+	return &Fleet{
+		Options: options, metrics: newMetrics(options.Config.Pools), wake: make(chan struct{}, 1),
+		members: map[cherry.ID]*member{}, failures: map[string]report.Failure{},
+	}
 }
 
 func (f *Fleet) locked(work func()) {

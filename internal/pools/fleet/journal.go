@@ -43,10 +43,13 @@ type Journal struct {
 	last *corev1.ConfigMap
 }
 
+// JournalName is that of the Journal's ConfigMap.
+const JournalName = "slurmgate-pools-orders"
+
 const (
-	journalName, journalKey = "slurmgate-pools-orders", "orders.json"
-	journalVersion          = 1
-	journalTimeout          = 10 * time.Second
+	journalKey     = "orders.json"
+	journalVersion = 1
+	journalTimeout = 10 * time.Second
 )
 
 type journalContent struct {
@@ -63,7 +66,7 @@ func (j *Journal) load(ctx context.Context) (content journalContent, err error) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, journalTimeout)
 	defer cancel()
-	stored, err := j.ConfigMaps.Get(ctx, journalName, metav1.GetOptions{})
+	stored, err := j.ConfigMaps.Get(ctx, JournalName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		j.last = nil
 		return content, nil
@@ -75,7 +78,7 @@ func (j *Journal) load(ctx context.Context) (content journalContent, err error) 
 		err = fmt.Errorf("this release reads version %d, not %d", journalVersion, content.Version)
 	}
 	if err != nil {
-		return journalContent{}, fmt.Errorf("cannot read the orders in the ConfigMap %s: %w", journalName, err)
+		return journalContent{}, fmt.Errorf("cannot read the orders in the ConfigMap %s: %w", JournalName, err)
 	}
 	if j.holds(stored.Data[journalKey]) {
 		content = journalContent{}
@@ -97,7 +100,7 @@ func (j *Journal) save(ctx context.Context, orders []Entry, deletions []deletion
 	// What is known of an order is worth storing even as the process stops.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), journalTimeout)
 	defer cancel()
-	next := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: journalName}, Data: map[string]string{journalKey: string(content)}}
+	next := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: JournalName}, Data: map[string]string{journalKey: string(content)}}
 	if j.last == nil {
 		next, err = j.ConfigMaps.Create(ctx, next, metav1.CreateOptions{})
 	} else {
@@ -105,7 +108,7 @@ func (j *Journal) save(ctx context.Context, orders []Entry, deletions []deletion
 		next, err = j.ConfigMaps.Update(ctx, next, metav1.UpdateOptions{})
 	}
 	if err != nil {
-		return fmt.Errorf("cannot store the orders in the ConfigMap %s: %w", journalName, err)
+		return fmt.Errorf("cannot store the orders in the ConfigMap %s: %w", JournalName, err)
 	}
 	j.last = next
 	return nil

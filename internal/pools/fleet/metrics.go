@@ -28,7 +28,7 @@ func newMetrics(pools []*config.Pool) metrics {
 		return vector
 	}
 	return metrics{
-		orders:    counter("slurmgate_pools_orders_total", "What became of orders. One that was unsure may fail later.", accepted, unsure, string(Failed), string(OutOfStock)),
+		orders:    counter("slurmgate_pools_orders_total", "What became of orders. One that was accepted or unsure may fail later.", accepted, unsure, string(Failed), string(OutOfStock)),
 		deletions: counter("slurmgate_pools_deletions_total", "Tries at deleting a server.", accepted, string(Failed)),
 		listed:    prometheus.NewGauge(prometheus.GaugeOpts{Name: "slurmgate_pools_last_list_timestamp_seconds", Help: "When the servers were last listed."}),
 	}

@@ -39,7 +39,7 @@ func (f *Fleet) failQueued(err error) {
 // fail is for an order of which no server will come. The caller holds the lock.
 func (f *Fleet) fail(o *order, how State, why error) {
 	o.failure, o.reason = how, why.Error()
-	f.metrics.orders.WithLabelValues(o.Pool, string(how)).Inc()
+	f.recordFailure(o.Pool, how, o.reason)
 	f.Log.Error(why, "an order has failed", "pool", o.Pool, "order", o.ID)
 }
 

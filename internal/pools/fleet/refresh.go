@@ -29,6 +29,7 @@ func (f *Fleet) Run(ctx context.Context) {
 		case <-time.After(pause):
 		}
 		err := f.round(ctx)
+		f.locked(func() { f.roundErr = err })
 		if err != nil && ctx.Err() == nil {
 			f.Log.Error(err, "will try again")
 		}
@@ -129,10 +130,14 @@ func (f *Fleet) list(ctx context.Context) error {
 			if known := before[id]; known != nil && known.pool == pool {
 				m.unwanted, m.deleted = known.unwanted, known.deleted
 			}
+			if i := m.instance(); i.State == Failed && (before[id] == nil || !before[id].Failed()) {
+				f.recordFailure(pool.Name, Failed, i.Reason)
+			}
 			f.members[id] = m
 		}
 	}
 	f.orders = slices.DeleteFunc(f.orders, func(o *order) bool { return f.settle(o, servers, asked) })
+	f.listed = time.Now()
 	f.metrics.listed.SetToCurrentTime()
 	return nil
 }

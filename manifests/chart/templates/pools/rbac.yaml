@@ -18,6 +18,7 @@ metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-pools-order
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [slurmgate-pools-orders], verbs: [get, update]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [slurmgate-pools-status], verbs: [patch]}
   # It says which Slurm cluster owns a name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [slurmgate-cluster-source-status], verbs: [get]}
 ---
@@ -31,6 +32,15 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
 {{ include "slurmgate.binding" (list $ "slurmgate-pools-events" "slurmgate-pools" "default") }}
+---
+# For users whose slurmgate explain is to show the pools. Nobody is bound to it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-pools-reader") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [slurmgate-pools-status, cluster-autoscaler-status], verbs: [get]}
+  # It says which namespace is slurmgate's.
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [slurmgate], verbs: [get]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

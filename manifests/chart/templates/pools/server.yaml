@@ -21,6 +21,11 @@ data:
     key: /etc/slurmgate/tls.key
     cacert: /etc/slurmgate/ca.crt
 ---
+# The server fills it in, for slurmgate explain and doctor.
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "slurmgate.metadata" (list $ "slurmgate-pools-status") | nindent 2 }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "slurmgate.metadata" (list $ "slurmgate-pools") | nindent 2 }}
