@@ -44,6 +44,50 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pod }} cannot read some of its node's hardware, whose labels will expire. Its log says what."
+  # Without node pools these have no series, and stay silent.
+  - name: slurmgate-pools
+    rules:
+      - alert: SlurmgatePoolsDown
+        # A Pod that is gone has no series, so the last hour says whether there should be one.
+        expr: max(max_over_time(up{job="slurmgate-pools"}[1h])) unless max(up{job="slurmgate-pools"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The node pools' server does not report, so no pool grows or shrinks. Run slurmgate doctor.
+      - alert: SlurmgatePoolsAPIFailing
+        expr: time() - max(slurmgate_pools_last_list_timestamp_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Cherry Servers does not list the pools' servers, so every order fails. Run slurmgate doctor.
+      - alert: SlurmgateAutoscalerSilent
+        expr: time() - max(slurmgate_pools_last_call_timestamp_seconds) > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Cluster Autoscaler does not call the node pools' server, so no pool grows or shrinks. Read its log.
+      - alert: SlurmgatePoolOrdersFailing
+        # The window is above the autoscaler's longest back-off, so the alert lasts from one try to the next.
+        expr: sum by (pool, result) (increase(slurmgate_pools_orders_total{result=~"failed|out-of-stock"}[35m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "An order of the pool {{ $labels.pool }} gave no server ({{ $labels.result }}). Run slurmgate doctor."
+      - alert: SlurmgatePoolDeletionsFailing
+        expr: sum by (pool) (increase(slurmgate_pools_deletions_total{result="failed"}[15m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "The pool {{ $labels.pool }} keeps failing to delete a server, which still costs money. The log of slurmgate-pools says why."
+      - alert: SlurmgatePoolServerNotJoining
+        expr: max by (pool) (slurmgate_pools_waiting_seconds{step="join"}) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "A server of the pool {{ $labels.pool }} has had no Node for 10 minutes. Check its cloud-init and the bootstrap token."
+      - alert: SlurmgatePoolNodeNotStarting
+        expr: max by (pool) (slurmgate_pools_waiting_seconds{step="labels"}) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "A node of the pool {{ $labels.pool }} has kept its startup taint for 10 minutes. Run slurmgate doctor."
   # Only the worker controller that leads has workers in its metrics.
   - name: slurmgate-workers
     rules:

@@ -123,6 +123,9 @@ func TestNoAccountMayReadSecretsOrWriteNodes(t *testing.T) {
 // workersMetrics begins the names that a worker controller serves. TestMaintenance checks those.
 const workersMetrics = "slurmgate_workers_"
 
+// poolsMetrics begins the names that the node pools serve. Their own test checks those.
+const poolsMetrics = "slurmgate_pools_"
+
 func documentedMetrics(t *testing.T) []string {
 	text := expect.ReadFile(t, "../../manifests/chart/alerts.yaml") + expect.ReadFile(t, "../../docs/operations.md")
 	return regexp.MustCompile(`slurmgate_\w+`).FindAllString(text, -1)
@@ -138,7 +141,7 @@ func TestTheAlertsAndTheManualNameMetricsThatAreServed(t *testing.T) {
 			served += n.metrics(pod)
 		}
 		missing := slices.DeleteFunc(documentedMetrics(t), func(name string) bool {
-			return strings.HasPrefix(name, workersMetrics) || strings.Contains(served, "\n"+name)
+			return strings.HasPrefix(name, workersMetrics) || strings.HasPrefix(name, poolsMetrics) || strings.Contains(served, "\n"+name)
 		})
 		return unless(len(missing) == 0, fmt.Sprint("these are not served: ", missing))
 	})
