@@ -32,6 +32,9 @@ const (
 	// WorkersPolicy is another, for the worker controllers.
 	WorkersPolicy = "slurmgate-workers"
 	Config        = "slurmgate-config"
+	// Pools is a Deployment, its account, its Certificate and its policy. PoolsReader is a ClusterRole for users.
+	Pools       = "slurmgate-pools"
+	PoolsReader = "slurmgate-pools-reader"
 )
 
 // ErrAbsent is the error of Find if the webhook is not registered.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,6 +22,7 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/slurmgate/slurmgate/internal/cli/doctor"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
 	pb "github.com/slurmgate/slurmgate/internal/pools/externalgrpc"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -121,9 +123,11 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 		return errors.Join(err, unless(fits, fmt.Sprint("the worker does not fit ", template.Labels)))
 	})
 	expect.Equal(t, "the template's GPUs", template.Status.Allocatable.Name("nvidia.com/gpu", "").Value(), 2)
+	n.explains("worker", "Unschedulable", "it waits for the pool a100: it fits and has 0 of at most 2 servers")
 	_, err := a.NodeGroupIncreaseSize(ctx, &pb.Resize{Id: pool.Id, Delta: 1})
 	expect.NoError(t, err)
 	server := a.servers("active")[0]
+	n.explains("worker", "Unschedulable", "it waits for the pool a100: a server is deployed, and has had no Node")
 
 	// It joins as its cloud-init says, but before its driver is loaded. The test stands in for Cherry's cloud controller.
 	driver := box.MachineRoot(sandbox.SpareNode) + "/sys/module/nvidia/version"
@@ -138,12 +142,15 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	}
 	expect.Contains(t, taints(), config.StartupTaint)
 	expect.Equal(t, "the worker's node", n.podIn(corev1.PodPending, "worker").Spec.NodeName, "")
+	n.explains("worker", "Unschedulable", "the node "+sandbox.SpareNode+" joined", "keeps its startup taint", "cuda.code=12040 is missing")
+	a.doctorFindsOfPools("pools-nodes")
 	a.isConfined()
 
 	expect.NoError(t, os.WriteFile(driver, []byte(version), 0o644))
 	expect.Equal(t, "the worker's node", n.podIn(corev1.PodSucceeded, "worker").Spec.NodeName, sandbox.SpareNode)
 	expect.Contains(t, n.log("worker", "main"), "Gres=gpu:a100:2")
 	expect.Equal(t, "taints", taints(), "")
+	a.doctorFindsOfPools()
 
 	_, err = a.NodeGroupDeleteNodes(ctx, &pb.Deletion{Id: pool.Id, Nodes: []*pb.Node{{Name: sandbox.SpareNode, ProviderId: id}}})
 	expect.NoError(t, err)
@@ -156,6 +163,25 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	n.kubectl("delete pod ctl --wait=false")
 	doctorFinds(t)
 	waitForFixtureLabels(t)
+}
+
+// doctorFindsOfPools waits until all checks of the pools have run, and only these fail.
+func (a autoscaler) doctorFindsOfPools(checks ...string) {
+	a.t.Helper()
+	a.until(func() error {
+		// A real autoscaler calls every ten seconds.
+		_, callErr := a.Refresh(a.t.Context(), &pb.Empty{})
+		output, _ := a.slurmgate("doctor -o json")
+		var results []doctor.Result
+		err := json.Unmarshal([]byte(output), &results)
+		var failed []string
+		for _, result := range results {
+			if result.Status == doctor.Failed && strings.HasPrefix(result.Check, "pools-") {
+				failed = append(failed, result.Check)
+			}
+		}
+		return errors.Join(callErr, err, unless(slices.Equal(failed, checks) && strings.Contains(output, `"pools-nodes"`), output))
+	})
 }
 
 func (a autoscaler) isConfined() {
@@ -179,5 +205,5 @@ func (a autoscaler) servesTheManualsMetrics() {
 	expect.EventuallyMetric(a.t, func() string { return a.metrics(pod) }, `slurmgate_pools_deletions_total{pool="a100",result="accepted"}`, 1)
 	served := a.metrics(pod)
 	expect.Metric(a.t, served, `slurmgate_pools_orders_total{pool="a100",result="accepted"}`, 1)
-	expect.Contains(a.t, served, regexp.MustCompile(`slurmgate_pools_\w+`).FindAllString(expect.ReadFile(a.t, "../../docs/pools.md"), -1)...)
+	expect.Contains(a.t, served, regexp.MustCompile(`slurmgate_pools_\w+`).FindAllString(expect.ReadFile(a.t, "../../docs/pools.md")+expect.ReadFile(a.t, "../../manifests/chart/alerts.yaml"), -1)...)
 }

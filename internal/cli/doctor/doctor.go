@@ -97,6 +97,7 @@ func Examine(ctx context.Context, client kubernetes.Interface, o Options) ([]Res
 		result.Check = check.name
 		results = append(results, result)
 	}
+	results = append(results, e.examinePools(ctx)...)
 	return append(results, examineSlurm(ctx, client, o)...), nil
 }
 

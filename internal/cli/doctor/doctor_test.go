@@ -34,7 +34,7 @@ func TestACertificateIsCheckedByItsDatesToo(t *testing.T) {
 	} {
 		var status certmanagerv1.CertificateStatus
 		expect.NoError(t, yaml.UnmarshalStrict([]byte(text), &status))
-		says(t, checkCertificate(status, time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), "fix"), want)
+		says(t, checkCertificate("the serving certificate", status, time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), "fix"), want)
 	}
 }
 

@@ -17,38 +17,43 @@ import (
 )
 
 func (e examination) certificate(ctx context.Context) (Result, error) {
+	return e.namedCertificate(ctx, installation.Webhook, "the serving certificate")
+}
+
+// namedCertificate checks a Certificate, which the messages call what.
+func (e examination) namedCertificate(ctx context.Context, name, what string) (Result, error) {
 	group := certmanagerv1.SchemeGroupVersion.String()
 	if _, err := e.Client.Discovery().ServerResourcesForGroupVersion(group); apierrors.IsNotFound(err) {
 		return failed("cert-manager is not installed", "install it, and then "+reapply), nil
 	}
-	content, err := e.Client.Discovery().RESTClient().Get().AbsPath("apis", group, "namespaces", e.Namespace, "certificates", installation.Webhook).Do(ctx).Raw()
+	content, err := e.Client.Discovery().RESTClient().Get().AbsPath("apis", group, "namespaces", e.Namespace, "certificates", name).Do(ctx).Raw()
 	if apierrors.IsNotFound(err) {
-		return failed("there is no Certificate "+installation.Webhook, reapply), nil
+		return failed("there is no Certificate "+name, reapply), nil
 	}
 	var certificate certmanagerv1.Certificate
 	if err == nil {
 		err = json.Unmarshal(content, &certificate)
 	}
-	return checkCertificate(certificate.Status, time.Now(), "check that cert-manager runs, and "+e.command("describe certificate,issuer")), err
+	return checkCertificate(what, certificate.Status, time.Now(), "check that cert-manager runs, and "+e.command("describe certificate,issuer")), err
 }
 
 // renewalGrace is how long a renewal may take before it is overdue.
 const renewalGrace = 10 * time.Minute
 
 // checkCertificate checks the dates too: with cert-manager down, Ready stays true for ever.
-func checkCertificate(status certmanagerv1.CertificateStatus, now time.Time, fix string) Result {
+func checkCertificate(what string, status certmanagerv1.CertificateStatus, now time.Time, fix string) Result {
 	i := slices.IndexFunc(status.Conditions, func(c certmanagerv1.CertificateCondition) bool {
 		return c.Type == certmanagerv1.CertificateConditionReady
 	})
 	switch {
 	case i >= 0 && status.Conditions[i].Status != cmmeta.ConditionTrue:
-		return failed("the serving certificate is not ready: "+status.Conditions[i].Message, fix)
+		return failed(what+" is not ready: "+status.Conditions[i].Message, fix)
 	case i < 0 || status.NotAfter == nil:
-		return failed("cert-manager has not issued the serving certificate", fix)
+		return failed("cert-manager has not issued "+what, fix)
 	case now.After(status.NotAfter.Time):
-		return failed("the serving certificate expired on "+day(status.NotAfter.Time), fix)
+		return failed(what+" expired on "+day(status.NotAfter.Time), fix)
 	case status.RenewalTime != nil && now.After(status.RenewalTime.Add(renewalGrace)):
-		return Result{Status: Warning, Message: "the serving certificate is overdue for renewal, and expires on " + day(status.NotAfter.Time), Fix: fix}
+		return Result{Status: Warning, Message: what + " is overdue for renewal, and expires on " + day(status.NotAfter.Time), Fix: fix}
 	}
 	return ok("ready, and valid until %s", day(status.NotAfter.Time))
 }

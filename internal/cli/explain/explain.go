@@ -68,6 +68,8 @@ type Finding struct {
 	HeldBy Holder `json:"heldBy,omitempty"`
 	// JobIDs are the first 20 jobs that a draining or terminating worker waits for.
 	JobIDs []string `json:"jobIDs,omitempty"`
+	// Pools are the node pools, for a Pod that fits no Node. The most promising is first.
+	Pools []PoolFinding `json:"pools,omitempty"`
 }
 
 // Fine reports whether there is nothing to wait for or to fix.
@@ -86,6 +88,7 @@ type Explainer struct {
 	catalog   *hardware.Catalog
 	warnings  *corev1.EventList
 	slurmPods *slurmPods
+	pools     *nodePools
 	// records are Slurm's, as the last worker that was asked saw them.
 	records *records
 	// failedAsks are the errors of the workers in which Slurm could not be asked.

@@ -17,6 +17,10 @@ import (
 )
 
 func (e *Explainer) unscheduled(ctx context.Context, pod *corev1.Pod) Finding {
+	return e.withPools(ctx, pod, e.amongNodes(ctx, pod))
+}
+
+func (e *Explainer) amongNodes(ctx context.Context, pod *corev1.Pod) Finding {
 	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled })
 	if i < 0 {
 		return Finding{Reason: Starting, Message: "the scheduler " + pod.Spec.SchedulerName + " has not looked at it yet"}
