@@ -103,12 +103,14 @@ func TestAGateThatCannotOpenByItselfHasAWayOut(t *testing.T) {
 		"a private directory":   {codes: "Config/Unreadable target=/etc/slurm/slurm.conf", want: "runAsUser"},
 		"an entrypoint's file":  {codes: "Config/Missing target=/etc/slurm/slurm.conf", want: "writes or fetches it, set slurm.config: none"},
 		"the default ConfigMap": {"Config/Missing target=/etc/slurm/slurm.conf", "into SLURM_CONF in env, or set slurm.config: none and slurm.controller", defaultMap},
+		"a configless Pod":      {codes: "OldRecord/Pending", want: "SlurmctldParameters=enable_configless"},
 		"a VPN":                 {codes: "Controller/Unreachable target=192.0.2.1:6817", want: "after the gate: vpn; if the gate needs one for its network, name it in slurm.after"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f, _ := e.atGate(t.Context(), &corev1.Pod{Spec: corev1.PodSpec{
 				InitContainers: []corev1.Container{
 					{Name: "init-slurm", VolumeMounts: []corev1.VolumeMount{{Name: "slurmgate-config"}}},
+					{Name: "slurm-clear-node", Env: []corev1.EnvVar{{Name: "SLURM_CONF_SERVER", Value: "ctl"}}},
 					{Name: "vpn", RestartPolicy: new(corev1.ContainerRestartPolicyAlways), SecurityContext: &corev1.SecurityContext{Privileged: new(true)}},
 				},
 				Volumes: []corev1.Volume{{Name: "slurmgate-config", VolumeSource: c.volume}},

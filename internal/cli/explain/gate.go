@@ -66,6 +66,9 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 		e.checkService(ctx, wait.Reason, &f)
 	case api.OldRecord, api.OldJobs:
 		f.Reason, f.Fix = WaitingForOldNode, cmp.Or(authCrashFix(wait.Message), "fix what is named; scontrol needs the cluster's key, and root or SlurmUser")
+		if isConfigless(pod) {
+			f.Details = append(f.Details, "the Pod is configless, so the controller's slurm.conf needs SlurmctldParameters=enable_configless")
+		}
 		if wait.Cause == api.NameTaken {
 			f.Reason, f.Fix = NameTaken, nameTakenFix
 		}
@@ -76,6 +79,13 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 		f.Details = append(f.Details, fmt.Sprintf("these sidecars start after the gate: %s; if the gate needs one for its network, name it in %s", strings.Join(late, ", "), annotations.After))
 	}
 	return f, known
+}
+
+// isConfigless reports whether the commands in the Pod's init containers fetch slurm.conf from a controller.
+func isConfigless(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == "SLURM_CONF_SERVER" })
+	})
 }
 
 // sidecarsAfterGate returns the Pod's native sidecars that follow the gate and may change its network.
