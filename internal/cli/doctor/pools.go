@@ -121,7 +121,7 @@ func (p poolsExamination) server(ctx context.Context) (Result, error) {
 	case apierrors.IsForbidden(p.reportErr):
 		return Result{}, p.reportErr
 	case p.reportErr != nil:
-		return Result{Status: Warning, Message: p.reportErr.Error(), Fix: "use the slurmgate of the cluster's release"}, nil
+		return Result{Status: Warning, Message: p.reportErr.Error(), Fix: "use the slurmgate of the cluster's release"}, nil //nolint:nilerr // The pools work without their report.
 	case p.report.Outdated() != "":
 		return Result{Status: Warning, Message: "it is ready, but " + p.report.Outdated(), Fix: "look again in a minute; then " + p.poolsLog()}, nil
 	}

@@ -30,7 +30,8 @@ const (
 	// JoinTimeout is below the 15 minutes after which the autoscaler deletes a server that has no Node.
 	JoinTimeout = 10 * time.Minute
 	// ShortestBackOff and LongestBackOff are the autoscaler's defaults, after a failed order.
-	ShortestBackOff, LongestBackOff = 5 * time.Minute, 30 * time.Minute
+	ShortestBackOff = 5 * time.Minute
+	LongestBackOff  = 30 * time.Minute
 )
 
 // Report is the state of all pools.
