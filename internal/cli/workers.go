@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"path"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -26,11 +27,17 @@ func workersCommand() *cobra.Command {
 	cluster.addNamespace(command, "the namespace of the worker Pods (default: the Pod's own)")
 	flags := command.Flags()
 	flags.DurationVar(&o.Interval, "interval", 3*time.Second, "how often to ask Slurm while nothing happens")
+	flags.StringVar(&o.Reconfigure, "reconfigure", "", "the absolute path of a slurm.conf that a ConfigMap holds: check each edit, and reconfigure Slurm")
+	flags.StringVar(&o.Pod, "pod", "", "the name of the Pod that this runs in, for --reconfigure")
+	command.MarkFlagsRequiredTogether("reconfigure", "pod")
 	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 for nowhere")
 	flags.StringVar(&o.HealthAddress, "health-probe-bind-address", "0", "where to serve /healthz and /readyz; 0 for nowhere")
 	command.PreRunE = func(*cobra.Command, []string) error {
 		if o.Interval < time.Second {
 			return fmt.Errorf("--interval: %v is less than 1s", o.Interval)
+		}
+		if o.Reconfigure != "" && (!path.IsAbs(o.Reconfigure) || o.Reconfigure != path.Clean(o.Reconfigure)) {
+			return fmt.Errorf("--reconfigure: %.80q is not an absolute path such as /etc/slurm/slurm.conf", o.Reconfigure)
 		}
 		return nil
 	}

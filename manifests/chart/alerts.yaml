@@ -122,6 +122,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A new worker fails, so a rollout is halted. Run slurmgate explain -n {{ $labels.namespace }} statefulset/{{ $labels.statefulset }}."
+      - alert: SlurmgateConfigNotApplied
+        expr: max by (namespace, state) (slurmgate_workers_config_state{state!="applied"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Slurm in {{ $labels.namespace }} does not run with the slurm.conf of its ConfigMap, which is {{ $labels.state }}. The log of the container slurm-workers says why."
       - alert: SlurmgateWorkerActionsFailing
         # The window is shorter than the wait, so that one failure is no alert.
         expr: sum by (namespace, action) (rate(slurmgate_workers_actions_total{result="failure"}[5m])) > 0

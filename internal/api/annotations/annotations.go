@@ -42,6 +42,7 @@ const (
 
 	DrainTimeout   = Prefix + "drain-timeout"
 	ManageWorkers  = Prefix + "manage-workers"
+	Reconfigure    = Prefix + "reconfigure"
 	MaxUnavailable = Prefix + "max-unavailable"
 	Topology       = Prefix + "topology"
 )
@@ -50,7 +51,7 @@ const (
 var Keys = sync.OnceValue(func() []string {
 	keys := []string{
 		Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, After, MungeSecret, AuthSecret, NodeFacts, ManageNode, Prefer,
-		DrainTimeout, ManageWorkers, MaxUnavailable, Topology,
+		DrainTimeout, ManageWorkers, Reconfigure, MaxUnavailable, Topology,
 	}
 	for _, rule := range placement.Rules {
 		keys = append(keys, Prefix+rule.Name)
@@ -78,6 +79,7 @@ type Request struct {
 	Placement                  []placement.Requirement
 	DrainTimeout               time.Duration
 	ManageWorkers, Topology    *bool
+	Reconfigure                *bool
 	MaxUnavailable             *intstr.IntOrString
 
 	Warnings []string
@@ -163,6 +165,7 @@ func Parse(annotations map[string]string, catalog *hardware.Catalog) (Request, e
 		ManageNode:     read(r, ManageNode, parseSwitch),
 		DrainTimeout:   read(r, DrainTimeout, parseDrainTimeout),
 		ManageWorkers:  read(r, ManageWorkers, parseSwitch),
+		Reconfigure:    read(r, Reconfigure, parseSwitch),
 		MaxUnavailable: read(r, MaxUnavailable, ParseMaxUnavailable),
 		Topology:       read(r, Topology, parseSwitch),
 		Warnings:       checkKeys(annotations),
@@ -225,6 +228,8 @@ func (request *Request) checkCombinations() error {
 		return fmt.Errorf("%s is for auth/slurm and %s for auth/munge; keep the one that AuthType in slurm.conf names", AuthSecret, MungeSecret)
 	case IsOn(request.Topology) && request.NodeFacts != nil && !*request.NodeFacts:
 		return fmt.Errorf("%s is one of the node facts, which %s turns off", Topology, NodeFacts)
+	case IsOn(request.Reconfigure) && !IsOn(request.ManageWorkers):
+		return fmt.Errorf(`%s is the work of the worker controller, so it needs %s: "true" on the same Pod`, Reconfigure, ManageWorkers)
 	case request.Role == slurm.Accounting && IsOn(request.ManageWorkers):
 		return fmt.Errorf("%s: the role accounting has no slurm.conf for scontrol; put it on the controller or on a login Pod", ManageWorkers)
 	case request.Role == slurm.Accounting && request.WaitFor.Accounting:
@@ -248,6 +253,11 @@ func (request *Request) ignoreWorkersKeys() {
 
 // IsOn reports whether a switch that is off by default is set to true.
 func IsOn(value *bool) bool { return value != nil && *value }
+
+// Reconfigures reports whether a Pod that was admitted has slurm.reconfigure on.
+func Reconfigures(annotations map[string]string) bool {
+	return IsOn(read(&reader{annotations: annotations}, Reconfigure, parseSwitch))
+}
 
 func (request *Request) warn(format string, args ...any) {
 	request.Warnings = append(request.Warnings, fmt.Sprintf(format, args...))

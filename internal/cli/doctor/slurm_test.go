@@ -11,6 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
@@ -70,6 +71,21 @@ func TestDoctorChecksTheSlurmPods(t *testing.T) {
 		finds(n, Options{}, "workers-access:failed", "a cordon drains no worker")
 		expect.NoError(t, server.Client.Create(t.Context(), &rbacv1.ClusterRoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: api.WorkersNodesRole}}))
 		finds(n, Options{}, "")
+
+		n.Pod("backup", slurm.Controller, slurmpods.Sidecar(api.WorkersName), func(pod *corev1.Pod) {
+			pod.Spec.ServiceAccountName, pod.Annotations[annotations.Reconfigure] = "sa", " True"
+		})
+		finds(n, Options{}, "")
+		role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: api.WorkersRole}}
+		expect.NoError(t, server.Client.Get(t.Context(), client.ObjectKeyFromObject(role), role))
+		setRules := func(rules []rbacv1.PolicyRule) {
+			role.Rules = rules
+			expect.NoError(t, server.Client.Update(t.Context(), role))
+		}
+		shipped := slices.Clone(role.Rules)
+		setRules(slices.DeleteFunc(role.DeepCopy().Rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] == "configmaps" }))
+		finds(n, Options{}, "workers-access:failed", "may not get configmaps, so slurm.reconfigure applies no edit")
+		setRules(shipped)
 
 		n.Pod("invalid", slurm.Worker, slurmpods.Reported(api.StateInvalid, "Low CPUs", api.WorkerReport{}))
 		finds(n, Options{}, "workers:failed", n.Name+"/invalid (Low CPUs)", "slurmgate explain -n "+n.Name+" invalid")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/cli/status"
+	"github.com/slurmgate/slurmgate/internal/controller/reconfigure"
 	"github.com/slurmgate/slurmgate/internal/controller/workers"
 	"github.com/slurmgate/slurmgate/internal/installation"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -32,12 +34,14 @@ func (s slurmExamination) workersAccess(ctx context.Context) (Result, error) {
 	}
 	var problems, fixes []string
 	for _, n := range s.namespaces {
-		var accounts []string
+		// reconfigures has every account.
+		reconfigures := map[string]bool{}
 		for _, pod := range n.controllers.Pods {
-			accounts = append(accounts, cmp.Or(pod.Spec.ServiceAccountName, "default"))
+			account := cmp.Or(pod.Spec.ServiceAccountName, "default")
+			reconfigures[account] = reconfigures[account] || annotations.Reconfigures(pod.Annotations)
 		}
-		slices.Sort(accounts)
-		for _, account := range slices.Compact(accounts) {
+		for _, account := range slices.Sorted(maps.Keys(reconfigures)) {
+			found := len(problems)
 			for _, binding := range []struct{ scope, kind, effect string }{
 				{n.name, "RoleBinding", "its worker controller cannot start"},
 				{"", "ClusterRoleBinding", "a cordon drains no worker"},
@@ -50,6 +54,17 @@ func (s slurmExamination) workersAccess(ctx context.Context) (Result, error) {
 					problems = append(problems, fmt.Sprintf("the account %s/%s lacks its %s (it may not %s %s, so %s)", n.name, account, binding.kind, denied.Verb, denied.Resource, binding.effect))
 					fixes = append(fixes, workers.BindingCommand(binding.scope, n.name+":"+account))
 				}
+			}
+			if !reconfigures[account] || len(problems) > found {
+				continue
+			}
+			denied, err := installation.DeniedRight(ctx, s.client, n.name, account, reconfigure.Rights(n.name))
+			if err != nil {
+				return Result{}, err
+			}
+			if denied != nil {
+				problems = append(problems, fmt.Sprintf("the account %s/%s may not %s %s, so %s applies no edit", n.name, account, denied.Verb, denied.Resource, annotations.Reconfigure))
+				fixes = append(fixes, reapply)
 			}
 		}
 	}

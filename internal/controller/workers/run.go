@@ -32,6 +32,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/controller/reconfigure"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/server"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -42,6 +43,8 @@ import (
 type Options struct {
 	Namespace string
 	Slurm     scontrol.Cluster
+	// Reconfigure is the path of a slurm.conf whose edits are to be applied, if any are. That takes the name of its own Pod.
+	Reconfigure, Pod string
 	// Interval is how often Slurm is asked while nothing happens.
 	Interval time.Duration
 	// MetricsAddress and HealthAddress may be empty or "0", for nowhere.
@@ -68,6 +71,14 @@ func Run(ctx context.Context, cluster *rest.Config, o Options) error {
 		}
 		if err := r.SetupWithManager(ctx, mgr); err != nil {
 			return err
+		}
+		if o.Reconfigure != "" {
+			options := reconfigure.Options{
+				Namespace: o.Namespace, Pod: o.Pod, File: o.Reconfigure, Lease: r.leaseName(api.ReconfigureLeasePrefix), Slurm: o.Slurm, Clock: o.Clock, Log: o.Log,
+			}
+			if err := reconfigure.New(options, registry).SetupWithManager(mgr); err != nil {
+				return err
+			}
 		}
 		return mgr.Start(ctx)
 	})
@@ -101,12 +112,16 @@ func (r *reconciler) waitUntil(ctx context.Context, message string, try func() e
 	}
 }
 
+// leaseName has a checksum, because a ClusterName can hold what an object's name cannot.
+func (r *reconciler) leaseName(prefix string) string {
+	return fmt.Sprintf("%s%08x", prefix, crc32.ChecksumIEEE([]byte(r.settings.ClusterName)))
+}
+
 func (r *reconciler) newManager(cluster *rest.Config) (manager.Manager, error) {
 	return kube.NewManager(cluster, manager.Options{
 		Logger:         r.Log,
 		LeaderElection: true, LeaderElectionReleaseOnCancel: true, LeaderElectionNamespace: r.Namespace,
-		// A ClusterName can hold what an object's name cannot.
-		LeaderElectionID: fmt.Sprintf("%s%08x", api.WorkersLeasePrefix, crc32.ChecksumIEEE([]byte(r.settings.ClusterName))),
+		LeaderElectionID: r.leaseName(api.WorkersLeasePrefix),
 		LeaseDuration:    new(10 * time.Second), RenewDeadline: new(7 * time.Second), RetryPeriod: new(2 * time.Second),
 		Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{r.Namespace: {}}, ByObject: map[client.Object]cache.ByObject{
 			&corev1.Pod{}:         {Label: k8slabels.SelectorFromSet(k8slabels.Set{string(labels.Role): string(slurm.Worker)}), Transform: kube.Trimming(trimPod)},

@@ -16,6 +16,10 @@ var (
 
 // change goes through a list of nodes as Slurm does: an unknown name ends it, and a refusal does not.
 func (s *Slurm) change(user string, args []string) (err error) {
+	if args[0] == "reconfigure" {
+		s.config.reload()
+		return nil
+	}
 	fields := pairs(args[1:])
 	for name := range strings.SplitSeq(fields["NodeName"], ",") {
 		_, known := s.nodes[name]

@@ -49,6 +49,7 @@ type Slurm struct {
 	changes     []string
 	lost        []string
 	snapshots   int
+	config      configuration
 }
 
 // Run is a scontrol.Cluster, whose commands run as root.

@@ -9,6 +9,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # It uses these only with slurm.reconfigure.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
   - apiGroups: [apps]
     resources: [statefulsets]
     verbs: [list, watch]
@@ -50,20 +54,26 @@ spec:
         authorizer.group('slurmgate.io').resource('workers').namespace(request.namespace).check('manage').allowed() &&
         !authorizer.group('').resource('pods').namespace(request.namespace).check('create').allowed()
   variables:
+    - name: role
+      expression: oldObject.metadata.?labels[?'slurmgate.io/role'].orValue('')
     - name: annotations
       expression: "[oldObject, object].map(pod, pod.metadata.?annotations.orValue({}))"
     - name: conditions
       expression: "[oldObject, object].map(pod, pod.status.?conditions.orValue([]).filter(c, c.type != 'slurmgate.io/TakesJobs'))"
   validations:
-    - message: the worker controller may change only Slurm workers
-      expression: oldObject.metadata.?labels[?'slurmgate.io/role'].orValue('') == 'worker'
+    - message: the worker controller may change only Slurm workers, and have the volumes of other Slurm Pods refreshed
+      expression: >-
+        variables.role == 'worker' ||
+        variables.role != '' && request.operation == 'UPDATE' &&
+        object.metadata.?labels == oldObject.metadata.?labels && object.status == oldObject.status &&
+        variables.annotations.all(all, all.all(key, variables.annotations[0][?key] == variables.annotations[1][?key] || key == 'slurmgate.io/config-refreshed'))
     - message: the worker controller may change only its own label, annotations and condition
       expression: >-
         request.operation == 'DELETE' ||
         [oldObject, object].all(pod, pod.metadata.?labels.orValue({}).all(key,
           key == 'slurmgate.io/state' || oldObject.metadata.labels[?key] == object.metadata.?labels[?key])) &&
         variables.annotations.all(all, all.all(key, variables.annotations[0][?key] == variables.annotations[1][?key] || key in [
-          'slurmgate.io/slurm', 'slurmgate.io/replaced', 'cluster-autoscaler.kubernetes.io/safe-to-evict',
+          'slurmgate.io/slurm', 'slurmgate.io/replaced', 'slurmgate.io/config-refreshed', 'cluster-autoscaler.kubernetes.io/safe-to-evict',
           'karpenter.sh/do-not-disrupt', 'controller.kubernetes.io/pod-deletion-cost'])) &&
         variables.conditions[0] == variables.conditions[1] &&
         object.status.?phase == oldObject.status.?phase &&

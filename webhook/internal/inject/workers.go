@@ -51,6 +51,9 @@ func addWorkerController(in *Input, plan *Plan) error {
 	if podspec.MountAt(&sidecar, tokenDir) == nil {
 		sidecar.VolumeMounts = append(sidecar.VolumeMounts, corev1.VolumeMount{Name: plan.addVolume(in.Pod, "token", tokenVolume()), MountPath: tokenDir, ReadOnly: true})
 	}
+	if err := followConfig(in, plan, &sidecar); err != nil {
+		return err
+	}
 	plan.Last = append(plan.Last, copier, sidecar)
 	return nil
 }

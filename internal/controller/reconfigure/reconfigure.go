@@ -1,0 +1,107 @@
+// Package reconfigure is the part of the worker controller that slurm.reconfigure turns on. It checks
+// an edit of slurm.conf's ConfigMap, has the kubelets deliver it, and runs scontrol reconfigure.
+//
+// Under -D, slurmctld and slurmd end if they cannot use their files. So all doubts hold a change back.
+// What the controller must remember is in a Lease.
+package reconfigure
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	k8slabels "k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
+)
+
+// Options say which configuration the controller follows.
+type Options struct {
+	// Namespace and Pod are the controller's own. The Pod's spec says which ConfigMaps hold File.
+	Namespace, Pod string
+	// File is the path of slurm.conf in the controller's container.
+	File string
+	// Lease is the name of the record, which is one for each Slurm cluster.
+	Lease string
+	Slurm scontrol.Cluster
+	Clock clock.Clock
+	Log   logr.Logger
+}
+
+// Rights returns what the account must be allowed, besides the worker controller's rights.
+func Rights(namespace string) []authorizationv1.ResourceAttributes {
+	return []authorizationv1.ResourceAttributes{
+		{Namespace: namespace, Verb: "get", Resource: "configmaps"},
+		{Namespace: namespace, Verb: "watch", Resource: "configmaps"},
+	}
+}
+
+// Reconciler applies the edits of one cluster's configuration.
+type Reconciler struct {
+	Options
+	client client.Client
+	// cached has the Slurm Pods. The ConfigMaps and the record are read from live.
+	cached, live client.Reader
+	events       events.EventRecorder
+	metrics      metrics
+	// longestWait bounds the time between two passes.
+	longestWait time.Duration
+
+	// What follows may be lost: a delivery is then made again.
+	delivery *delivery
+	logged   string
+}
+
+// New returns a Reconciler that has yet to be set up.
+func New(o Options, registry prometheus.Registerer) *Reconciler {
+	return &Reconciler{Options: o, metrics: newMetrics(registry), longestWait: 30 * time.Second}
+}
+
+// SetupWithManager adds the controller. It has a cache of its own, so without the right to read ConfigMaps it holds up no other.
+func (r *Reconciler) SetupWithManager(mgr manager.Manager) error {
+	slurmPods, err := k8slabels.Parse(string(labels.Role))
+	if err != nil {
+		return err
+	}
+	configMaps := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
+	own, err := kube.AddCache(mgr, r.Namespace, cache.Options{
+		// kubectl keeps a copy of the content in an annotation.
+		DefaultTransform: kube.Trimming(func(m *metav1.PartialObjectMetadata) { m.ObjectMeta = kube.Identity(m) }),
+		ByObject:         map[client.Object]cache.ByObject{&corev1.Pod{}: {Label: slurmPods, Transform: kube.Trimming(trimPod)}},
+	})
+	if err != nil {
+		return err
+	}
+	r.client, r.cached, r.live, r.events = mgr.GetClient(), own, mgr.GetAPIReader(), mgr.GetEventRecorder(api.WorkersRole)
+
+	// There is only one request. The other Pods are looked at in each pass, and start none.
+	passIf := func(matters func(context.Context, string) bool) handler.EventHandler {
+		return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) []reconcile.Request {
+			if !matters(ctx, object.GetName()) {
+				return nil
+			}
+			return []reconcile.Request{{}}
+		})
+	}
+	return builder.ControllerManagedBy(mgr).Named("reconfigure").
+		WatchesRawSource(source.Kind[client.Object](own, &corev1.Pod{}, passIf(func(_ context.Context, name string) bool { return name == r.Pod }))).
+		WatchesRawSource(source.Kind[client.Object](own, configMaps, passIf(r.mountsConfigMap))).
+		WithOptions(kube.ControllerOptions()).
+		Complete(r)
+}

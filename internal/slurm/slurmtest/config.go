@@ -1,0 +1,44 @@
+package slurmtest
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+)
+
+// configuration is the slurm.conf of slurmctld, and that of the commands.
+type configuration struct {
+	version, controllers, commands string
+	// loaded is the content that slurmctld has read.
+	loaded string
+}
+
+// Start is a start of slurmctld, which reads the file controllers. The commands read their own file at each call. Includes are not followed.
+func (s *Slurm) Start(version, controllers, commands string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.config = configuration{version, controllers, commands, contentOf(controllers)}
+}
+
+// Loaded returns the slurm.conf that slurmctld runs with.
+func (s *Slurm) Loaded() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.config.loaded
+}
+
+func contentOf(file string) string {
+	content, _ := os.ReadFile(file) //nolint:gosec // A cluster need not have the file.
+	return string(content)
+}
+
+func (c *configuration) reload() { c.loaded = contentOf(c.controllers) }
+
+// String returns its lines of scontrol show config.
+func (c *configuration) String() string {
+	hash := "Match"
+	if c.loaded != contentOf(c.commands) {
+		hash = "Different Ours=0x7b732513 Slurmctld=0x3b6417e4"
+	}
+	return fmt.Sprintf("HASH_VAL                = %s\nSLURM_VERSION           = %s\n", hash, cmp.Or(c.version, "24.11.5"))
+}
