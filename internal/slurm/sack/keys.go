@@ -16,8 +16,10 @@ import (
 
 // The key files, and the variables that tell a daemon where they are. Slurm prefers the first.
 const (
-	JWKSFile, JWKSVariable = "slurm.jwks", "SLURM_SACK_JWKS"
-	KeyFile, KeyVariable   = "slurm.key", "SLURM_SACK_KEY"
+	JWKSFile     = "slurm.jwks"
+	JWKSVariable = "SLURM_SACK_JWKS"
+	KeyFile      = "slurm.key"
+	KeyVariable  = "SLURM_SACK_KEY"
 )
 
 // minKeySize is Slurm's limit for a key in slurm.jwks.
