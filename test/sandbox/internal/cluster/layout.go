@@ -64,6 +64,13 @@ const (
 // NodeVarLib returns the directory that a node sees as /var/lib.
 func (d Dir) NodeVarLib(node string) string { return d.File(node, "lib") }
 
+const socketName = "cri.sock"
+
+// ImportCommand returns the command that gives a node the images of an archive.
+func (d Dir) ImportCommand(node, archive string) []string {
+	return []string{"ctr", "--address=" + filepath.Join(d.NodeVarLib(node), socketName), "--namespace=k8s.io", "images", "import", "--no-unpack", archive}
+}
+
 // NodeEtc returns the directory that a node sees as /etc.
 func (d Dir) NodeEtc(node string) string { return d.File(node, "etc") }
 

@@ -10,11 +10,15 @@ import (
 )
 
 const (
+	// This is not in /run, so that it can be reached from outside the node.
+	containerdSocket = "/var/lib/" + socketName
+
 	cniConfig = `{"cniVersion": "0.4.0", "name": "sandbox", "plugins": [
 	{"type": "ptp", "ipam": {"type": "host-local", "subnet": %q, "routes": [{"dst": "0.0.0.0/0"}]}}]}`
 
 	// A user namespace may touch neither cgroups nor AppArmor, nor lower an OOM score.
 	containerdConfig = `version = 2
+grpc = {address = "` + containerdSocket + `"}
 [plugins."io.containerd.internal.v1.opt"]
 path = "/var/lib/containerd/opt"
 [plugins."io.containerd.grpc.v1.cri"]
@@ -36,6 +40,7 @@ kind: KubeletConfiguration
 featureGates: {KubeletInUserNamespace: true}
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
+containerRuntimeEndpoint: unix://` + containerdSocket + `
 failCgroupV1: false
 failSwapOn: false
 # A node's Pod network has 253 addresses.
@@ -87,9 +92,9 @@ func runNode(plan Plan, name string) error {
 	s.write("/etc/cni/net.d/sandbox.conflist", fmt.Sprintf(cniConfig, nodePods(i)))
 	s.write("/etc/containerd/config.toml", containerdConfig)
 	s.daemon("containerd")
-	s.until("ctr", "version")
+	s.until("ctr", "--address="+containerdSocket, "version")
 	for _, image := range plan.Images {
-		s.run("ctr", "--namespace=k8s.io", "images", "import", "--no-unpack", image)
+		s.run(dir.ImportCommand(name, image)...)
 	}
 
 	kubeconfig := "--kubeconfig=" + dir.File(KubeconfigFile)
