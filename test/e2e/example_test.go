@@ -26,6 +26,8 @@ func TestTheExample(t *testing.T) {
 		}{
 			{"applied in the worst order", example.applyBackwards},
 			{"a GPU job runs where its partition is", example.runGPUJob},
+			{"two jobs share a worker", example.shareWorker},
+			{"a job finds its other nodes by name", example.resolveWorkers},
 			{"a Job with sackd or munged ends", example.runKubernetesJob},
 			{"a worker that died during a job comes back on other hardware", example.replaceDeadWorker},
 			{"a drain outlives its Pod", example.keepDrain},
@@ -100,6 +102,22 @@ func (e example) runGPUJob() {
 	e.eventually(h100Features+"/gpu:h100:1/1/1024", "sinfo --noheader --partition=gpu --nodes=gpu-worker-0 --format=%f/%G/%c/%m")
 	expect.Equal(e.t, "the gate has warnings", strings.Contains(e.log("gpu-worker-0", "init-slurm"), "warning"), false)
 	expect.Equal(e.t, "the partition's nodes", e.kubectl("get nodes --selector=demo.partition.slurmgate.io/gpu --output=name"), "node/"+sandbox.H100Node)
+}
+
+func (e example) shareWorker() {
+	for range 2 {
+		e.kubectl(inLogin+"sbatch --job-name=half --nodelist=worker-0 --chdir=/tmp --wrap", "sleep 1000")
+	}
+	e.eventually("RUNNING/512M\nRUNNING/512M", "squeue --noheader --format=%T/%m")
+	e.kubectl(inLogin + "scancel --name=half")
+	e.eventually("", "squeue --noheader")
+}
+
+func (e example) resolveWorkers() {
+	found := e.kubectl(inLogin+"srun --nodelist=worker-0,gpu-worker-0 sh -c", "getent hosts $(scontrol show hostnames)")
+	for _, name := range []string{"worker-0", "gpu-worker-0"} {
+		expect.Equal(e.t, "the nodes that found "+name, strings.Count(found, e.podIn(corev1.PodRunning, name).Status.PodIP+" "), 2)
+	}
 }
 
 func (e example) runKubernetesJob() {

@@ -28,7 +28,6 @@ type site struct {
 // siteConf has the static node "fixed", and keeps the jobs that have ended.
 const siteConf = `MaxNodeCount=64
     MinJobAge=7200
-    DefMemPerNode=1
     NodeName=fixed NodeAddr=fixed CPUs=1 State=UNKNOWN`
 
 func newSite(t *testing.T, name string, suite sandbox.Suite, machines ...string) site {
@@ -51,7 +50,7 @@ func (s site) start(workers int, lines ...string) site {
 			document = strings.NewReplacer("replicas: 1", fmt.Sprint("replicas: ", workers), `slurm.gpu: "false"`, "",
 				"        app: worker\n", "        app: worker\n        site: "+s.name+"\n", "25%", `"2"`).Replace(document)
 		}
-		s.apply(strings.NewReplacer("MaxNodeCount=64", conf, "\n  slurm.conf:", "\n"+s.files+"  slurm.conf:", spec, spec+"      "+affinityTo(on)+"\n").Replace(document))
+		s.apply(strings.NewReplacer("MaxNodeCount=64", conf, "DefMemPerCPU=512", "DefMemPerNode=1", "\n  slurm.conf:", "\n"+s.files+"  slurm.conf:", spec, spec+"      "+affinityTo(on)+"\n").Replace(document))
 	}
 	for i := range workers {
 		s.podIs(fmt.Sprint("worker-", i), api.StateIdle)

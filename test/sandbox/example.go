@@ -46,14 +46,18 @@ data:
 // exampleOverlay gives the GPU workers /dev/null for a GPU, as the container runtime would give them the real one.
 const exampleOverlay = `resources: [../checkout/%[3]s]
 namespace: %[1]s
-images: [{name: localhost/slurm, newTag: %[2]s}]
+images: [{name: localhost/slurm, newTag: %[2]s}, {name: localhost/slurm-production, newTag: %[2]s}]
 patches:
 - target: {kind: StatefulSet, name: gpu-worker}
   patch: |
-    - {op: add, path: /spec/template/spec/volumes, value: [{name: gpu, hostPath: {path: /dev/null}}]}
-    - {op: add, path: /spec/template/spec/containers/0/volumeMounts, value: [{name: gpu, mountPath: /dev/nvidia5}]}
-- target: {kind: StatefulSet, name: controller}
-  patch: '- {op: replace, path: /spec/template/spec/dnsConfig/searches/0, value: login.%[1]s.svc.cluster.local}'
+    {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: gpu-worker}, spec: {template: {spec: {
+      volumes: [{name: gpu, hostPath: {path: /dev/null}}],
+      containers: [{name: slurm, volumeMounts: [{name: gpu, mountPath: /dev/nvidia5}]}]}}}}
+- target: {kind: StatefulSet, name: "controller|login|.*worker.*"}
+  patch: |
+    - {op: replace, path: /spec/template/spec/dnsConfig/searches/0, value: login.%[1]s.svc.cluster.local}
+    - {op: replace, path: /spec/template/spec/dnsConfig/searches/1, value: worker.%[1]s.svc.cluster.local}
+    - {op: replace, path: /spec/template/spec/dnsConfig/searches/2, value: gpu-worker.%[1]s.svc.cluster.local}
 - target: {kind: ClusterRoleBinding}
   patch: '- {op: replace, path: /metadata/name, value: slurmgate-workers-nodes.%[1]s}'
 `

@@ -41,7 +41,7 @@ func (b *builder) productionImage(ctx context.Context, suite Suite) ([]string, e
 	}
 	a := artifact{
 		name: "production-" + string(suite), doing: "building the production example's image on Debian " + string(suite),
-		sources: []string{ProductionDir + "/Dockerfile"}, recipe: small[0],
+		sources: []string{ProductionDir + "/Dockerfile"}, recipe: filepath.Base(filepath.Dir(small[0])),
 	}
 	return b.images(a, func(w *imageBuilder) {
 		dir := filepath.Join(b.root, ProductionDir)

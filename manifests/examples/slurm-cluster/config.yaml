@@ -18,6 +18,10 @@ data:
     ProctrackType=proctrack/linuxproc
     TaskPlugin=task/none
 
+    # Without a default, a job takes all of its node's memory. Give workers at least this much for each CPU.
+    SelectTypeParameters=CR_CPU_Memory
+    DefMemPerCPU=512
+
     # Workers register themselves (slurmd -Z), so there are no NodeName lines.
     SelectType=select/cons_tres
     MaxNodeCount=64

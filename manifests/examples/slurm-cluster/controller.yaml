@@ -36,10 +36,6 @@ spec:
       serviceAccountName: slurm-workers
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # The controller calls srun back by the login Pod's bare hostname. If that
-      # does not resolve, jobs stall for ten seconds now and then.
-      dnsConfig:
-        searches: [login.slurm.svc.cluster.local]
       containers:
         - name: slurm
           image: localhost/slurm:trixie

@@ -2,12 +2,16 @@
 # default StorageClass; docs/walkthrough.md has the commands.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-# controller.yaml names this namespace too.
+# hostnames.yaml names this namespace too.
 namespace: slurm
 resources:
   - config.yaml
   - controller.yaml
   - workers.yaml
+  - worker-services.yaml
   - login.yaml
   - partitions.yaml
   - worker-controller.yaml
+patches:
+  - path: hostnames.yaml
+    target: {kind: StatefulSet}
