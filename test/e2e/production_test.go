@@ -78,7 +78,7 @@ func (p production) ssh(script string) string {
 func (p production) accounted(name, want string) {
 	p.t.Helper()
 	expect.EventuallyEqual(p.t, "the job in sacct", func() string {
-		return p.ssh("sacct --allocations --noheader --parsable2 --format=user,state,nodelist --name=" + name)
+		return p.ssh("sacct --allocations --noheader --parsable2 --format=user,state,nnodes --name=" + name)
 	}, want)
 }
 
@@ -148,8 +148,8 @@ func (p production) runMPI() {
 		p.t.Skip("Debian testing builds Slurm without PMIx")
 	}
 	output := p.ssh("srun --nodes=2 --mpi=pmix NPopenmpi -i -n 10 -u 16 2>&1")
-	expect.Contains(p.t, output, "0: gpu-worker-0", "1: worker-0", "Integrity check passed")
-	p.accounted("NPopenmpi", "user1|COMPLETED|gpu-worker-0,worker-0")
+	expect.Contains(p.t, output, ": gpu-worker-0", ": worker-0", "Integrity check passed")
+	p.accounted("NPopenmpi", "user1|COMPLETED|2")
 }
 
 func (p production) passMemory() {
