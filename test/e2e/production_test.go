@@ -41,6 +41,7 @@ func TestTheProductionExample(t *testing.T) {
 		{"a job that passes its memory is stopped", production.passMemory},
 		{"slurmrestd answers a user", production.askREST},
 		{"a new user needs no restart", production.addUser},
+		{"editing slurm.conf is still the whole procedure", production.editConf},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(production{p.in(t)}) }) {
 			t.Log(p.try("", "logs --selector=slurmgate.io/role --all-containers --prefix --ignore-errors --tail=15"))
@@ -179,4 +180,17 @@ func (p production) addUser() {
 	add("ssh-keys", "user3", p.shell("laptop", "cat ~/.ssh/id_ed25519.pub"))
 	p.refreshVolumes("--all")
 	expect.Eventually(p.t, "uid=2003(user3) gid=2003(user3)", func() string { return fmt.Sprint(p.trySSH("user3", "srun id")) })
+}
+
+func (p production) editConf() {
+	edit := box.Command(p.t.Context(), "--namespace="+p.name, "edit", "configmap", "slurm-conf")
+	edit.Env = append(edit.Env, "KUBE_EDITOR=sed -i s/DefMemPerCPU=512/DefMemPerCPU=256/")
+	output, err := edit.CombinedOutput()
+	expect.Contains(p.t, string(output), "edited")
+	expect.NoError(p.t, err)
+	expect.Eventually(p.t, "Reconfigured ", func() string { return p.kubectl("events --for configmap/slurm-conf") })
+	expect.Eventually(p.t, "{256}", func() string {
+		memory, err := p.trySSH("user1", "srun printenv SLURM_MEM_PER_CPU")
+		return fmt.Sprint("{", memory, "} ", err)
+	})
 }
