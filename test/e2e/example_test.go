@@ -156,10 +156,13 @@ func (e example) replaceDeadWorker() {
 
 func (e example) keepDrain() {
 	const state, reason = "sinfo --noheader --partition=all --nodes=early --format=%t/%E", `"fan" 2; State=IDLE`
+	// Until the admin has drained it, only a job that names it keeps the worker controller from removing its record.
+	e.kubectl(inLogin+"sbatch --hold --job-name=held --nodelist=early --wrap", "true")
 	e.kubectl("delete pod early")
 	// Whether or not a late answer of its slurmd has made it idle again, it takes no jobs.
 	e.eventually("early/slurmgate: its Pod has stopped", "sinfo --noheader --partition=all --states=drained --format=%N/%E")
 	e.kubectl(inLogin+"scontrol update NodeName=early State=DRAIN", `Reason="`+reason+`"`)
+	e.kubectl(inLogin + "scancel --name=held")
 
 	// Between the two workers comes one whose slurmd never starts.
 	e.startWorker(managed+"slurm.gpu: 'false'", "[sh, -c, 'trap exit TERM; sleep 1000 & wait']")
