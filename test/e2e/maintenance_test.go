@@ -142,7 +142,7 @@ func (s site) deleteStaticWorker() {
 	// The shell is process 1, and passes on no signal. The epilog and the hook each wait for a file.
 	const container = `command: [sh, -c, "printf '#!/bin/sh\\nuntil [ -e /tmp/epilog-ends ]; do sleep 0.2; done' >/tmp/epilog; chmod +x /tmp/epilog;
   (cat /etc/slurm/slurm.conf; echo Epilog=/tmp/epilog) >/tmp/slurm.conf; cp /etc/slurm/cgroup.conf /tmp; slurmd -Df /tmp/slurm.conf -N fixed; true"],
-  lifecycle: {preStop: {exec: {command: [sh, -c, "echo own hook >/proc/1/fd/1; until [ -e /tmp/hook-ends ]; do sleep 0.2; done"]}}}`
+  lifecycle: {preStop: {exec: {command: [sh, -c, "echo own hook >/proc/1/fd/2; until [ -e /tmp/hook-ends ]; do sleep 0.2; done"]}}}`
 	start := func() { s.startBareWorker("static", "slurm.drain-timeout: 1h", container) }
 	start()
 	s.podIs("static", api.StateIdle)
@@ -212,9 +212,10 @@ func (s site) useWrongKey() {
 }
 
 func (s site) servesTheMetricsOfTheAlerts() {
-	served := s.kubectl("get --raw=/api/v1/namespaces/" + s.name + "/pods/controller-0:6816/proxy/metrics")
+	served := s.workerMetrics()
 	for _, name := range documentedMetrics(s.t) {
-		if strings.HasPrefix(name, workersMetrics) {
+		// Those of wake-ups have series only where there are elastic workers.
+		if strings.HasPrefix(name, workersMetrics) && !strings.Contains(name, "wakeups") {
 			expect.Contains(s.t, served, "\n"+name)
 		}
 	}
