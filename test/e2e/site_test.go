@@ -68,7 +68,7 @@ func affinityTo(machines string) string {
 func (s site) stop() {
 	s.kubectl("uncordon " + strings.Join(s.machines, " "))
 	s.kubectl("delete statefulsets --all --cascade=orphan")
-	s.kubectl("delete pods --all --grace-period=1")
+	s.kubectl("delete pods --all --grace-period=1 --timeout=2m")
 	s.kubectl("delete --wait=false namespace/" + s.name + " clusterrolebinding/slurmgate-workers-nodes." + s.name)
 }
 
