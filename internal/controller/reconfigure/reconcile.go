@@ -117,7 +117,7 @@ func (p *pass) run(ctx context.Context) (time.Duration, error) {
 		return p.deliver(ctx), nil
 	case askErr != nil:
 		p.hold(notice{api.ReconfigureWaiting, "The Pods have the files, and the change waits for slurmctld to answer"})
-		return pollTime, nil
+		return pollTime, nil //nolint:nilerr // It is logged, and an error would only slow the next pass.
 	case changed || repeats:
 		return roundGap, p.apply(ctx, changed)
 	}
