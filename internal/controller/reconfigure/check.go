@@ -33,12 +33,10 @@ func objection(file string, e edition, rec *record, pods fleet) notice {
 		return notApplied(api.ReconfigureWaiting, `the file "ready" does not say true`)
 	}
 	open := e.files.opener(rec.Files)
-	findings, warnings := lint.Check(file, open, rec.Release)
-	if !strings.EqualFold(strings.TrimSpace(e.holder.Annotations[checkAnnotation]), "off") {
-		findings = append(findings, warnings...)
-	}
 	// What Slurm runs with already is not this change's fault.
-	findings = slices.DeleteFunc(findings, func(f conf.Finding) bool { return slices.Contains(rec.Running.Findings, fingerprint(f)) })
+	isOld := func(f conf.Finding) bool { return slices.Contains(rec.Running.Findings, fingerprint(f)) }
+	findings, warnings := lint.Check(file, open, rec.Release)
+	findings, warnings = slices.DeleteFunc(findings, isOld), slices.DeleteFunc(warnings, isOld)
 
 	main, _ := readOutline(file, open)
 	all := main
@@ -55,6 +53,9 @@ func objection(file string, e edition, rec *record, pods fleet) notice {
 	}
 	if findings = append(findings, checkConfigless(main, e, rec, pods)...); len(findings) > 0 {
 		return notApplied(api.ConfigInvalid, describe(findings))
+	}
+	if len(warnings) > 0 && !strings.EqualFold(strings.TrimSpace(e.holder.Annotations[checkAnnotation]), "off") {
+		return notApplied(api.ConfigInvalid, fmt.Sprintf(`%s. If that is meant, set %s: "off" on the ConfigMap until it is applied`, describe(warnings), checkAnnotation))
 	}
 	if rules := changedRules(rec.Running.Settings, restartSettings(main, rec.Release), rec.Release); len(rules) > 0 {
 		return notApplied(api.RestartNeeded, explainRestart(rules, main, rec.Release))

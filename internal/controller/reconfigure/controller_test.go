@@ -145,6 +145,7 @@ func (g *rig) warnings() {
 	const doubtful = base + "MaxNodeCount=65\n"
 	g.edit("slurm.conf", doubtful)
 	g.expect(promised, "", invalid+"/etc/slurm/slurm.conf:6: MaxNodeCount")
+	expect.Contains(g.t, g.told[0], `set slurm.check: "off"`)
 	expect.Equal(g.t, "the refusals", g.metric("reconfigures_total", "refused"), 1)
 	annotate := func(value string) {
 		patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":{"slurm.check":`+value+`}}}`))
