@@ -70,7 +70,7 @@ func findConfig(in *Input, plan *Plan) error {
 			return shareConfig(in, plan, l)
 		}
 	}
-	warnOfDefault(in, plan, fetched)
+	warnOfDefault(plan, fetched)
 	return mountConfigMap(in, plan, defaultConfigMap)
 }
 
@@ -88,7 +88,7 @@ func withoutConfig(in *Input, plan *Plan, fetched fetch) error {
 }
 
 // warnOfDefault names every way out, each in a warning of its own: the API server may cut them at 256 characters.
-func warnOfDefault(in *Input, plan *Plan, fetched fetch) {
+func warnOfDefault(plan *Plan, fetched fetch) {
 	plan.warn("no container mounts a slurm.conf, so the ConfigMap %s is mounted at %s, and the gate waits for it; say which to use with %s",
 		defaultConfigMap, defaultConfigDir, annotations.Config)
 	if fetched.by != "" {
