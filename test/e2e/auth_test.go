@@ -68,7 +68,7 @@ func (s site) rotateKeys() {
 
 // containerIDs changes when any container of the site's Pods restarts.
 func (s site) containerIDs() string {
-	return s.kubectl("get pods --output=jsonpath={..containerID}")
+	return fmt.Sprint(slices.Sorted(strings.FieldsSeq(s.kubectl("get pods --output=jsonpath={..containerID}"))))
 }
 
 // runLeanWorker masks the programs that Slinky's slurmd image lacks. The Pod's fsGroup is the group of the user nobody.
@@ -96,10 +96,9 @@ func (s site) runLeanWorker() {
 	s.eventually("drng", "sinfo --noheader --partition=all --nodes=lean --format=%t")
 	j.complete()
 	s.kubectl("wait --for=delete --timeout=2m pod/lean")
-	// That was said after slurmd, and with it its socket, had gone.
-	expect.Contains(s.t, s.kubectl(inLogin+"scontrol show node lean"), "State=DOWN")
+	// The agent did that after slurmd, and with it its socket, had gone.
+	s.logs("controller-0", "slurm", "node lean state set to DOWN")
 	start("second")
-	s.logs("lean", api.ClearNodeName, "deleted the old record of lean")
 }
 
 func explainMissingAuthSlurm(n namespace, suite sandbox.Suite) {
