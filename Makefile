@@ -50,8 +50,8 @@ test-e2e: ## Run the tests in the sandbox
 test-latest: ## Run the sandbox's tests on the Slurm of Debian testing, as root
 	SLURM_SUITE=forky go test -v -count 1 -parallel 6 -timeout 60m -skip Survive ./test/e2e
 
-soak: ## Run the long resilience tests, and the example with 60 workers, as root
-	SOAK=1 SLURM_SUITE=trixie go test -v -count 1 -p 1 -timeout 120m -run 'Survive|TestTheExample$$' ./webhook/... ./test/e2e
+soak: ## Run the long resilience tests, 500 mutations of slurm.conf, and the example with 60 workers, as root
+	SOAK=1 SLURM_SUITE=trixie go test -v -count 1 -p 1 -timeout 120m -run 'Survive|Mutations|TestTheExample$$' ./webhook/... ./test/e2e
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -r --include='*_test.go' -oP '^func \KFuzz\w+' . | while IFS=: read -r file target; do \

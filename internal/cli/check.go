@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -13,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
+	"github.com/slurmgate/slurmgate/internal/slurm/lint"
 )
 
 // checkReport is the output of check -o json. No list in it is ever null.
@@ -25,17 +24,36 @@ type checkReport struct {
 }
 
 func checkCommand() *cobra.Command {
+	var (
+		version string
+		release lint.Release
+	)
 	command := &cobra.Command{
 		Use:   "check FILE",
-		Short: "Check a slurm.conf as the gate does",
-		Long: `Check a slurm.conf and its includes as the gate does. Errors are what every
-Slurm release refuses; they give exit code 1. FILE may be - for standard input.`,
-		Example: "  slurmgate check /etc/slurm/slurm.conf -o json",
+		Short: "Check a slurm.conf against Slurm's keys and values",
+		Long: `Check a slurm.conf and its includes. Errors are what every Slurm release refuses,
+or the one that --slurm-version names; they give exit code 1. FILE may also be a
+manifest with a ConfigMap that has a slurm.conf, or - for standard input.`,
+		Example: "  slurmgate check /etc/slurm/slurm.conf --slurm-version 24.11\n  kubectl get configmap slurm-conf -o yaml | slurmgate check - -o json",
 		Args:    cobra.ExactArgs(1),
 	}
+	command.Flags().StringVar(&version, "slurm-version", "", "judge for one release, such as 24.11 or 24.11.5 (default: any from 22.05 on)")
 	output := addOutputFlag(command, formatText, formatJSON)
-	command.RunE = action(func(command *cobra.Command, args []string) (err error) {
-		result := check(args[0], command.InOrStdin())
+	command.PreRunE = func(*cobra.Command, []string) (err error) {
+		if version == "" {
+			return nil
+		}
+		if release, err = lint.ParseRelease(version); err != nil {
+			return fmt.Errorf("--slurm-version: %w", err)
+		}
+		return nil
+	}
+	command.RunE = action(func(command *cobra.Command, args []string) error {
+		inputs, err := readCheckInputs(args[0], command.InOrStdin())
+		if err != nil {
+			return err
+		}
+		result := check(inputs, release)
 		if output.format == formatJSON {
 			err = writeJSON(command.OutOrStdout(), result)
 		} else {
@@ -49,29 +67,22 @@ Slurm release refuses; they give exit code 1. FILE may be - for standard input.`
 	return command
 }
 
-func check(file string, stdin io.Reader) checkReport {
-	config := conf.Parse(file, func(path string) (io.ReadCloser, error) {
-		switch {
-		case path != filepath.Clean(file):
-			return conf.OpenFile(path)
-		case file == "-":
-			return io.NopCloser(stdin), nil
+// check describes the cluster of the first input, and has the findings of all.
+func check(inputs []checkInput, release lint.Release) checkReport {
+	result := checkReport{Controllers: []string{}, Errors: []conf.Finding{}, Warnings: []conf.Finding{}}
+	for i, input := range inputs {
+		config := lint.Parse(input.path, input.open, release)
+		if i == 0 {
+			var err error
+			if result.Partitions, err = config.Partitions(); err != nil {
+				config.Warnings = append(config.Warnings, conf.Finding{File: input.path, Message: err.Error()})
+			}
+			result.Cluster = config.Cluster
+			for _, controller := range config.Controllers {
+				result.Controllers = append(result.Controllers, controller.String())
+			}
 		}
-		return os.Open(path) //nolint:gosec // The user names the file, which may well be a pipe.
-	})
-	partitions, err := config.Partitions()
-	if err != nil {
-		config.Warnings = append(config.Warnings, conf.Finding{File: file, Message: err.Error()})
-	}
-	result := checkReport{
-		Cluster:     config.Cluster,
-		Controllers: []string{},
-		Partitions:  partitions,
-		Errors:      append([]conf.Finding{}, config.Errors...),
-		Warnings:    append([]conf.Finding{}, config.Warnings...),
-	}
-	for _, controller := range config.Controllers {
-		result.Controllers = append(result.Controllers, controller.String())
+		result.Errors, result.Warnings = append(result.Errors, config.Errors...), append(result.Warnings, config.Warnings...)
 	}
 	return result
 }

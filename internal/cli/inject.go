@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/cli/manifest"
+	"github.com/slurmgate/slurmgate/internal/slurm/lint"
 	"github.com/slurmgate/slurmgate/webhook"
 )
 
@@ -18,8 +21,8 @@ func injectCommand() *cobra.Command {
 		Use:   "inject -f FILE",
 		Short: "Show how the webhook changes Pods and workloads",
 		Long: `Apply the webhook's own mutation to the Pods and workloads in a manifest, with no
-cluster. Other documents pass through. If a Pod would be denied, nothing is
-printed but the reason, and the exit code is 1.`,
+cluster. Other documents pass through, and a ConfigMap's slurm.conf is checked.
+If anything would be denied, only the reason is printed, and the exit code is 1.`,
 		Example: "  slurmgate inject -f worker.yaml\n  helm template slurm ./chart | slurmgate inject -f - -o json",
 		Args:    cobra.NoArgs,
 	}
@@ -73,12 +76,15 @@ func readManifest(file string, stdin io.Reader) (documents manifest.Manifest, er
 	return documents, nil
 }
 
-// injectAll patches every Pod in documents, and reports whether all were allowed.
+// injectAll patches every Pod in documents, checks every slurm.conf, and reports whether all were allowed.
 func injectAll(documents manifest.Manifest, config *webhook.Config, namespace string, stderr io.Writer) bool {
 	allowed := true
 	for _, document := range documents {
 		for _, warning := range document.Warnings {
 			report(stderr, "warning: ", warning)
+		}
+		for _, configMap := range document.ConfigMaps {
+			allowed = admitConfigMap(configMap, stderr) && allowed
 		}
 		for _, pod := range document.Pods {
 			result, err := webhook.Inject(pod.In(namespace), config)
@@ -93,4 +99,19 @@ func injectAll(documents manifest.Manifest, config *webhook.Config, namespace st
 		}
 	}
 	return allowed
+}
+
+func admitConfigMap(configMap *corev1.ConfigMap, stderr io.Writer) (allowed bool) {
+	verdict, owner := lint.Admit(configMap), "configmap/"+configMap.Name+": "
+	err := verdict.Refusal()
+	if err == nil {
+		verdict.Doubts = slices.Concat(verdict.Mistakes, verdict.Doubts)
+	}
+	for _, warning := range verdict.Doubts {
+		report(stderr, "warning: "+owner, warning)
+	}
+	if err != nil {
+		report(stderr, "error: "+owner, err.Error())
+	}
+	return err == nil
 }

@@ -55,3 +55,17 @@ webhooks:
         expression: >-
           [object.metadata.?annotations, object.spec.?template.metadata.annotations, object.spec.?jobTemplate.spec.template.metadata.annotations]
           .exists(annotations, annotations.orValue({}).exists(key, key.lowerAscii().startsWith('slurm.')))
+  - name: configmaps.slurmgate.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: "slurmgate-system", name: slurmgate-webhook, path: /validate-configmaps}
+    timeoutSeconds: 2
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
+    # A slurm.conf can be fixed while the webhook is down.
+    failurePolicy: Ignore
+    matchConditions:
+      # No other ConfigMap leaves the API server. kubectl puts a file that is not UTF-8 into binaryData.
+      - name: has-slurm-conf
+        expression: "'slurm.conf' in object.?data.orValue({}) || 'slurm.conf' in object.?binaryData.orValue({})"

@@ -29,6 +29,8 @@ webhook:
   replicas: 2
   # Check annotated workloads as they are applied.
   checkWorkloads: true
+  # Check ConfigMaps that have a slurm.conf as they are applied.
+  checkConfigMaps: true
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 256Mi}

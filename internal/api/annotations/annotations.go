@@ -47,6 +47,9 @@ const (
 	Topology       = Prefix + "topology"
 )
 
+// Check is for a ConfigMap that has a slurm.conf, and so is not among Keys.
+const Check = Prefix + "check"
+
 // Keys returns every key that has an effect.
 var Keys = sync.OnceValue(func() []string {
 	keys := []string{

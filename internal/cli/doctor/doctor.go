@@ -55,6 +55,7 @@ var checks = []struct {
 	{"replicas", examination.replicas},
 	{"injection", examination.injection},
 	{"workload-check", examination.workloadCheck},
+	{"config-check", examination.configCheck},
 	{"relay", examination.relay},
 	{"relay-policy", examination.relayPolicy},
 	{"nfd", examination.nfd},

@@ -9,6 +9,7 @@ import (
 
 	certmanagerv1 "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
 	cmmeta "github.com/cert-manager/cert-manager/pkg/apis/meta/v1"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
@@ -62,16 +63,28 @@ func (e examination) caBundle(context.Context) (Result, error) {
 	return checkBundle(e.Registered.ClientConfig.CABundle, time.Now()), nil
 }
 
-// workloadCheck matters because that webhook fails open, so nothing else shows that it is broken.
 func (e examination) workloadCheck(ctx context.Context) (Result, error) {
+	return e.validatingWebhook(ctx, "workloads.slurmgate.io", "a mistake in a workload shows only in its events", "webhook.checkWorkloads")
+}
+
+func (e examination) configCheck(ctx context.Context) (Result, error) {
+	return e.validatingWebhook(ctx, "configmaps.slurmgate.io", "a mistake in a slurm.conf shows only when Slurm reads it", "webhook.checkConfigMaps")
+}
+
+// validatingWebhook matters because these webhooks fail open, so nothing else shows that one is broken.
+func (e examination) validatingWebhook(ctx context.Context, name, risk, chartValue string) (Result, error) {
+	off := Result{Status: Warning, Message: "it is off, so " + risk, Fix: "set the chart's " + chartValue}
 	registration, err := e.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, installation.Registration, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err), err == nil && len(registration.Webhooks) == 0:
-		return Result{Status: Warning, Message: "it is off, so a mistake in a workload shows only in its events", Fix: "set the chart's webhook.checkWorkloads"}, nil
-	case err != nil:
+	if apierrors.IsNotFound(err) {
+		return off, nil
+	} else if err != nil {
 		return Result{}, err
 	}
-	result := checkBundle(registration.Webhooks[0].ClientConfig.CABundle, time.Now())
+	i := slices.IndexFunc(registration.Webhooks, func(w admissionv1.ValidatingWebhook) bool { return w.Name == name })
+	if i < 0 {
+		return off, nil
+	}
+	result := checkBundle(registration.Webhooks[i].ClientConfig.CABundle, time.Now())
 	if result.Status == OK {
 		result.Message = "it is registered, with its CA"
 	}

@@ -13,6 +13,7 @@ import (
 
 	applypatch "github.com/evanphx/json-patch/v5"
 	"gomodules.xyz/jsonpatch/v2"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/text"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
@@ -26,7 +27,8 @@ type Manifest []*Document
 
 // Document is one object, a list of objects, or only comments.
 type Document struct {
-	Pods []Pod
+	Pods       []Pod
+	ConfigMaps []*corev1.ConfigMap
 	// Warnings tell of a slurm.role that is on none of the Pods.
 	Warnings []string
 

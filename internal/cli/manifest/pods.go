@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gomodules.xyz/jsonpatch/v2"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
@@ -58,6 +59,10 @@ func (d *Document) findPods(object []byte, path string, implied objectType) erro
 		return fmt.Errorf("this is not a Kubernetes object: its apiVersion and kind have more than %d characters", maxTypeLength)
 	case strings.HasSuffix(h.Kind, "List") && h.Items != nil:
 		return d.findPodsInList(h.Items, path+"/items", objectType{h.APIVersion, strings.TrimSuffix(h.Kind, "List")})
+	case h.objectType == objectType{"v1", "ConfigMap"}:
+		configMap := &corev1.ConfigMap{}
+		_ = json.Unmarshal(object, configMap) // A field of the wrong type is the API server's to refuse; the others are read.
+		d.ConfigMaps = append(d.ConfigMaps, configMap)
 	}
 	w, err := workload.Read(object, schema.FromAPIVersionAndKind(h.APIVersion, h.Kind).GroupKind())
 	if err != nil {

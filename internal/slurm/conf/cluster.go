@@ -62,20 +62,20 @@ type setting struct {
 func (p *parser) readSetting(at position, ps pairs) {
 	first := ps[0]
 	if len(ps) > 1 {
-		report, key := severity(p.warn), strings.ToLower(first.key)
+		report, key := severity(p.warn), strings.ToLower(first.Key)
 		if slices.ContainsFunc(settingFamilies, func(family string) bool { return strings.HasPrefix(key, family) }) {
 			report = p.lose
 		}
-		report(at, fmt.Sprintf("%.80s shares a line with %.80s; Slurm takes one setting a line", ps[1].key, first.key))
+		report(at, fmt.Sprintf("%.80s shares a line with %.80s; Slurm takes one setting a line", ps[1].Key, first.Key))
 	}
 	if first.is("SlurmctldHost") {
-		p.controllerHosts = append(p.controllerHosts, setting{first.value, at})
+		p.controllerHosts = append(p.controllerHosts, setting{first.Value, at})
 	} else if i := slices.IndexFunc(keptSettings, first.is); i >= 0 {
 		key := keptSettings[i]
 		if earlier, ok := p.settings[key]; ok {
 			p.warn(at, fmt.Sprintf("%s is also set at %s; the last one wins", key, earlier.at))
 		}
-		p.settings[key] = setting{first.value, at}
+		p.settings[key] = setting{first.Value, at}
 	}
 }
 

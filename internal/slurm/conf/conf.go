@@ -51,6 +51,9 @@ type Config struct {
 	// MaxNodes is MaxNodeCount; zero if it is not set.
 	MaxNodes int
 
+	// Complete is set if every line of every file could be read.
+	Complete bool
+
 	Errors, Warnings []Finding
 
 	topology topology
@@ -75,6 +78,15 @@ type OpenFunc func(path string) (io.ReadCloser, error)
 // have but the caller cannot see. What that file could define is then assumed.
 var ErrNotMounted = errors.New("not mounted")
 
+// NotMountedError is ErrNotMounted in other words, which follow the file's name in the warning.
+type NotMountedError string
+
+func (e NotMountedError) Error() string { return string(e) }
+func (NotMountedError) Unwrap() error   { return ErrNotMounted }
+
+// ErrSkipRest is what an OpenFunc returns to end the reading without a finding.
+var ErrSkipRest = errors.New("the rest is skipped")
+
 // OpenFile is the OpenFunc of the local file system. It opens only regular
 // files, because anything else may block for ever.
 func OpenFile(path string) (io.ReadCloser, error) {
@@ -89,16 +101,29 @@ func OpenFile(path string) (io.ReadCloser, error) {
 }
 
 // Parse reads the slurm.conf at path, and the files that it includes.
-func Parse(path string, open OpenFunc) *Config { return parse(path, open, false) }
+func Parse(path string, open OpenFunc) *Config { return parse(path, open, false, nil) }
+
+// Line is a logical line that is made of pairs, at least one.
+type Line struct {
+	File   string
+	Number int
+	Pairs  []Pair
+}
+
+// Visit is Parse that shows each line to visit first. If that returns false, the reading ends without a finding.
+func Visit(path string, open OpenFunc, visit func(Line) bool) *Config {
+	return parse(path, open, false, visit)
+}
 
 // ParseForLabels is Parse for the labels of partitions. It keeps the nodes' addresses,
 // for which the gate has no memory, and applies slurm.MaxNodes and slurm.MaxPartitions.
-func ParseForLabels(path string, open OpenFunc) *Config { return parse(path, open, true) }
+func ParseForLabels(path string, open OpenFunc) *Config { return parse(path, open, true, nil) }
 
-func parse(path string, open OpenFunc, forLabels bool) *Config {
+func parse(path string, open OpenFunc, forLabels bool, visit func(Line) bool) *Config {
 	p := &parser{
 		config:          &Config{topology: topology{nodes: map[string]int32{}, sets: map[string]*group{}}},
 		forLabels:       forLabels,
+		visit:           visit,
 		partitionAt:     map[string]position{},
 		lists:           map[string]*group{},
 		defaultFeatures: map[string]unique.Handle[string]{},
@@ -110,6 +135,7 @@ func parse(path string, open OpenFunc, forLabels bool) *Config {
 	if p.readFile(whole, filepath.Clean(path)) && !p.stopped {
 		p.resolveCluster(whole)
 		p.checkTopology()
+		p.config.Complete = !p.lost && !p.unmounted
 	}
 	return p.config
 }
@@ -118,6 +144,7 @@ type parser struct {
 	config    *Config
 	open      OpenFunc
 	forLabels bool
+	visit     func(Line) bool
 	// dir holds the main file. Every relative include starts from there.
 	dir string
 

@@ -3,6 +3,7 @@ package conf
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -57,9 +58,12 @@ func (p *parser) cannotRead(from position, path string, err error) {
 		err = pathErr.Err
 	}
 	switch {
+	case errors.Is(err, ErrSkipRest):
+		p.stopped = true
 	case errors.Is(err, ErrNotMounted):
 		p.unmounted = true
-		p.warn(from, subject+" is on none of the configuration's volumes, so it was not checked")
+		where, _ := errors.AsType[NotMountedError](err)
+		p.warn(from, fmt.Sprintf("%s %s, so it was not checked", subject, cmp.Or(where, "is on none of the configuration's volumes")))
 	case errors.Is(err, fs.ErrNotExist):
 		p.lose(from, subject+" does not exist")
 	default:

@@ -25,6 +25,9 @@ func (c *Config) Partitions() (map[string][]string, error) {
 	return partitions, err
 }
 
+// NodeCount is the number of nodes that NodeName lines define.
+func (c *Config) NodeCount() int { return len(c.topology.nodes) }
+
 // Layout returns the nodes and the partitions, in the order of the file.
 func (c *Config) Layout() (slurm.Layout, error) {
 	t := &c.topology

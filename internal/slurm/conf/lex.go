@@ -76,38 +76,38 @@ func unescape(line string) string {
 	return string(plain)
 }
 
-// pair is one Key=Value.
-type pair struct {
-	key, value string
+// Pair is one Key=Value.
+type Pair struct {
+	Key, Value string
 	// detached is set if white space stood between the = and an unquoted value.
 	detached bool
 }
 
-func (p pair) is(key string) bool { return strings.EqualFold(p.key, key) }
+func (p Pair) is(key string) bool { return strings.EqualFold(p.Key, key) }
 
 // cutPair reads the pair at the start of text.
-func cutPair(text string) (p pair, rest string, ok bool) {
+func cutPair(text string) (p Pair, rest string, ok bool) {
 	text = strings.TrimLeft(text, space)
 	rest = strings.TrimLeftFunc(text, inKey)
-	p.key = text[:len(text)-len(rest)]
+	p.Key = text[:len(text)-len(rest)]
 	rest = strings.TrimLeft(rest, space)
 	if rest != "" && strings.IndexByte("+-*/", rest[0]) >= 0 {
 		rest = rest[1:]
 	}
 	afterEquals, ok := strings.CutPrefix(rest, "=")
 	rest = strings.TrimLeft(afterEquals, space)
-	if p.key == "" || !ok || rest == "" {
-		return pair{}, text, false
+	if p.Key == "" || !ok || rest == "" {
+		return Pair{}, text, false
 	}
 	if quoted, ok := strings.CutPrefix(rest, `"`); ok {
 		value, after, closed := strings.Cut(quoted, `"`)
 		if closed && (after == "" || isSpace(after[0])) {
-			p.value = value
+			p.Value = value
 			return p, after, true
 		}
 	}
 	p.detached = len(rest) < len(afterEquals)
-	p.value, rest = cutWord(rest)
+	p.Value, rest = cutWord(rest)
 	return p, rest, true
 }
 

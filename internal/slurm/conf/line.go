@@ -8,13 +8,13 @@ import (
 )
 
 // pairs is the content of one line.
-type pairs []pair
+type pairs []Pair
 
 // get returns the value of key. As in Slurm, the last one wins.
 func (ps pairs) get(key string) (string, bool) {
 	for _, p := range slices.Backward(ps) {
 		if p.is(key) {
-			return p.value, true
+			return p.Value, true
 		}
 	}
 	return "", false
@@ -37,10 +37,14 @@ func (p *parser) readLine(at position, line string) {
 	if len(ps) == 0 {
 		return
 	}
+	if p.visit != nil && !p.visit(Line{at.file, at.line, ps}) {
+		p.stopped = true
+		return
+	}
 	for _, each := range ps {
 		p.checkValue(at, each)
 	}
-	switch first := ps[0]; strings.ToLower(first.key) {
+	switch first := ps[0]; strings.ToLower(first.Key) {
 	case "nodename":
 		p.readNodes(at, ps)
 	case "nodeset":
@@ -48,7 +52,7 @@ func (p *parser) readLine(at position, line string) {
 	case "partitionname":
 		p.readPartition(at, ps)
 	case "include":
-		p.lose(at, fmt.Sprintf(`Include takes no "="; write: Include %.80s`, first.value))
+		p.lose(at, fmt.Sprintf(`Include takes no "="; write: Include %.80s`, first.Value))
 	case "downnodes", "frontendname", "poweraction":
 		// Records that say nothing about who is in the cluster.
 	default:
@@ -74,7 +78,7 @@ func explainLeftover(before pairs, rest string) string {
 		return fmt.Sprintf("%.80s has no value; give it one or remove it", rest)
 	}
 	if len(before) > 0 {
-		return fmt.Sprintf("%.80q after %.80s is not Key=Value; a value with spaces needs double quotes", rest, before[len(before)-1].key)
+		return fmt.Sprintf("%.80q after %.80s is not Key=Value; a value with spaces needs double quotes", rest, before[len(before)-1].Key)
 	}
 	return fmt.Sprintf("%.80q is not Key=Value", rest)
 }
@@ -89,19 +93,19 @@ var numberKeys = []string{
 	"Boards", "CoresPerSocket", "CPUs", "RealMemory", "Sockets", "SocketsPerBoard", "ThreadsPerCore", "TmpDisk", "Weight",
 }
 
-func (p *parser) checkValue(at position, each pair) {
-	_, isNumber := parseNumber(each.value)
+func (p *parser) checkValue(at position, each Pair) {
+	_, isNumber := parseNumber(each.Value)
 	switch {
 	case !isNumber && slices.ContainsFunc(numberKeys, each.is):
-		p.fail(at, fmt.Sprintf("%s: %.80q is not a number", each.key, each.value))
-	case each.detached && strings.Contains(each.value, "="):
-		p.warn(at, fmt.Sprintf("%.80s= is followed by a space, so Slurm takes %.80q as its value", each.key, each.value))
-	case strings.Contains(each.value, "\u00a0"):
-		p.warn(at, fmt.Sprintf("%.80s: %.80q has a no-break space, which Slurm takes for part of the value", each.key, each.value))
-	case each.is("NodeName") && strings.Contains(each.value, "="):
-		p.warn(at, fmt.Sprintf("NodeName: Slurm takes all of %.80q for names of nodes; quote only the names", each.value))
-	case isPlaceholder(each.value):
-		p.warn(at, fmt.Sprintf("%.80s: %.80q looks like a template's placeholder that was never filled in", each.key, each.value))
+		p.fail(at, fmt.Sprintf("%s: %.80q is not a number", each.Key, each.Value))
+	case each.detached && strings.Contains(each.Value, "="):
+		p.warn(at, fmt.Sprintf("%.80s= is followed by a space, so Slurm takes %.80q as its value", each.Key, each.Value))
+	case strings.Contains(each.Value, "\u00a0"):
+		p.warn(at, fmt.Sprintf("%.80s: %.80q has a no-break space, which Slurm takes for part of the value", each.Key, each.Value))
+	case each.is("NodeName") && strings.Contains(each.Value, "="):
+		p.warn(at, fmt.Sprintf("NodeName: Slurm takes all of %.80q for names of nodes; quote only the names", each.Value))
+	case isPlaceholder(each.Value):
+		p.warn(at, fmt.Sprintf("%.80s: %.80q looks like a template's placeholder that was never filled in", each.Key, each.Value))
 	}
 }
 

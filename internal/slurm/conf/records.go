@@ -13,7 +13,7 @@ import (
 
 // readNodes reads a NodeName line.
 func (p *parser) readNodes(at position, ps pairs) {
-	names := ps[0].value
+	names := ps[0].Value
 	if strings.EqualFold(names, "DEFAULT") {
 		for _, key := range addressKeys {
 			if _, ok := ps.get(key); ok {
@@ -119,7 +119,7 @@ func (p *parser) featuresOf(ps pairs) unique.Handle[string] {
 }
 
 func (p *parser) readNodeSet(at position, ps pairs) {
-	t, name := &p.config.topology, ps[0].value
+	t, name := &p.config.topology, ps[0].Value
 	if earlier, ok := t.sets[name]; ok {
 		p.warn(at, fmt.Sprintf("the NodeSet %.80q is also defined at %s; the first one wins", name, earlier.at))
 		return
@@ -132,7 +132,7 @@ func (p *parser) readNodeSet(at position, ps pairs) {
 }
 
 func (p *parser) readPartition(at position, ps pairs) {
-	t, name := &p.config.topology, ps[0].value
+	t, name := &p.config.topology, ps[0].Value
 	nodes, listed := ps.get("Nodes")
 	earlier, defined := p.partitionAt[name]
 	switch {

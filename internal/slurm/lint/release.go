@@ -2,6 +2,7 @@ package lint
 
 import (
 	"fmt"
+	"math/bits"
 	"regexp"
 	"slices"
 	"strconv"
@@ -40,3 +41,46 @@ func (r Release) String() string {
 }
 
 func (r Release) isNewer() bool { return r > releases[len(releases)-1] }
+
+// releaseSet has one bit for each of releases.
+type releaseSet uint32
+
+var everyRelease = between(0, releases[len(releases)-1])
+
+func between(first, last Release) (set releaseSet) {
+	for i, release := range releases {
+		if first <= release && release <= last {
+			set |= 1 << i
+		}
+	}
+	return set
+}
+
+func since(first Release) releaseSet { return between(first, releases[len(releases)-1]) }
+
+// set returns the releases by whose tables a file is judged.
+func (r Release) set() releaseSet {
+	switch {
+	case r == 0:
+		return everyRelease
+	case r.isNewer():
+		return since(releases[len(releases)-1])
+	}
+	return between(r, r)
+}
+
+func (s releaseSet) covers(other releaseSet) bool { return other&^s == 0 }
+
+// String names a set that is not empty by its ends.
+func (s releaseSet) String() string {
+	first, last := releases[bits.TrailingZeros32(uint32(s))], releases[bits.Len32(uint32(s))-1]
+	switch {
+	case last == releases[len(releases)-1]:
+		return fmt.Sprintf("Slurm %s and later", first)
+	case first == releases[0]:
+		return fmt.Sprintf("Slurm %s and earlier", last)
+	case first == last:
+		return fmt.Sprintf("Slurm %s", first)
+	}
+	return fmt.Sprintf("Slurm %s to %s", first, last)
+}

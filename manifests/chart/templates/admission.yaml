@@ -34,12 +34,13 @@ webhooks:
     matchConditions:
       - name: has-slurm-role
         expression: object.metadata.?annotations[?'slurm.role'].orValue('').trim() != ''
-{{- if .Values.webhook.checkWorkloads }}
+{{- if or .Values.webhook.checkWorkloads .Values.webhook.checkConfigMaps }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 {{ include "slurmgate.registration" . }}
 webhooks:
+{{- if .Values.webhook.checkWorkloads }}
   - name: workloads.slurmgate.io
     {{- include "slurmgate.call" (list . "/validate-workloads") | nindent 4 }}
     timeoutSeconds: 2
@@ -54,4 +55,18 @@ webhooks:
         expression: >-
           [object.metadata.?annotations, object.spec.?template.metadata.annotations, object.spec.?jobTemplate.spec.template.metadata.annotations]
           .exists(annotations, annotations.orValue({}).exists(key, key.lowerAscii().startsWith('slurm.')))
+{{- end }}
+{{- if .Values.webhook.checkConfigMaps }}
+  - name: configmaps.slurmgate.io
+    {{- include "slurmgate.call" (list . "/validate-configmaps") | nindent 4 }}
+    timeoutSeconds: 2
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
+    # A slurm.conf can be fixed while the webhook is down.
+    failurePolicy: Ignore
+    matchConditions:
+      # No other ConfigMap leaves the API server. kubectl puts a file that is not UTF-8 into binaryData.
+      - name: has-slurm-conf
+        expression: "'slurm.conf' in object.?data.orValue({}) || 'slurm.conf' in object.?binaryData.orValue({})"
+{{- end }}
 {{- end }}

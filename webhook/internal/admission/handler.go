@@ -1,4 +1,4 @@
-// Package admission answers the API server's requests about Pods and workloads.
+// Package admission answers the API server's requests about Pods, workloads and ConfigMaps.
 package admission
 
 import (
@@ -21,9 +21,10 @@ import (
 const (
 	mutatePath   = "/mutate-pods"
 	validatePath = "/validate-workloads"
+	configPath   = "/validate-configmaps"
 )
 
-// Handler holds what the two webhooks need.
+// Handler holds what the webhooks need.
 type Handler struct {
 	// Config returns the one in force.
 	Config func() *config.Config
@@ -37,14 +38,19 @@ type Handler struct {
 	Log     logr.Logger
 }
 
-// Routes serves both webhooks.
+// Routes serves all webhooks.
 func (h Handler) Routes() http.Handler {
 	// By default controller-runtime derives a logger for each request, and keeps them all until a global one is set.
 	log := func(logr.Logger, *admission.Request) logr.Logger { return h.Log }
 	mux := http.NewServeMux()
 	mux.Handle(mutatePath, h.Metrics.timed(&admission.Webhook{Handler: admission.HandlerFunc(h.admitPod), LogConstructor: log}))
 	mux.Handle(validatePath, &admission.Webhook{Handler: admission.HandlerFunc(h.checkWorkload), LogConstructor: log})
-	return throttleLarge(mux)
+
+	// A short slurm.conf can name many nodes, so all take turns, and apart from Pods, which must not wait for them.
+	outer := http.NewServeMux()
+	outer.Handle(configPath, throttle(1, &admission.Webhook{Handler: admission.HandlerFunc(checkConfigMap), LogConstructor: log}))
+	outer.Handle("/", throttleLarge(mux))
+	return outer
 }
 
 func (h Handler) scopeOf(request admission.Request) inject.Scope {

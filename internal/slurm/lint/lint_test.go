@@ -1,0 +1,251 @@
+package lint
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slurmgate/slurmgate/internal/slurm/conf"
+	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/slurmconfs"
+)
+
+// head is a good file of three lines.
+const head = "ClusterName=lab\nSlurmctldHost=ctl\nPartitionName=all Nodes=ALL\n"
+
+// findings returns a line for each finding, errors first.
+func findings(text string, release Release) string {
+	errors, warnings := Check(MainFile, Files{MainFile: []byte(text)}.Opener(), release)
+	var lines []string
+	for _, f := range errors {
+		lines = append(lines, fmt.Sprintf("error %d: %s", f.Line, f.Message))
+	}
+	for _, f := range warnings {
+		lines = append(lines, fmt.Sprintf("warning %d: %s", f.Line, f.Message))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func TestFindingsNameTheLineAndTheWayOut(t *testing.T) {
+	for _, c := range []struct {
+		lines   string
+		release Release
+		// want is the start of the only finding; empty for none.
+		want string
+	}{
+		{"PartitionName=long Nodes=ALL MaxTme=1000", 0, `error 4: no Slurm release has the key "MaxTme" on a PartitionName line (did you mean "MaxTime"?)`},
+		{"SlurmctldPorts=7000", 0, `error 4: no Slurm release has the key "SlurmctldPorts" (did you mean "SlurmctldPort"?)`},
+		{"NodeName=a Memory=1000", 0, `error 4: no Slurm release has the key "Memory" on a NodeName line (did you mean "RealMemory"?)`},
+		{"NodeSet=big Feature=big Gres=gpu:4", 0, "error 4: Gres cannot stand here; it belongs on a NodeName line"},
+		{"MaxTime=5", 0, "error 4: MaxTime cannot stand here; it belongs on a PartitionName line"},
+		{"HashPlugin=hash/k12 KillWait=3", 0, "error 4: KillWait shares a line with HashPlugin"},
+		{"partitionname = long \\\r\n MAXTIME=2days\r", 0, `error 4: MaxTime: "2days" is not a time`},
+		{"PartitionName=a MaxTime=7- DefaultTime=1-2:3:4\nPartitionName=b MaxTime=-1 DefaultTime=unlimited", 0, ""},
+		{"DefMemPerNode=1.048576e+06", 0, `error 4: DefMemPerNode: "1.048576e+06" is not a whole number`},
+		{"DefMemPerNode=4k\nMaxJobCount=0x100\nKillWait=INFINITE", 0, ""},
+		{"KillWait=abc", 0, `error 4: KillWait: "abc" is not a number`},
+		{"KillWait=70000", 0, "error 4: KillWait: 70000 is more than 65535"},
+		{"MaxJobCount=0", 0, "error 4: MaxJobCount: 0 is less than 1"},
+		{"NodeName=a State=UP", 0, `error 4: State: Slurm does not know "UP"; it takes UNKNOWN, CLOUD`},
+		{"NodeName=a Port=http", 0, `error 4: Port: "http" is neither a port`},
+		{"PartitionName=p Default=ja", 0, `error 4: Default: Slurm does not know "ja"; it takes YES, NO`},
+		{"DebugFlags=Gres,Backfil", 0, `error 4: DebugFlags: Slurm does not know "Backfil" (did you mean "Backfill"?)`},
+		{"PropagateResourceLimits=memlock", 0, `error 4: PropagateResourceLimits: Slurm does not know "memlock"`},
+		{"Licenses=a:2,b:many", 0, `error 4: Licenses: "b:many" is neither`},
+		{"PartitionName=p TRESBillingWeights=CPU=x", 0, `error 4: TRESBillingWeights: "CPU=x" is not a resource with a weight`},
+		{"AccountingStoreJobComment=YES", 0, "error 4: AccountingStoreJobComment: Slurm refuses this key now; use AccountingStoreFlags=job_comment"},
+
+		{"SelectType=select/cons_tress", 0, `error 4: SelectType: Slurm has no plugin "select/cons_tress" (did you mean "select/cons_tres"?)`},
+		{"SchedulerType=backfill", 0, `error 4: SchedulerType: Slurm has no plugin "backfill" (did you mean "sched/backfill"?)`},
+		{"JobSubmitPlugins=lua,our_site", 0, `warning 4: JobSubmitPlugins: "our_site" is none of Slurm's own plugins`},
+		{"ProctrackType=proctrack/cgroups", 0, "warning 4: ProctrackType: Slurm has no plugin"},
+		{"SlurmctldParameters=enable_configles", 0, `warning 4: SlurmctldParameters: Slurm ignores the unknown option "enable_configles" (did you mean "enable_configless"?)`},
+		{"JobCompType=jobcomp/filetx", 0, "warning 4: JobCompType: Slurm has no plugin"},
+		{"JobCompType=jobcomp/filetx", 2411, "error 4: JobCompType: Slurm has no plugin"},
+		{"PartitionName=p QOS=high", 0, "warning 4: a QOS needs AccountingStorageType"},
+		{"SlurmUser=slrum", 0, `warning 4: SlurmUser: the image must have a user "slrum" (did you mean "slurm"?)`},
+
+		{"PreemptMode=CANCEL", 0, "error 4: PreemptMode: it needs a PreemptType"},
+		{"PreemptMode=CANCEL\nInclude more.conf", 0, `warning 5: the included file "more.conf" is not in this ConfigMap`},
+		{"MaxNodeCount=1\nNodeName=a,b", 2411, "error 4: MaxNodeCount: NodeName lines define more"},
+
+		{"PartitionName=DEFAULT MaxTime=2d\nPartitionName=p\nPartitionName=q", 0, "error 4: MaxTime"},
+		{"PartitionName=DEFAULT MaxTime=2d\nPartitionName=p MaxTime=5", 0, "warning 4: MaxTime"},
+		{"SlurmdDebug=loud\nSlurmdDebug=info", 0, "warning 4: SlurmdDebug"},
+
+		{"MetricsType=metrics/openmetrics", 0, ""},
+		{"MetricsType=metrics/openmetrics", 2511, ""},
+		{"MetricsType=metrics/openmetrics", 2411, "error 4: MetricsType is a key only in Slurm 25.11 and later"},
+		{"SelectType=select/cons_res", 0, ""},
+		{"SelectType=select/cons_res", 2411, `error 4: SelectType: "select/cons_res" is only in Slurm 23.02 and earlier`},
+		{"SelectType=select/cons_res\nAuthType=auth/slurm", 0, `error 5: AuthType: "auth/slurm" is only in Slurm 23.11 and later; but with slurm.conf:4 the file needs Slurm 23.02 and earlier`},
+		{"AccountingStorageLoc=/x", 0, "error 4: AccountingStorageLoc: Slurm refuses this key now"},
+		{"GetEnvTimeout=2", 0, ""},
+		{"GetEnvTimeout=2", 2605, "warning 4: GetEnvTimeout: Slurm ignores this key now"},
+		{"KeyOfTheFuture=1", 2711, `warning 4: no Slurm release has the key "KeyOfTheFuture" (judged as 26.05`},
+	} {
+		t.Run(fmt.Sprint(c.lines, " for ", c.release), func(t *testing.T) {
+			got := findings(head+c.lines+"\n", c.release)
+			if !strings.HasPrefix(got, c.want) || strings.Contains(got, "\n") || c.want == "" && got != "" {
+				t.Errorf("got %q, want %q", got, c.want)
+			}
+		})
+	}
+}
+
+func TestAFileWithoutAPartitionIsAnErrorOnlyForTheReleaseThatRefusesIt(t *testing.T) {
+	const text = "ClusterName=lab\nSlurmctldHost=ctl\n"
+	expect.Contains(t, findings(text, 0), "warning 0: there is no PartitionName")
+	expect.Contains(t, findings(text, 2205), "error 0: there is no PartitionName")
+}
+
+func TestGoodFilesHaveNoFindingsInAnyRelease(t *testing.T) {
+	for _, file := range slurmconfs.Good() {
+		for _, release := range append([]Release{0, 2711}, releases...) {
+			expect.Equal(t, fmt.Sprint(file.Name, " for ", release), findings(file.File(0), release), "")
+		}
+	}
+}
+
+func TestWhatRealControllersAcceptHasNoError(t *testing.T) {
+	for _, c := range slurmconfs.Cases {
+		path, err := c.Write(t.TempDir())
+		expect.NoError(t, err)
+		if errors, _ := Check(path, conf.OpenFile, 0); (len(errors) > 0) != (c.Error != "") {
+			t.Errorf("%s: the errors are %v", c.Name, errors)
+		}
+	}
+}
+
+func TestParseReleaseTakesWhatPeopleAndSlurmWrite(t *testing.T) {
+	for version, want := range map[string]Release{
+		"24.11": 2411, "24.11.5": 2411, " slurm 22.05.8\n": 2205, "slurm-wlm 26.05.5": 2605, "v25.5": 2505, "27.05.0-0rc1": 2705,
+		"": 0, "24": 0, "24.10": 0, "21.08": 0, "latest": 0,
+	} {
+		got, err := ParseRelease(version)
+		expect.Equal(t, version, got, want)
+		expect.Equal(t, version+" fails", err != nil, want == 0)
+	}
+}
+
+func TestTheTablesReferOnlyToWhatExists(t *testing.T) {
+	used := map[string]bool{"bool": true, "rlimits": true}
+	for _, kind := range lineKinds() {
+		for key, rows := range kind.keys {
+			var seen releaseSet
+			for _, r := range rows {
+				if valueTypes[r.valueType] == nil || r.releases == 0 || r.releases&seen != 0 {
+					t.Errorf("%s: %s has an unknown type, no release, or two rows for one release", kind.name, key)
+				}
+				seen |= r.releases
+				if slices.Contains([]string{"one", "list", "options", "plugin"}, r.valueType) {
+					used[r.arguments[0]] = true
+					expect.Equal(t, key+" has words", len(wordSets()[r.arguments[0]]) > 0, true)
+				}
+			}
+		}
+	}
+	for name := range wordSets() {
+		expect.Equal(t, name+" is used", used[name], true)
+	}
+	for _, r := range rules {
+		expect.Equal(t, r.key+" is a key", lineKinds()[settings].keys[strings.ToLower(r.key)] != nil, true)
+	}
+}
+
+func configMap(mode string, files ...string) *corev1.ConfigMap {
+	c := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"slurm.check": mode}}, Data: map[string]string{}}
+	for pair := range slices.Chunk(files, 2) {
+		c.Data[pair[0]] = pair[1]
+	}
+	return c
+}
+
+func TestStrictRefusesMistakesButNotDoubts(t *testing.T) {
+	for name, c := range map[string]struct {
+		configMap *corev1.ConfigMap
+		refused   bool
+		want      string
+	}{
+		"no mode":             {configMap("", MainFile, head+"KilWait=1"), false, "slurm.conf:4: no Slurm release"},
+		"strict, as typed":    {configMap(" Strict\n", MainFile, head+"KilWait=1"), true, "slurm.conf:4: no Slurm release"},
+		"off":                 {configMap("off", MainFile, "junk"), false, "{[] false []}"},
+		"an unknown mode":     {configMap("true", MainFile, head+"KilWait=1"), false, `"true" is neither strict nor "off"`},
+		"no slurm.conf":       {configMap("strict", "gres.conf", "junk"), false, "{[] false []}"},
+		"a worker's plugin":   {configMap("strict", MainFile, head+"TaskPlugin=task/afinity"), true, "task/affinity"},
+		"a site's plugin":     {configMap("strict", MainFile, head+"JobSubmitPlugins=our_site"), false, "our_site"},
+		"an included key":     {configMap("strict", MainFile, head+"Include /etc/slurm/x", "x", "\nKilWait=1"), true, "/etc/slurm/x:2: "},
+		"another volume":      {configMap("strict", MainFile, "Include secret.conf\nPartitionName=p Nodes=a"), false, "is not in this ConfigMap"},
+		"a namesake":          {configMap("strict", MainFile, head+"Include /shared/slurm.conf"), false, "is not in this ConfigMap"},
+		"a cycle":             {configMap("strict", MainFile, head+"Include x", "x", "Include x"), true, "include cycle"},
+		"a control character": {configMap("", MainFile, head+"NodeName=a\nInclude \x01/x", "x", "y"), false, "\ufffd/x:1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			verdict := Admit(c.configMap)
+			expect.Equal(t, "refused", verdict.Refusal() != nil, c.refused)
+			expect.Contains(t, fmt.Sprint(verdict), c.want)
+		})
+	}
+}
+
+func TestAnyConfigMapCostsLittle(t *testing.T) {
+	const size = 1 << 20
+	fill := func(line string) string {
+		var text strings.Builder
+		for i := 0; text.Len() < size; i++ {
+			text.WriteString(strings.ReplaceAll(line, "#", fmt.Sprint(i)))
+		}
+		return text.String()
+	}
+	for name, files := range map[string][2]string{
+		"unknown keys":          {fill("PriorityWeightJob#=1\n")},
+		"unknown pairs":         {"NodeName=a" + fill(" a=#")},
+		"unknown options":       {fill("SchedulerParameters=bf_max_job_tst#\n")},
+		"a long list":           {"DebugFlags=" + fill("Sack,")},
+		"many plugins":          {"TaskPlugin=" + fill("none,")},
+		"long numbers":          {"MaxJobId=" + fill("#")},
+		"bad defaults":          {"PartitionName=DEFAULT MaxTime=x State=x Shared=x\n" + fill("PartitionName=p# MaxTime=1 State=UP Shared=NO\n")},
+		"a line for each node":  {fill("NodeName=n# CPUs=4\n")},
+		"a million nodes":       {"NodeName=a[0-999]b[0-998]\n"},
+		"long names":            {fill("NodeName=" + strings.Repeat("n", 55) + "#-[1-9999]\n")},
+		"many large partitions": {"NodeName=n[1-60000]\n" + fill("PartitionName=p# Nodes=n[#-60000]\n")},
+		"many large NodeSets":   {"NodeName=n[1-60000]\nPartitionName=p Nodes=s[0-9999]\n" + fill("NodeSet=s# Nodes=n[1-60000]\n")},
+		"a repeated include":    {strings.Repeat("Include x\n", 100), fill("KillWait=1\n")},
+		"many includes":         {fill("Include x\n"), ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := configMap("strict", MainFile, head+files[0], "x", files[1])
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			reply := fmt.Sprint(Admit(c))
+			runtime.ReadMemStats(&after)
+			// All the work allocates, so this bounds the time too, and does not depend on the machine's load.
+			if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 150*size || len(reply) > 10_000 {
+				t.Errorf("it allocated %d MiB, and its reply has %d bytes", allocated>>20, len(reply))
+			}
+		})
+	}
+	expect.Contains(t, findings(head+"NodeName=a[0-999]b[0-998]\n", 0), "warning 0: only a part was checked")
+}
+
+func FuzzCheck(f *testing.F) {
+	for _, m := range slurmconfs.Mutations(1, 20) {
+		f.Add(m.Text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		files := Files{MainFile: []byte(text)}
+		if errors, _ := Check(MainFile, files.Opener(), 0); len(errors) == 0 {
+			return
+		}
+		for _, release := range releases {
+			if errors, _ := Check(MainFile, files.Opener(), release); len(errors) == 0 {
+				t.Errorf("there is an error for any release, but none for %s", release)
+			}
+		}
+	})
+}

@@ -1,0 +1,77 @@
+package webhook_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/slurmgate/slurmgate/test/apiserver"
+	"github.com/slurmgate/slurmgate/test/expect"
+)
+
+type warningLog struct{ strings.Builder }
+
+func (w *warningLog) HandleWarningHeader(_ int, _, text string) { w.WriteString(text + "\n") }
+
+func TestTheAPIServerHasSlurmConfChecked(t *testing.T) {
+	const (
+		good = "ClusterName=lab\nSlurmctldHost=ctl\nPartitionName=long Nodes=ALL MaxTime=1000\n"
+		bad  = "ClusterName=lab\nSlurmctldHost=ctl\nPartitionName=long Nodes=ALL MaxTme=1000\n"
+	)
+	s, cluster := startServer(t, ""), apiserver.New(t, apiserver.Options{})
+	// The shipped registration, with this server in place of the Service.
+	registration := regexp.MustCompile(`service: \{.*path: (\S+)\}`).ReplaceAllString(expect.ReadFile(t, "../manifests/base/admission.yaml"),
+		fmt.Sprintf("url: https://%s$1\n      caBundle: %s", s.Address, base64.StdEncoding.EncodeToString([]byte(expect.ReadFile(t, s.CertDir+"/tls.crt")))))
+	cluster.Apply(t, registration)
+
+	var warnings warningLog
+	config := rest.CopyConfig(cluster.Config)
+	config.WarningHandler = &warnings
+	configMaps := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps("default")
+	said := func(_ *corev1.ConfigMap, err error) string {
+		defer warnings.Reset()
+		return fmt.Sprintf("%serror: %v", &warnings, err)
+	}
+	const silent = "error: <nil>"
+	object := func(mode, key, content string) *corev1.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "slurm", Annotations: map[string]string{"slurm.check": mode}}, Data: map[string]string{key: content}}
+	}
+	try := func(c *corev1.ConfigMap) string {
+		return said(configMaps.Create(t.Context(), c, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}))
+	}
+	update := func(c *corev1.ConfigMap) string {
+		return said(configMaps.Update(t.Context(), c, metav1.UpdateOptions{}))
+	}
+
+	expect.Eventually(t, `denied the request: slurm.conf:3: no Slurm release has the key "MaxTme"`, func() string { return try(object("strict", "slurm.conf", bad)) })
+	expect.Equal(t, "a good file", try(object("strict", "slurm.conf", good)), silent)
+	expect.Equal(t, "with the check off", try(object("off", "slurm.conf", bad)), silent)
+	expect.Equal(t, "another file", try(object("strict", "other.conf", bad)), silent)
+	binary := object("strict", "", "")
+	binary.Data, binary.BinaryData = nil, map[string][]byte{"slurm.conf": []byte("\xff\xfeC\x00")}
+	expect.Contains(t, try(binary), "denied", "UTF-16")
+
+	expect.Contains(t, said(configMaps.Create(t.Context(), object("", "slurm.conf", bad), metav1.CreateOptions{})), `(did you mean "MaxTime"?)`, silent)
+	stored := object("strict", "slurm.conf", bad)
+	expect.Contains(t, update(stored), "MaxTme", silent)
+	stored.Labels = map[string]string{"synced": "true"}
+	expect.Equal(t, "relabelling", update(stored), silent)
+	expect.Contains(t, update(object("strict", "slurm.conf", bad+"KillWait=5\n")), "denied")
+
+	// A webhook that is down blocks nothing.
+	cluster.Apply(t, strings.ReplaceAll(registration, s.Address, expect.FreeAddress()))
+	expect.EventuallyEqual(t, "while it is down", func() string { return update(object("strict", "slurm.conf", bad+"KillWait=6\n")) }, silent)
+
+	// If failures refuse, a ConfigMap that passes was never sent.
+	cluster.Apply(t, strings.NewReplacer(s.Address, expect.FreeAddress(), "failurePolicy: Ignore", "failurePolicy: Fail").Replace(registration))
+	expect.Eventually(t, "failed calling webhook", func() string { return update(object("", "slurm.conf", good)) })
+	expect.Equal(t, "another ConfigMap", update(object("strict", "other.conf", bad)), silent)
+	expect.Equal(t, "an empty ConfigMap", update(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "slurm"}}), silent)
+}
