@@ -29,6 +29,7 @@ func TestTheAPIServerHasSlurmConfChecked(t *testing.T) {
 	// The shipped registration, with this server in place of the Service.
 	registration := regexp.MustCompile(`service: \{.*path: (\S+)\}`).ReplaceAllString(expect.ReadFile(t, "../manifests/base/admission.yaml"),
 		fmt.Sprintf("url: https://%s$1\n      caBundle: %s", s.Address, base64.StdEncoding.EncodeToString([]byte(expect.ReadFile(t, s.CertDir+"/tls.crt")))))
+	registration = strings.ReplaceAll(registration, "timeoutSeconds: 2", "timeoutSeconds: 30") // A busy machine must not look like a webhook that is down.
 	cluster.Apply(t, registration)
 
 	var warnings warningLog

@@ -14,6 +14,7 @@ import (
 var good embed.FS
 
 // Good returns files that every release accepts, once Mutation.File has added the lines of one run.
+// Their nodes are in the state CLOUD or FUTURE, so that nobody resolves their names.
 func Good() (files []Mutation) {
 	names, _ := fs.Glob(good, "good/*.conf") // The pattern is valid, and the files are embedded.
 	for _, name := range names {
@@ -91,7 +92,7 @@ const verdictsScript = `
 cat >/tmp/runs/judge <<'END'
 cd /tmp/runs/$1
 : >log
-SLURM_CONF=$PWD/slurm.conf timeout --foreground -s KILL 60 slurmctld -D -v >log 2>&1 </dev/null &
+SLURM_CONF=$PWD/slurm.conf timeout --foreground -s KILL 40 slurmctld -D -v >log 2>&1 </dev/null &
 until grep -q 'Running as primary controller' log || ! kill -0 $! 2>/dev/null; do sleep 0.1; done
 kill $! 2>/dev/null
 wait $!

@@ -108,6 +108,7 @@ func (p *parser) resolveCluster(whole position) {
 	for _, addr := range p.controllerAddrs(whole) {
 		if !slurm.IsHost(addr.value) {
 			p.fail(addr.at, fmt.Sprintf("the controller's address %.80q is not a host name or an IP address", addr.value))
+			p.tolerateLast()
 		}
 		c.Controllers = append(c.Controllers, slurm.Endpoint{Host: addr.value, Port: c.ControllerPort})
 	}

@@ -55,6 +55,8 @@ type Config struct {
 	Complete bool
 
 	Errors, Warnings []Finding
+	// Tolerated are those of Errors on which slurmctld may start all the same, such as an address that no client can dial.
+	Tolerated []Finding
 
 	topology topology
 }
@@ -206,6 +208,13 @@ func (p *parser) warn(at position, message string) {
 		message = "too many warnings; the rest are left out"
 	}
 	p.config.Warnings = append(p.config.Warnings, Finding{at.file, at.line, message})
+}
+
+// tolerateLast adds the error that was just reported to Tolerated.
+func (p *parser) tolerateLast() {
+	if !p.stopped {
+		p.config.Tolerated = append(p.config.Tolerated, p.config.Errors[len(p.config.Errors)-1])
+	}
 }
 
 // lose reports an error that leaves part of the configuration unknown.

@@ -182,6 +182,9 @@ func (p *parser) parseHosts(at position, key, text string) (hostlist.List, bool)
 		p.stop(at, key+": "+err.Error())
 	case err != nil:
 		p.lose(at, key+": "+err.Error())
+		if _, tolerated := errors.AsType[hostlist.TextInRangeError](err); tolerated {
+			p.tolerateLast()
+		}
 	case list.HasSuffix():
 		p.warn(at, fmt.Sprintf("%s: %.80q has text after its last bracket, which needs Slurm 23.11 or later", key, text))
 	}

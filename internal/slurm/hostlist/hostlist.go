@@ -21,6 +21,11 @@ const (
 // ErrTooMany is the error for a list of more than MaxHosts hosts.
 var ErrTooMany = errors.New("more than 1,000,000 hosts, which is the limit")
 
+// TextInRangeError is for a range such as 0x-16. Slurm skips the text after the first number.
+type TextInRangeError string
+
+func (e TextInRangeError) Error() string { return string(e) }
+
 // List is a checked host list. It keeps only its text.
 type List struct {
 	text       string
@@ -127,7 +132,11 @@ func parseSpan(text string) (span, error) {
 	high, highErr := parseNumber(highText)
 	switch {
 	case lowErr != nil || highErr != nil:
-		return span{}, fmt.Errorf("%.40q is neither a number nor a range like 1-4", text)
+		message := fmt.Sprintf("%.40q is neither a number nor a range like 1-4", text)
+		if highErr == nil && strings.IndexAny(lowText, "0123456789") == 0 {
+			return span{}, TextInRangeError(message)
+		}
+		return span{}, errors.New(message)
 	case low > high:
 		return span{}, fmt.Errorf("the range %.40q runs backwards", text)
 	case high-low >= maxRange:

@@ -82,6 +82,14 @@ func (c *checker) parse(path string, open conf.OpenFunc, limit *budget) *conf.Co
 	} else if config.Complete {
 		c.checkRules(path)
 	}
+	if c.release != 0 {
+		// For one release, an error means that its slurmctld does not start.
+		config.Errors = slices.DeleteFunc(config.Errors, func(f conf.Finding) bool { return slices.Contains(config.Tolerated, f) })
+		for _, f := range config.Tolerated {
+			f.Message += "; slurmctld may start, but the gate stays shut"
+			config.Warnings = append(config.Warnings, f)
+		}
+	}
 	// The parser only warns of some lines that the tables show to be errors.
 	config.Warnings = slices.DeleteFunc(config.Warnings, func(f conf.Finding) bool { return slices.Contains(c.errors, f) })
 	config.Errors, config.Warnings = merge(config.Errors, c.errors), merge(config.Warnings, c.warnings)

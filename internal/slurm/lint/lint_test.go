@@ -68,6 +68,10 @@ func TestFindingsNameTheLineAndTheWayOut(t *testing.T) {
 		{"JobCompType=jobcomp/filetx", 0, "warning 4: JobCompType: Slurm has no plugin"},
 		{"JobCompType=jobcomp/filetx", 2411, "error 4: JobCompType: Slurm has no plugin"},
 		{"PartitionName=p QOS=high", 0, "warning 4: a QOS needs AccountingStorageType"},
+		{"SlurmctldAddr=10.0..1", 0, "error 4: the controller's address"},
+		{"SlurmctldAddr=10.0..1", 2411, "warning 4: the controller's address"},
+		{"NodeName=c[0e-16]", 2605, "warning 4: NodeName: "},
+		{"NodeName=c[e-16]", 2605, "error 4: NodeName: "},
 		{"SlurmUser=slrum", 0, `warning 4: SlurmUser: the image must have a user "slrum" (did you mean "slurm"?)`},
 
 		{"PreemptMode=CANCEL", 0, "error 4: PreemptMode: it needs a PreemptType"},
@@ -243,8 +247,8 @@ func FuzzCheck(f *testing.F) {
 			return
 		}
 		for _, release := range releases {
-			if errors, _ := Check(MainFile, files.Opener(), release); len(errors) == 0 {
-				t.Errorf("there is an error for any release, but none for %s", release)
+			if errors, warnings := Check(MainFile, files.Opener(), release); len(errors)+len(warnings) == 0 {
+				t.Errorf("there is an error for any release, but no finding for %s", release)
 			}
 		}
 	})

@@ -110,8 +110,8 @@ func (v value) plugin(text string) problem {
 	switch {
 	case hint != "":
 		return refusal("Slurm has no plugin %.80q%s", text, hint)
-	case wrongFamily:
-		return refusal("Slurm has no plugin %.80q; the name must start with %s/", text, family)
+	case wrongFamily || name == "":
+		return refusal("Slurm has no plugin %.80q; write %s/ and its name", text, family)
 	}
 	return problem{everyRelease, doubtful, fmt.Sprintf("%.80q is none of Slurm's own plugins, so the image must have it", text)}
 }
