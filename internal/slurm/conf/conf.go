@@ -51,9 +51,6 @@ type Config struct {
 	// MaxNodes is MaxNodeCount; zero if it is not set.
 	MaxNodes int
 
-	// Complete is set if every line of every file could be read.
-	Complete bool
-
 	Errors, Warnings []Finding
 	// Tolerated are those of Errors on which slurmctld may start all the same, such as an address that no client can dial.
 	Tolerated []Finding
@@ -137,7 +134,6 @@ func parse(path string, open OpenFunc, forLabels bool, visit func(Line) bool) *C
 	if p.readFile(whole, filepath.Clean(path)) && !p.stopped {
 		p.resolveCluster(whole)
 		p.checkTopology()
-		p.config.Complete = !p.lost && !p.unmounted
 	}
 	return p.config
 }

@@ -39,7 +39,7 @@ func statementOf(number int, line string) Statement {
 	s := Statement{Line: number}
 	ps, rest := cutPairs(line)
 	for _, each := range ps {
-		s.Keys, s.Values = append(s.Keys, each.key), append(s.Values, each.value)
+		s.Keys, s.Values = append(s.Keys, each.Key), append(s.Values, each.Value)
 	}
 	if rest != "" {
 		s.Problem = explainLeftover(ps, rest)
