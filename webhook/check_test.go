@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/slurmgate/slurmgate/test/apiserver"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -25,10 +26,17 @@ func TestTheAPIServerHasSlurmConfChecked(t *testing.T) {
 		good = "ClusterName=lab\nSlurmctldHost=ctl\nPartitionName=long Nodes=ALL MaxTime=1000\n"
 		bad  = "ClusterName=lab\nSlurmctldHost=ctl\nPartitionName=long Nodes=ALL MaxTme=1000\n"
 	)
-	s, cluster := startServer(t, ""), apiserver.New(t, apiserver.Options{})
+	s, cluster := newServer(t, ""), apiserver.New(t, apiserver.Options{})
+	// The API server checks the certificate against the address that it dials.
+	host, _, _ := strings.Cut(s.Address, ":")
+	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
+	expect.NoError(t, err)
+	expect.WriteFile(t, s.CertDir+"/tls.crt", string(certificate))
+	expect.WriteFile(t, s.CertDir+"/tls.key", string(key))
+	s.start()
 	// The shipped registration, with this server in place of the Service.
 	registration := regexp.MustCompile(`service: \{.*path: (\S+)\}`).ReplaceAllString(expect.ReadFile(t, "../manifests/base/admission.yaml"),
-		fmt.Sprintf("url: https://%s$1\n      caBundle: %s", s.Address, base64.StdEncoding.EncodeToString([]byte(expect.ReadFile(t, s.CertDir+"/tls.crt")))))
+		fmt.Sprintf("url: https://%s$1\n      caBundle: %s", s.Address, base64.StdEncoding.EncodeToString(certificate)))
 	registration = strings.ReplaceAll(registration, "timeoutSeconds: 2", "timeoutSeconds: 30") // A busy machine must not look like a webhook that is down.
 	cluster.Apply(t, registration)
 
