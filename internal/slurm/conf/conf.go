@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 	"unique"
 
@@ -208,8 +209,11 @@ func (p *parser) warn(at position, message string) {
 
 // tolerateLast adds the error that was just reported to Tolerated.
 func (p *parser) tolerateLast() {
-	if !p.stopped {
-		p.config.Tolerated = append(p.config.Tolerated, p.config.Errors[len(p.config.Errors)-1])
+	if p.stopped {
+		return
+	}
+	if last := p.config.Errors[len(p.config.Errors)-1]; !slices.Contains(p.config.Tolerated, last) {
+		p.config.Tolerated = append(p.config.Tolerated, last)
 	}
 }
 

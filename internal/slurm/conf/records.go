@@ -125,7 +125,11 @@ func (p *parser) readNodeSet(at position, ps pairs) {
 		return
 	}
 	nodes, _ := ps.get("Nodes")
+	before := len(p.config.Errors)
 	set := p.readGroup(at, nodes)
+	if len(p.config.Errors) > before {
+		p.tolerateLast() // Some releases take a NodeSet's bad list for an empty one.
+	}
 	set.feature, _ = ps.get("Feature")
 	set.name, set.order = name, len(t.sets)+1
 	t.sets[name] = set

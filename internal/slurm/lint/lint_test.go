@@ -72,6 +72,7 @@ func TestFindingsNameTheLineAndTheWayOut(t *testing.T) {
 		{"SlurmctldAddr=10.0..1", 2411, "warning 4: the controller's address"},
 		{"NodeName=c[0e-16]", 2605, "warning 4: NodeName: "},
 		{"NodeName=c[e-16]", 2605, "error 4: NodeName: "},
+		{"NodeSet=s Nodes=c[1-x]", 2605, "warning 4: Nodes: "},
 		{"SlurmUser=slrum", 0, `warning 4: SlurmUser: the image must have a user "slrum" (did you mean "slurm"?)`},
 
 		{"PreemptMode=CANCEL", 0, "error 4: PreemptMode: it needs a PreemptType"},
