@@ -92,6 +92,8 @@ func (s site) runLeanWorker() {
 	}
 
 	j := s.startBatchJob("lean")
+	// A job that names the node keeps the worker controller from removing its record.
+	s.kubectl(inLogin+"sbatch --hold --nodelist=lean --wrap", "true")
 	s.kubectl("delete pod lean --wait=false")
 	s.eventually("drng", "sinfo --noheader --partition=all --nodes=lean --format=%t")
 	j.complete()
@@ -99,6 +101,7 @@ func (s site) runLeanWorker() {
 	// The agent did that after slurmd, and with it its socket, had gone.
 	s.logs("controller-0", "slurm", "node lean state set to DOWN")
 	start("second")
+	s.logs("lean", api.ClearNodeName, "deleted the old record of lean")
 }
 
 func explainMissingAuthSlurm(n namespace, suite sandbox.Suite) {
