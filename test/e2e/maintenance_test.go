@@ -212,7 +212,7 @@ func (s site) useWrongKey() {
 }
 
 func (s site) servesTheMetricsOfTheAlerts() {
-	served := s.workerMetrics()
+	served := s.kubectl("get --raw=/api/v1/namespaces/" + s.name + "/pods/controller-0:6816/proxy/metrics")
 	for _, name := range documentedMetrics(s.t) {
 		// Those of wake-ups have series only where there are elastic workers.
 		if strings.HasPrefix(name, workersMetrics) && !strings.Contains(name, "wakeups") {
