@@ -1,14 +1,18 @@
-// Command slurmgate-gate holds a Pod back until its Slurm cluster can take it. Under the name run-slurmd it starts a worker.
+// Command slurmgate-gate holds a Pod back until its Slurm cluster can take it.
+// Under the name run-slurmd it starts a worker, and as wait-for-nodes it is a PrologSlurmctld.
 package main
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 
+	"github.com/slurmgate/slurmgate/internal/agent"
 	"github.com/slurmgate/slurmgate/internal/agent/launch"
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/gate"
 	"github.com/slurmgate/slurmgate/internal/lowmem"
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
 func main() {
@@ -19,6 +23,11 @@ func main() {
 	case len(os.Args) > 2 && os.Args[1] == "fit-topology":
 		launcher.Log.SetPrefix(api.Program + ": ")
 		launcher.Log.Fatal(launcher.FitTopology(os.Args[2:]))
+	case filepath.Base(os.Args[0]) == api.WaitForNodes:
+		// slurmctld gives its scripts no PATH. Any exit code but 0 would fail the job.
+		_ = os.Setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/opt/slurm/bin")
+		agent.WaitForNodes(context.Background(), scontrol.Local, os.Getenv("SLURM_JOB_NODELIST"))
+		return
 	}
 	lowmem.Main(gate.Run)
 }

@@ -39,6 +39,11 @@ func (a *Agent) Drain(ctx context.Context) error {
 // again if need be: an admin may have resumed it, or a killed slurmctld forgotten.
 func (a *Agent) checkDrained(ctx context.Context) error {
 	record, err := a.show(ctx)
+	if err == nil && record.Is(slurm.Unpowered) && len(a.proc.find(stepDaemon)) == 0 {
+		// A drain would requeue the job that Slurm powers it up for, which the next Pod can run.
+		a.log.Printf("Slurm has not powered %s up, so there is nothing to drain", a.Name)
+		return nil
+	}
 	if err == nil && !a.owns(record) {
 		// The Pod may have been deleted between slurmd's registration and the probe that would have seen it.
 		if err = a.claim(ctx, record); err == nil {

@@ -61,7 +61,7 @@ func (a *Agent) claim(ctx context.Context, record slurm.Node) error {
 	if err := a.mayTake(record); err != nil {
 		return err
 	}
-	if !a.slurmdListens(record) || record.SlurmdStarted.Before(a.started) {
+	if !a.slurmdListens(record) || record.SlurmdStarted.Before(a.started) || record.Is(slurm.Unpowered) {
 		return waiting(api.Missing, "the record of %s is not from this Pod's slurmd", a.Name)
 	}
 	previous, _ := a.previous()

@@ -17,10 +17,11 @@ const (
 	StateDrained  WorkerState = "drained"
 	StateDown     WorkerState = "down"
 	StateInvalid  WorkerState = "invalid"
+	StateAsleep   WorkerState = "asleep"
 )
 
 // WorkerStates lists every WorkerState.
-var WorkerStates = []WorkerState{StateStarting, StateIdle, StateBusy, StateDraining, StateDrained, StateDown, StateInvalid}
+var WorkerStates = []WorkerState{StateStarting, StateIdle, StateBusy, StateDraining, StateDrained, StateDown, StateInvalid, StateAsleep}
 
 // TakesJobs reports whether Slurm sends jobs to a worker in this state.
 func (s WorkerState) TakesJobs() bool { return s == StateIdle || s == StateBusy }
@@ -48,6 +49,8 @@ type WorkerReport struct {
 	Until time.Time `json:"until,omitzero"`
 	// HeldOn is the Node that an earlier Pod ran on when an admin drained the worker, if that is not this Pod's.
 	HeldOn string `json:"heldOn,omitempty"`
+	// Problem is why Slurm cannot wake an elastic worker, or put it to sleep.
+	Problem string `json:"problem,omitempty"`
 }
 
 const (

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/cli/status"
 )
@@ -163,6 +164,8 @@ func stateCell(w status.Worker) string {
 		return "deleted"
 	case w.Terminating:
 		return string(w.State) + ",terminating"
+	case w.Elastic && w.State == api.StateStarting:
+		return "waking"
 	}
 	return string(w.State)
 }

@@ -21,11 +21,12 @@ func install(dir string) error {
 	if err == nil {
 		err = copyFile(self, filepath.Join(dir, api.Program), 0o755)
 	}
-	if err == nil {
-		err = os.Symlink(api.Program, filepath.Join(dir, api.RunSlurmd))
+	for _, name := range []string{api.RunSlurmd, api.WaitForNodes} {
+		if link := filepath.Join(dir, name); err == nil {
+			err = errors.Join(os.RemoveAll(link), os.Symlink(api.Program, link))
+		}
 	}
-	// The link is there already if the kubelet has started the Pod again.
-	if err != nil && !errors.Is(err, fs.ErrExist) {
+	if err != nil {
 		return fmt.Errorf("cannot install the gate: %w", err)
 	}
 	return nil

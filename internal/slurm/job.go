@@ -23,8 +23,10 @@ type JobState string
 
 // The states that slurmgate tells apart.
 const (
-	JobPending    JobState = "PENDING"
-	JobCompleting JobState = "COMPLETING"
+	JobPending JobState = "PENDING"
+	// JobConfiguring waits for its nodes to boot.
+	JobConfiguring JobState = "CONFIGURING"
+	JobCompleting  JobState = "COMPLETING"
 )
 
 // LastEnd returns when the last of the jobs must end; zero if there is none, or one has no time limit.

@@ -41,15 +41,22 @@ const (
 	NotResponding
 	PoweringUp
 	Reserved
+	PoweredDown
+	PoweringDown
+	// PowerDown is a request that power saving has yet to act on.
+	PowerDown
 )
 
 var stateNames = []string{
 	"IDLE", "ALLOCATED", "MIXED", "DOWN", "COMPLETING", "DRAIN", "FAIL",
-	"DYNAMIC_NORM", "CLOUD", "INVALID_REG", "NOT_RESPONDING", "POWERING_UP", "RESERVED",
+	"DYNAMIC_NORM", "CLOUD", "INVALID_REG", "NOT_RESPONDING", "POWERING_UP", "RESERVED", "POWERED_DOWN", "POWERING_DOWN", "POWER_DOWN",
 }
 
 // Unavailable are the states in which a node takes no new jobs.
 const Unavailable = Down | Drain | Fail
+
+// Unpowered are the states in which a cloud node has no slurmd that Slurm listens to.
+const Unpowered = PoweredDown | PoweringDown | PoweringUp
 
 // ParseNodeState reads Slurm's words, in any letter case, and leaves out those that it does not know.
 func ParseNodeState(words ...string) (state NodeState) {

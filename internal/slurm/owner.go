@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"strings"
 )
 
@@ -12,6 +13,8 @@ type Owner struct {
 	Machine string
 	// HeldOn is another machine, if the node's hold was set while an earlier Pod ran there.
 	HeldOn string
+	// Shape is the digest of what an elastic worker's node was declared with.
+	Shape string
 }
 
 const ownerMark = OwnPrefix + "pod="
@@ -29,17 +32,22 @@ func (n Node) Owner() (o Owner) {
 			o.Machine = value
 		case "held-on":
 			o.HeldOn = value
+		case "shape":
+			o.Shape = value
 		}
 	}
 	return o
 }
 
-// CommentWith returns the node's Comment with a new owner. What an admin wrote before the owner stays.
+// CommentWith returns the node's Comment with a new owner. What an admin wrote before the owner stays, and so does the shape.
 func (n Node) CommentWith(o Owner) string {
 	admins, _, _ := strings.Cut(n.Comment, ownerMark)
 	comment := strings.TrimSpace(admins) + " " + ownerMark + o.String() + " uid=" + o.UID + " node=" + o.Machine
 	if o.HeldOn != "" {
 		comment += " held-on=" + o.HeldOn
+	}
+	if shape := cmp.Or(o.Shape, n.Owner().Shape); shape != "" {
+		comment += " shape=" + shape
 	}
 	return strings.TrimSpace(comment)
 }

@@ -85,7 +85,7 @@ func (n Node) Holder(slurmUser string) Holder {
 		return Nobody
 	case n.Cause() != "":
 		return Slurmgate
-	case !n.Is(Drain|Fail) && (n.Reason == "" || strings.HasPrefix(n.Reason, OwnPrefix) || strings.HasSuffix(n.Reason, notResponding)):
+	case !n.Is(Drain|Fail) && (n.Reason == "" || n.FailedToResume() || strings.HasPrefix(n.Reason, OwnPrefix) || strings.HasSuffix(n.Reason, notResponding)):
 		// Any other text is left over from a drain that was lifted.
 		return SlurmForSlurmd
 	case n.ReasonBy == slurmUser && (bySlurm(slurmdReasons) || gresReason.MatchString(n.Reason)), n.Is(InvalidReg) && strings.HasPrefix(n.Reason, "gres/"):
@@ -94,6 +94,11 @@ func (n Node) Holder(slurmUser string) Holder {
 		return SlurmForMachine
 	}
 	return Admin
+}
+
+// FailedToResume reports whether Slurm has given up on a cloud node that it powered up.
+func (n Node) FailedToResume() bool {
+	return n.Is(Down) && strings.HasSuffix(n.Reason, "ResumeTimeout reached")
 }
 
 // HoldReason returns the reason as its holder gave it.

@@ -38,6 +38,8 @@ type Object struct {
 	Path     string
 	// Warnings tell of annotations that have no effect where they are.
 	Warnings []string
+	// Unfit is why the workload cannot do what its template asks for.
+	Unfit error
 }
 
 // header leaves out all that is not needed, so that reading it allocates little whatever the object holds.
@@ -50,6 +52,7 @@ type header struct {
 		Annotations  struct {
 			Role           json.RawMessage `json:"slurm.role"`
 			MaxUnavailable json.RawMessage `json:"slurm.max-unavailable"`
+			Elastic        json.RawMessage `json:"slurm.elastic"`
 		} `json:"annotations"`
 		OwnerReferences json.RawMessage `json:"ownerReferences"`
 	} `json:"metadata"`
@@ -63,7 +66,8 @@ type fields struct {
 
 type statefulSet struct {
 	Spec struct {
-		UpdateStrategy struct {
+		PodManagementPolicy string `json:"podManagementPolicy"`
+		UpdateStrategy      struct {
 			Type string `json:"type"`
 		} `json:"updateStrategy"`
 	} `json:"spec"`
@@ -100,6 +104,7 @@ func Read(content []byte, implied schema.GroupKind) (Object, error) {
 	}
 	o.Template = content
 	o.checkRollout(whole)
+	o.checkElastic(whole)
 	return o, nil
 }
 
@@ -117,6 +122,25 @@ func (o *Object) checkRollout(content []byte) {
 	}
 	if o.Kind != "StatefulSet" || set.Spec.UpdateStrategy.Type != "OnDelete" {
 		o.Warnings = append(o.Warnings, fmt.Sprintf("%s: %s has no effect: %s", o.Name, annotations.MaxUnavailable, why))
+	}
+}
+
+// checkElastic is for what only a StatefulSet says. A sleeping Pod is never ready, so one that waits for that would stop at the first.
+func (o *Object) checkElastic(content []byte) {
+	pod, _ := yamldoc.Decode[header](o.Template) // Injection reports what cannot be read.
+	if o.Kind != "StatefulSet" || pod.Metadata.Annotations.Role == nil || !annotations.SaysYes(strings.Trim(string(pod.Metadata.Annotations.Elastic), `"`)) {
+		return
+	}
+	set, _ := yamldoc.Decode[statefulSet](content) // What cannot be read has neither.
+	var needs []string
+	if set.Spec.PodManagementPolicy != "Parallel" {
+		needs = append(needs, "podManagementPolicy: Parallel")
+	}
+	if set.Spec.UpdateStrategy.Type != "OnDelete" {
+		needs = append(needs, "updateStrategy: {type: OnDelete}")
+	}
+	if len(needs) > 0 {
+		o.Unfit = fmt.Errorf("%s: a sleeping Pod is never ready, so %s would wait for ever; set %s", annotations.Elastic, o.Name, strings.Join(needs, " and "))
 	}
 }
 

@@ -10,7 +10,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
@@ -58,7 +58,7 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status]}
-      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [pods]}
   matchConditions:
     # An account that may create Pods has its rights from elsewhere, and is not confined.
     - name: from-a-worker-controller
@@ -80,6 +80,11 @@ spec:
         variables.role != '' && request.operation == 'UPDATE' &&
         object.metadata.?labels == oldObject.metadata.?labels && object.status == oldObject.status &&
         variables.annotations.all(all, all.all(key, variables.annotations[0][?key] == variables.annotations[1][?key] || key == 'slurmgate.io/config-refreshed'))
+    - message: the worker controller may change only the scheduling gates of a Pod's spec
+      expression: >-
+        request.operation == 'DELETE' || request.?subResource.orValue('') == 'status' ||
+        oldObject.spec.?schedulingGates.orValue([]).filter(gate, gate.name != 'slurmgate.io/asleep') == object.spec.?schedulingGates.orValue([]) &&
+        [oldObject, object].all(pod, pod.spec.all(key, key == 'schedulingGates' || oldObject.spec[?key] == object.spec[?key]))
     - message: the worker controller may change only its own label, annotations and condition
       expression: >-
         request.operation == 'DELETE' ||

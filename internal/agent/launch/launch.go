@@ -63,6 +63,10 @@ func (l *Launcher) Command(args []string) ([]string, error) {
 	node = l.withTopology(l.withGres(node, gpus), config)
 
 	command := slices.Concat([]string{slurm.Slurmd.Program, "-D", "-Z"}, args, []string{"--conf", node.String()})
+	if l.Getenv(api.ElasticVariable) != "" {
+		// Slurm waits for a node that has booted since it asked, and a container has its host's uptime.
+		command = append(command, "-b")
+	}
 	if len(gpus) > 0 || aboutGPUs.MatchString(config.gres) {
 		path, err := l.writeConfig(config, gpus)
 		if err != nil {

@@ -45,6 +45,7 @@ const (
 	Reconfigure    = Prefix + "reconfigure"
 	MaxUnavailable = Prefix + "max-unavailable"
 	Topology       = Prefix + "topology"
+	Elastic        = Prefix + "elastic"
 )
 
 // Check is for a ConfigMap that has a slurm.conf, and so is not among Keys.
@@ -54,7 +55,7 @@ const Check = Prefix + "check"
 var Keys = sync.OnceValue(func() []string {
 	keys := []string{
 		Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, After, MungeSecret, AuthSecret, NodeFacts, ManageNode, Prefer,
-		DrainTimeout, ManageWorkers, Reconfigure, MaxUnavailable, Topology,
+		DrainTimeout, ManageWorkers, Reconfigure, MaxUnavailable, Topology, Elastic,
 	}
 	for _, rule := range placement.Rules {
 		keys = append(keys, Prefix+rule.Name)
@@ -83,6 +84,7 @@ type Request struct {
 	DrainTimeout               time.Duration
 	ManageWorkers, Topology    *bool
 	Reconfigure                *bool
+	Elastic                    *bool
 	MaxUnavailable             *intstr.IntOrString
 
 	Warnings []string
@@ -170,6 +172,7 @@ func Parse(annotations map[string]string, catalog *hardware.Catalog) (Request, e
 		ManageWorkers:  read(r, ManageWorkers, parseSwitch),
 		Reconfigure:    read(r, Reconfigure, parseSwitch),
 		MaxUnavailable: read(r, MaxUnavailable, ParseMaxUnavailable),
+		Elastic:        read(r, Elastic, parseSwitch),
 		Topology:       read(r, Topology, parseSwitch),
 		Warnings:       checkKeys(annotations),
 	}
@@ -251,7 +254,14 @@ func (request *Request) ignoreWorkersKeys() {
 	ignore(DrainTimeout, request.DrainTimeout > 0)
 	ignore(MaxUnavailable, request.MaxUnavailable != nil)
 	ignore(Topology, IsOn(request.Topology))
-	request.ManageNode, request.DrainTimeout, request.MaxUnavailable, request.Topology = nil, 0, nil, nil
+	ignore(Elastic, IsOn(request.Elastic))
+	request.ManageNode, request.DrainTimeout, request.MaxUnavailable, request.Topology, request.Elastic = nil, 0, nil, nil, nil
+}
+
+// SaysYes reports whether a value turns a switch on.
+func SaysYes(value string) bool {
+	on, _ := parseSwitch(strings.TrimSpace(value)) // What is no switch is not on.
+	return IsOn(on)
 }
 
 // IsOn reports whether a switch that is off by default is set to true.

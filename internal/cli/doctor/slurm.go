@@ -44,6 +44,7 @@ var slurmChecks = []struct {
 	{"workers-policy", slurmExamination.workersPolicy},
 	{"worker-controller", slurmExamination.workerController},
 	{"workers", slurmExamination.workers},
+	{"elastic", slurmExamination.elastic},
 }
 
 // examineSlurm only warns of what the user may not read, because Slurm's namespaces are often somebody else's.

@@ -54,6 +54,9 @@ const (
 	Terminating        Reason = "Terminating"
 	RolloutHalted      Reason = "RolloutHalted"
 	NoWorkerController Reason = "NoWorkerController"
+	Asleep             Reason = "Asleep"
+	CannotWake         Reason = "CannotWake"
+	WakeFailed         Reason = api.WakeFailed
 )
 
 // Finding is the state of one Pod, or of a workload that lacks some.
@@ -73,7 +76,9 @@ type Finding struct {
 }
 
 // Fine reports whether there is nothing to wait for or to fix.
-func (f Finding) Fine() bool { return f.Reason == Running || f.Reason == Completed }
+func (f Finding) Fine() bool {
+	return f.Reason == Running || f.Reason == Completed || f.Reason == Asleep
+}
 
 // Explainer looks at one namespace. It needs to read Pods and their logs. What
 // else the user may not read only makes a finding less exact.
@@ -135,6 +140,8 @@ func (e *Explainer) pod(ctx context.Context, pod *corev1.Pod) Finding {
 		f = Finding{Reason: Completed, Message: "it has completed"}
 	case pod.DeletionTimestamp != nil && status.HasRole(pod, slurm.Worker):
 		f = e.terminating(ctx, pod)
+	case isAsleep(pod):
+		f = e.asleep(ctx, pod)
 	case pod.Spec.NodeName == "":
 		f = e.unscheduled(ctx, pod)
 	default:

@@ -68,6 +68,9 @@ func (d *Document) findPods(object []byte, path string, implied objectType) erro
 	if err != nil {
 		return fmt.Errorf("this is not a Kubernetes object: %w", err)
 	}
+	if w.Unfit != nil {
+		return w.Unfit
+	}
 	if !w.Known && roleKey.Match(object) {
 		w.Warnings = append(w.Warnings, fmt.Sprintf("%s: it mentions %s but passes through, because %s of %s is not one of Kubernetes' own workloads",
 			w.Name, annotations.Role, h.Kind, h.APIVersion))

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
@@ -39,6 +40,8 @@ type Worker struct {
 	Node        string          `json:"node,omitempty"`
 	State       api.WorkerState `json:"state"`
 	Terminating bool            `json:"terminating,omitempty"`
+	// Elastic is set for a worker that sleeps while it has no job. If its State is starting, it is waking.
+	Elastic bool `json:"elastic,omitempty"`
 	// Deleted is set only by Watch.
 	Deleted bool `json:"deleted,omitempty"`
 
@@ -53,6 +56,8 @@ type Worker struct {
 	JobIDs    []string  `json:"jobIDs,omitempty"`
 	Until     time.Time `json:"until,omitzero"`
 	HeldOn    string    `json:"heldOn,omitempty"`
+	// Problem is why Slurm cannot wake an elastic worker.
+	Problem string `json:"problem,omitempty"`
 }
 
 // HasRole reports whether a Pod was injected with a role.
@@ -74,6 +79,7 @@ func WorkerOf(pod *corev1.Pod, controllers Controllers) Worker {
 	w := Worker{
 		Namespace: pod.Namespace, Pod: pod.Name, Node: pod.Spec.NodeName, Terminating: pod.DeletionTimestamp != nil,
 		State: api.WorkerState(pod.Labels[string(labels.State)]), Cluster: report.Cluster, SlurmNode: report.Node,
+		Elastic: annotations.SaysYes(pod.Annotations[annotations.Elastic]),
 	}
 	switch {
 	case w.State == "" || condition.Type == "":
@@ -84,7 +90,8 @@ func WorkerOf(pod *corev1.Pod, controllers Controllers) Worker {
 	case condition.Status == corev1.ConditionUnknown:
 		w.State, w.Unknown, w.LastState = StateUnknown, SlurmUnreachable, w.State
 	default:
-		w.Reason, w.Jobs, w.JobIDs, w.Until, w.HeldOn = condition.Message, report.Jobs, report.JobIDs, report.Until, report.HeldOn
+		w.Reason, w.Jobs, w.JobIDs, w.Until, w.HeldOn = cmp.Or(condition.Message, report.Problem), report.Jobs, report.JobIDs, report.Until, report.HeldOn
+		w.Problem = report.Problem
 	}
 	return w
 }

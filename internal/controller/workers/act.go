@@ -96,7 +96,7 @@ func (r *reconciler) neededRecords(ctx context.Context, orphans []orphan) (func(
 func (r *reconciler) cleanUpRecord(ctx context.Context, o orphan) error {
 	var pod corev1.Pod
 	err := r.live.Get(ctx, client.ObjectKey{Namespace: o.owner.Namespace, Name: o.owner.Pod}, &pod)
-	if client.IgnoreNotFound(err) != nil || err == nil && !hasEnded(&pod) && (o.remove || string(pod.UID) == o.owner.UID) {
+	if client.IgnoreNotFound(err) != nil || err == nil && !hasEnded(&pod) && (o.remove && !isAsleep(&pod) || string(pod.UID) == o.owner.UID) {
 		return err
 	}
 	record, err := r.Slurm.Node(ctx, o.name)

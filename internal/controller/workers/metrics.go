@@ -16,12 +16,18 @@ const (
 	actionReplace action = "replace"
 	actionRemove  action = "remove"
 	actionWrite   action = "write"
+
+	actionDeclare   action = "declare"
+	actionWake      action = "wake"
+	actionSleep     action = "sleep"
+	actionPowerDown action = "power-down"
 )
 
 // metrics are those that docs/maintenance.md lists. Only the replica that leads has workers in them.
 type metrics struct {
 	pods, outdated, halted *prometheus.GaugeVec
-	actions                *prometheus.CounterVec
+	actions, wakeups       *prometheus.CounterVec
+	wakeupTime             prometheus.Histogram
 	lastSnapshot           prometheus.Gauge
 }
 
@@ -36,12 +42,16 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		outdated: gauges("outdated", "Pods that a rollout has yet to replace.", "statefulset"),
 		halted:   gauges("rollout_halted", "1 while a rollout is halted, because a new Pod fails.", "statefulset"),
 		actions:  auto.NewCounterVec(prometheus.CounterOpts{Name: prefix + "actions_total", Help: "Nodes and Pods that were acted on."}, []string{"action", "result"}),
+		wakeups:  auto.NewCounterVec(prometheus.CounterOpts{Name: prefix + "wakeups_total", Help: "Elastic workers that registered, or missed ResumeTimeout."}, []string{"statefulset", "result"}),
+		wakeupTime: auto.NewHistogram(prometheus.HistogramOpts{
+			Name: prefix + "wakeup_duration_seconds", Help: "From waking a Pod until its slurmd has registered.", Buckets: prometheus.ExponentialBuckets(1, 2, 12),
+		}),
 		lastSnapshot: auto.NewGauge(prometheus.GaugeOpts{
 			Name: prefix + "last_snapshot_timestamp_seconds", Help: "When Slurm last answered. Zero on a replica that has not led.",
 		}),
 	}
 	// A series that is born at 1 has no rate.
-	for _, a := range []action{actionDrain, actionResume, actionReplace, actionRemove, actionWrite} {
+	for _, a := range []action{actionDrain, actionResume, actionReplace, actionRemove, actionWrite, actionDeclare, actionWake, actionSleep, actionPowerDown} {
 		m.actions.WithLabelValues(string(a), "success")
 		m.actions.WithLabelValues(string(a), "failure")
 	}
@@ -60,6 +70,9 @@ func (m metrics) observe(s *snapshot, p plan) {
 	counts := map[api.WorkerState]float64{}
 	for _, w := range p.workers {
 		counts[w.state()]++
+		if isAsleep(w.pod) {
+			m.wakeups.WithLabelValues(setOf(w.pod), "failure")
+		}
 	}
 	for _, state := range api.WorkerStates {
 		m.pods.WithLabelValues(string(state)).Set(counts[state])

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 // removalTaints are put on a Node that is about to be removed: by the Cluster Autoscaler, by Karpenter from and before 1.0, and by GKE.
@@ -34,16 +36,27 @@ func trimStatefulSet(set *appsv1.StatefulSet) {
 
 func trimPod(pod *corev1.Pod) {
 	pod.ManagedFields = nil
+	elastic := elasticContainer(pod)
 	maps.DeleteFunc(pod.Labels, func(key, _ string) bool {
 		return key != string(labels.Role) && key != string(labels.State) && key != appsv1.StatefulSetRevisionLabel
 	})
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool {
 		_, isMark := busyMarks[key]
-		return !isMark && key != replacedAnnotation && key != api.ReportAnnotation && key != annotations.DrainTimeout
+		return !isMark && key != replacedAnnotation && key != api.ReportAnnotation && key != annotations.DrainTimeout &&
+			(elastic == nil || !strings.HasPrefix(key, annotations.Prefix))
 	})
 	spec := corev1.PodSpec{NodeName: pod.Spec.NodeName, Hostname: pod.Spec.Hostname, HostNetwork: pod.Spec.HostNetwork}
 	if hasAgent(pod) {
 		spec.Containers = []corev1.Container{{Env: []corev1.EnvVar{{Name: api.UIDVariable}}}}
+	}
+	if elastic != nil {
+		// These make its node's shape. Of the command line, only --conf does.
+		spec.SchedulingGates, spec.NodeSelector, spec.Resources = pod.Spec.SchedulingGates, pod.Spec.NodeSelector, pod.Spec.Resources
+		spec.Affinity = &corev1.Affinity{NodeAffinity: cmp.Or(pod.Spec.Affinity, &corev1.Affinity{}).NodeAffinity}
+		spec.Containers = append(spec.Containers, corev1.Container{
+			Env: []corev1.EnvVar{{Name: api.ElasticVariable}}, Resources: elastic.Resources,
+			Args: []string{"--conf", slurm.Slurmd.Options(slices.Concat(elastic.Command, elastic.Args))["--conf"]},
+		})
 	}
 	status := corev1.PodStatus{Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, StartTime: pod.Status.StartTime}
 	for _, c := range pod.Status.Conditions {

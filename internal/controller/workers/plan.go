@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -20,6 +22,7 @@ type plan struct {
 	// replace are the outdated Pods to delete.
 	replace  []*worker
 	rollouts []rollout
+	elasticPlan
 	// needsJobs is set if the plan depends on the jobs, and so holds only if the snapshot has them.
 	needsJobs bool
 }
@@ -28,7 +31,15 @@ type plan struct {
 func planFor(s *snapshot) plan {
 	p := plan{workers: s.workers(), drain: map[slurm.Cause][]string{}, comments: map[string]string{}}
 	outdated := p.planRollouts(s)
+	sets := map[string]*appsv1.StatefulSet{}
+	for i := range s.sets {
+		sets[s.sets[i].Name] = &s.sets[i]
+	}
 	for _, w := range p.workers {
+		if w.isDormant() && !w.isTerminating() {
+			p.planDormant(s, w, sets[setOf(w.pod)])
+			continue
+		}
 		if w.name == "" || w.isTerminating() {
 			continue
 		}
@@ -81,7 +92,7 @@ func (w *worker) hasOldDrain(s *snapshot) bool {
 // planOwner writes the Pod into its record.
 func (p *plan) planOwner(s *snapshot, w *worker) {
 	previous := w.record.Owner()
-	owner := slurm.Owner{Namespace: w.pod.Namespace, Pod: w.pod.Name, UID: string(w.pod.UID), Machine: w.pod.Spec.NodeName}
+	owner := slurm.Owner{Namespace: w.pod.Namespace, Pod: w.pod.Name, UID: string(w.pod.UID), Machine: w.pod.Spec.NodeName, Shape: previous.Shape}
 	if holder := w.record.Holder(s.SlurmUser); holder == slurm.Admin || holder == slurm.SlurmForMachine {
 		owner = owner.Inheriting(previous)
 	}
@@ -100,18 +111,22 @@ type orphan struct {
 
 // orphans leaves out every record without an owner, such as that of a bare-metal node.
 func orphans(s *snapshot, workers []*worker) (all []orphan) {
-	live, taken, expected := s.liveUIDs(), map[string]bool{}, expectedPods(s.sets)
+	live, taken, misfit, expected := s.liveUIDs(), map[string]bool{}, map[string]bool{}, expectedPods(s.sets)
 	for _, w := range workers {
 		taken[w.name] = taken[w.name] || !hasEnded(w.pod)
 		expected[w.pod.Name] = expected[w.pod.Name] || !hasEnded(w.pod)
+		// A worker that has become elastic cannot use the record that it had.
+		misfit[w.pod.Name] = w.name == "" && isAsleep(w.pod)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.records)) {
 		record, owner := s.records[name], s.records[name].Owner()
 		switch holder := record.Holder(s.SlurmUser); {
-		case owner.UID == "" || owner.Namespace != s.namespace || live[owner.UID] || taken[name] || record.Is(slurm.Cloud):
+		case owner.UID == "" || owner.Namespace != s.namespace || live[owner.UID] || taken[name]:
+		case record.Is(slurm.Cloud) && (owner.Shape == "" || expected[owner.Pod]):
+			// Somebody else declared it, or its next Pod is about to be made.
 		case holder == slurm.Nobody:
 			all = append(all, orphan{name, owner, false})
-		case holder == slurm.Admin || expected[owner.Pod] || !record.Is(slurm.Dynamic) || record.Is(slurm.Reserved):
+		case holder == slurm.Admin || expected[owner.Pod] && !misfit[name] || !record.Is(slurm.Dynamic) || record.Is(slurm.Reserved):
 		case record.IsEmpty() && len(s.jobs[name]) == 0:
 			all = append(all, orphan{name, owner, true})
 		}

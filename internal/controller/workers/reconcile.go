@@ -39,11 +39,18 @@ type reconciler struct {
 	logged               string
 	limiters             map[types.UID]*rate.Limiter
 	halted               map[types.UID]string
+	hasElastic           bool
+	power                powerSaving
+	// waking has when each Pod was woken, until its slurmd has registered.
+	waking map[types.UID]time.Time
 }
 
 func newReconciler(o Options, registry prometheus.Registerer) *reconciler {
 	// The first pass reads the jobs, because only they show a suspended one.
-	return &reconciler{Options: o, metrics: newMetrics(registry), lastAnswer: o.Clock.Now(), needsJobs: true}
+	return &reconciler{
+		Options: o, metrics: newMetrics(registry), lastAnswer: o.Clock.Now(), needsJobs: true,
+		power: powerSaving{refusals: map[string]refusal{}}, waking: map[types.UID]time.Time{},
+	}
 }
 
 // Reconcile makes one pass over all workers, and asks for the next.
@@ -56,7 +63,8 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	acted, err := r.pass(ctx)
 	r.lastPass = r.Clock.Now()
 	r.logOnce(ctx, err)
-	if acted {
+	// A job waits while a power-up goes unseen.
+	if acted || r.hasElastic {
 		return reconcile.Result{RequeueAfter: gap}, nil
 	}
 	return reconcile.Result{RequeueAfter: r.Interval}, nil
@@ -87,13 +95,18 @@ func (r *reconciler) pass(ctx context.Context) (acted bool, err error) {
 	r.lastAnswer = s.now
 	r.metrics.observe(s, p)
 	r.reportRollouts(p.rollouts)
+	r.timeWakeups(s, p.workers)
 	// The drains go first: Slurm cannot make a change depend on what was read, so the less time between the two the better.
-	err = errors.Join(r.changeDrains(ctx, p), r.showStates(ctx, s, p.workers), r.replacePods(ctx, p.replace), r.writeOwners(ctx, p.comments), r.cleanUp(ctx, p.gone))
+	err = errors.Join(r.changeDrains(ctx, p), r.followPowerSaving(ctx, s, p.elasticPlan), r.showStates(ctx, s, p.workers),
+		r.replacePods(ctx, p.replace), r.writeOwners(ctx, p.comments), r.cleanUp(ctx, p.gone))
 	return err == nil && len(p.drain)+len(p.resume)+len(p.comments) > 0, err
 }
 
 // makePlan adds Slurm to the snapshot, and does so again with the jobs if the plan turns out to need them.
 func (r *reconciler) makePlan(ctx context.Context, s *snapshot) (p plan, err error) {
+	if err := r.readPowerSaving(ctx, s); err != nil {
+		return p, err
+	}
 	for complete := false; !complete; {
 		if err := r.readSlurm(ctx, s); err != nil {
 			return p, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -40,7 +41,11 @@ func (p *plan) planRollouts(s *snapshot) (drain map[*worker]bool) {
 	}
 	for i := range s.sets {
 		set := &s.sets[i]
-		maxUnavailable, err := annotations.ParseMaxUnavailable(set.Spec.Template.Annotations[annotations.MaxUnavailable])
+		limit := strings.TrimSpace(set.Spec.Template.Annotations[annotations.MaxUnavailable])
+		if limit == "" && annotations.SaysYes(set.Spec.Template.Annotations[annotations.Elastic]) {
+			limit = "1"
+		}
+		maxUnavailable, err := annotations.ParseMaxUnavailable(limit)
 		if err != nil || set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType || len(bySet[set.UID]) == 0 {
 			continue
 		}
@@ -62,7 +67,7 @@ func (p *plan) planRollout(s *snapshot, set *appsv1.StatefulSet, workers []*work
 	var outdated []*worker
 	// Pods that are missing or terminating count against the budget too.
 	budget -= max(0, replicasOf(set)-len(workers))
-	for _, w := range workers {
+	for _, w := range slices.DeleteFunc(slices.Clone(workers), (*worker).isDormant) {
 		if w.pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision {
 			outdated = append(outdated, w)
 		} else if failure := w.failure(); failure != "" && r.halted == "" {

@@ -104,9 +104,9 @@ func (r *reconciler) tell(s *snapshot, w *worker) {
 	before, state := stateOf(w.pod), w.state()
 	kind, reason, message := corev1.EventTypeNormal, state.Reason(), w.name+" is "+string(state)+": "+w.message()
 	switch {
-	case state == before || w.name == "" || state.TakesJobs() && before.TakesJobs():
+	case state == before || w.name == "" || w.isDormant() && state != api.StateDrained || state.TakesJobs() && before.TakesJobs():
 		reason = ""
-	case state.TakesJobs() && (before == "" || before == api.StateStarting):
+	case state.TakesJobs() && (before == "" || before == api.StateStarting || before == api.StateAsleep):
 		reason, message = "Registered", w.name+" takes jobs"
 	case state.TakesJobs():
 		reason, message = "Resumed", w.name+" takes jobs again"

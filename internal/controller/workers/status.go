@@ -75,9 +75,14 @@ func (p *podPatch) isEmpty() bool {
 
 func (w *worker) report(s *snapshot) api.WorkerReport {
 	if w.name == "" {
-		return api.WorkerReport{Cluster: reportOf(w.pod).Cluster}
+		report := api.WorkerReport{Cluster: reportOf(w.pod).Cluster, Problem: w.problem(s)}
+		if report.Problem != "" {
+			report.Cluster = s.ClusterName
+		}
+		return report
 	}
 	report := api.WorkerReport{Cluster: s.ClusterName, Node: w.name, Jobs: len(w.jobs), JobIDs: slurm.JobIDs(w.jobs), Until: slurm.LastEnd(w.jobs)}
+	report.Problem = w.problem(s)
 	if w.record.Is(slurm.Unavailable) {
 		report.HeldOn = w.record.Owner().HeldOn
 	}
@@ -87,6 +92,8 @@ func (w *worker) report(s *snapshot) api.WorkerReport {
 // message is Slurm's reason, while that is in force.
 func (w *worker) message() string {
 	switch {
+	case w.isDormant() && w.state() != api.StateDrained:
+		return ""
 	case w.name == "":
 		return "Slurm has no record from this Pod's slurmd"
 	case w.record.Is(slurm.Unavailable):

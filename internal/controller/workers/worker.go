@@ -20,6 +20,7 @@ import (
 // snapshot is Slurm and Kubernetes at one moment.
 type snapshot struct {
 	scontrol.Settings
+	powerSaving
 	namespace string
 	now       time.Time
 	records   map[string]slurm.Node
@@ -54,7 +55,12 @@ func (s *snapshot) workers() (all []*worker) {
 	for i := range s.pods {
 		pod := &s.pods[i]
 		name, owned := byOwner[string(pod.UID)]
-		if !owned {
+		switch {
+		case s.isCloudRecordOf(pod):
+			name = pod.Name
+		case isAsleep(pod):
+			name = ""
+		case !owned:
 			candidates := slices.Concat(byHost[hostnameOf(pod)], byHost[pod.Status.PodIP])
 			if i := slices.IndexFunc(candidates, func(name string) bool {
 				owner := s.records[name].Owner()
@@ -123,6 +129,8 @@ func (w *worker) isTerminating() bool { return w.pod.DeletionTimestamp != nil ||
 
 func (w *worker) state() api.WorkerState {
 	switch r := w.record; {
+	case w.isDormant():
+		return w.dormantState()
 	case w.name == "" && w.isTerminating():
 		return api.StateDown
 	case w.name == "":

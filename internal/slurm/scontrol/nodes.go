@@ -31,6 +31,15 @@ func (c Cluster) Node(ctx context.Context, name string) (slurm.Node, error) {
 	return node, err
 }
 
+// NodesOf returns the records of a hostlist, by name.
+func (c Cluster) NodesOf(ctx context.Context, list string) (map[string]slurm.Node, error) {
+	output, err := c(ctx, "scontrol", "--all", "show", "node", list)
+	if err != nil {
+		return nil, err
+	}
+	return parseNodes(output)
+}
+
 // Nodes returns all records, by name.
 func (c Cluster) Nodes(ctx context.Context) (map[string]slurm.Node, error) {
 	output, err := c(ctx, "scontrol", "--all", "show", "nodes")

@@ -4,6 +4,7 @@ package scontrol
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -48,22 +49,24 @@ type Settings struct {
 
 // Settings asks the controller.
 func (c Cluster) Settings(ctx context.Context) (s Settings, err error) {
-	output, err := c(ctx, "scontrol", "show", "config")
-	for line := range strings.Lines(output) {
-		key, value, _ := strings.Cut(line, "=")
-		switch value = strings.TrimSpace(value); strings.TrimSpace(key) {
-		case "ClusterName":
-			s.ClusterName = value
-		case "SlurmUser":
-			s.SlurmUser, _, _ = strings.Cut(value, "(")
-		case "SlurmdPort":
-			s.SlurmdPort = parsePort(value)
-		}
-	}
+	config, err := c.config(ctx)
+	s.ClusterName, s.SlurmdPort = config["ClusterName"], parsePort(config["SlurmdPort"])
+	s.SlurmUser, _, _ = strings.Cut(config["SlurmUser"], "(")
 	if err == nil && (s.ClusterName == "" || s.SlurmdPort == 0) {
-		return s, fmt.Errorf("scontrol shows no ClusterName or SlurmdPort: %.200q", output)
+		return s, errors.New("scontrol shows no ClusterName or SlurmdPort")
 	}
 	return s, err
+}
+
+// config returns the running configuration, by key.
+func (c Cluster) config(ctx context.Context) (map[string]string, error) {
+	output, err := c(ctx, "scontrol", "show", "config")
+	config := map[string]string{}
+	for line := range strings.Lines(output) {
+		key, value, _ := strings.Cut(line, "=")
+		config[strings.TrimSpace(key)] = strings.TrimSpace(value)
+	}
+	return config, err
 }
 
 func parsePort(text string) uint16 {

@@ -25,6 +25,9 @@ const nodeLookupTimeout = time.Second
 func (h Handler) checkWorkload(ctx context.Context, request admission.Request) admission.Response {
 	object, _ := workload.Read(request.Object.Raw, schema.GroupKind{}) // What is no workload has no template.
 	old, _ := workload.Read(request.OldObject.Raw, schema.GroupKind{})
+	if object.Unfit != nil && old.Unfit == nil {
+		return denied(object.Unfit, object.Warnings)
+	}
 	// Scaling and deleting must work, even if the configuration has changed under the template.
 	if object.Template == nil || bytes.Equal(old.Template, object.Template) {
 		return admission.Allowed("").WithWarnings(object.Warnings...)

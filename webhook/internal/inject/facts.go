@@ -47,7 +47,7 @@ func addNodeFacts(in *Input, plan *Plan) error {
 	mount := corev1.VolumeMount{Name: volume, MountPath: path.Join(scratchDir, "facts"), ReadOnly: true}
 	plan.GateTasks = append(plan.GateTasks, gateTask{"node-facts", mount, annotations.NodeFacts})
 
-	if in.Request.Role == slurm.Worker && in.Request.ManageNode == nil && in.ownedBy("StatefulSet") {
+	if in.Request.Role == slurm.Worker && in.Request.ManageNode == nil && !annotations.IsOn(in.Request.Elastic) && in.ownedBy("StatefulSet") {
 		plan.warn("a StatefulSet's worker comes back under its old name, for which Slurm keeps the old features, GPUs, CPUs and memory; set %s: \"true\"", annotations.ManageNode)
 	}
 	return nil

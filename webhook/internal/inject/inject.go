@@ -28,6 +28,8 @@ var steps = []func(*Input, *Plan) error{
 	addNodeFacts,
 	addLauncher,
 	fitTopology,
+	addSleepGate,
+	addProlog,
 	addCommands,
 	addMunged,
 	addAuth,

@@ -36,6 +36,7 @@ func patchFor(pod *podspec.Pod, plan *Plan) (p patch.Patch) {
 		patch.Set(&p, spec.Key("tolerations").Index(i).Key("tolerationSeconds"), plan.TolerationSeconds[i])
 	}
 	patch.Append(&p, spec.Key("tolerations"), own.Tolerations, plan.Tolerations...)
+	patch.Append(&p, spec.Key("schedulingGates"), own.SchedulingGates, plan.SchedulingGates...)
 	if plan.GracePeriod != nil {
 		patch.Set(&p, spec.Key("terminationGracePeriodSeconds"), plan.GracePeriod)
 	}

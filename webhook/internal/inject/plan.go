@@ -39,7 +39,8 @@ type Plan struct {
 	// FSGroup is for a Pod that has none.
 	FSGroup *int64
 
-	Tolerations []corev1.Toleration
+	SchedulingGates []corev1.PodSchedulingGate
+	Tolerations     []corev1.Toleration
 	// TolerationSeconds replace those of the Pod's own tolerations, by position. Nil is no limit.
 	TolerationSeconds map[int]*int64
 	// Required and Preferred are what is asked of a node.

@@ -1,0 +1,74 @@
+package scontrol
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+// Declare adds a dynamic cloud node, which is powered down and takes jobs.
+func (c Cluster) Declare(ctx context.Context, name string, shape slurm.Shape) error {
+	_, err := c(ctx, "scontrol", slices.Concat([]string{"create", "NodeName=" + name, "State=CLOUD"}, shape.Pairs())...)
+	return err
+}
+
+// PowerDown has power saving take a cloud node down at its next pass, and requeues or ends the node's jobs.
+func (c Cluster) PowerDown(ctx context.Context, name string) error {
+	return c.update(ctx, name, "State=POWER_DOWN_FORCE")
+}
+
+var partitionSuspends = regexp.MustCompile(`\bSuspendTime=\d`)
+
+// LacksForPowerSaving returns what slurm.conf must gain, or lose, for elastic workers to wake and to sleep.
+func (c Cluster) LacksForPowerSaving(ctx context.Context) (lacks []string, err error) {
+	config, err := c.config(ctx)
+	if err != nil {
+		return nil, err
+	}
+	partitions, err := c(ctx, "scontrol", "--all", "show", "partitions")
+	if err != nil {
+		return nil, err
+	}
+	lacksIf := func(missing bool, line string) {
+		if missing {
+			lacks = append(lacks, line)
+		}
+	}
+	// never is more than any cluster waits, and less than the value that the manual gives for all nodes.
+	const never = 100_000_000
+	version, parameters := config["SLURM_VERSION"], strings.ToLower(config["SlurmctldParameters"])
+	global, hasGlobal := seconds(config["SuspendTime"])
+	for _, key := range []string{"ResumeProgram", "SuspendProgram"} {
+		lacksIf(config[key] == "(null)" || config[key] == "", key+"=/bin/true")
+	}
+	// Slurm 26.05 saves no power if the partitions with a SuspendTime had no nodes at its start.
+	lacksIf(!hasGlobal && version >= "26", "SuspendTime=1000000000")
+	// Before 23.02, scontrol does not show a partition's.
+	lacksIf((!hasGlobal || global > never) && !partitionSuspends.MatchString(partitions) && version >= "23", "SuspendTime=300 on their partition")
+	lacksIf(version < "23.11" && !strings.Contains(parameters, "cloud_reg_addrs"), "SlurmctldParameters=cloud_reg_addrs")
+	lacksIf(version < "23" && !strings.Contains(config["PrivateData"], "cloud"), "PrivateData=cloud")
+	return lacks, nil
+}
+
+// PrologTimeout returns after how long slurmctld kills a PrologSlurmctld, which fails its job; zero for never.
+func (c Cluster) PrologTimeout(ctx context.Context) (time.Duration, error) {
+	const unset = 65534
+	config, err := c.config(ctx)
+	for _, key := range []string{"PrologTimeout", "PrologEpilogTimeout"} {
+		if limit, ok := seconds(config[key]); ok && limit < unset {
+			return time.Duration(limit) * time.Second, err
+		}
+	}
+	return 0, err
+}
+
+// seconds reads a value like "60 sec".
+func seconds(text string) (int, bool) {
+	n, err := strconv.Atoi(strings.TrimSuffix(text, " sec"))
+	return n, err == nil
+}
