@@ -128,6 +128,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Slurm in {{ $labels.namespace }} does not run with the slurm.conf of its ConfigMap, which is {{ $labels.state }}. The log of the container slurm-workers says why."
+      - alert: SlurmgateWakeupsFailing
+        expr: sum by (namespace, statefulset) (increase(slurmgate_workers_wakeups_total{result="failure"}[30m])) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "An elastic worker missed ResumeTimeout. Run slurmgate explain -n {{ $labels.namespace }} statefulset/{{ $labels.statefulset }}."
       - alert: SlurmgateWorkerActionsFailing
         # The window is shorter than the wait, so that one failure is no alert.
         expr: sum by (namespace, action) (rate(slurmgate_workers_actions_total{result="failure"}[5m])) > 0

@@ -85,15 +85,16 @@ func (d *demo) tour(ctx context.Context) error {
 	return runSteps(ctx,
 		d.show("NFD has labelled the nodes from slurmgate's source. The hardware is simulated.",
 			"get nodes -L slurmgate.io/gpu.model,slurmgate.io/gpu.count,slurmgate.io/cuda.version,slurmgate.io/storage.nvme,slurmgate.io/locality"),
-		d.show("Applying "+sandbox.ExampleDir+", with a simulated GPU: four plain StatefulSets.", "apply -k "+example),
+		d.show("Applying "+sandbox.ExampleDir+", with a simulated GPU: five plain StatefulSets.", "apply -k "+example),
 		func(ctx context.Context) error { return d.Until(ctx, func() error { return d.printGateLogs(ctx) }) },
 		d.show("slurm.conf has NodeSet=gpus Feature=h100 and PartitionName=gpu Nodes=gpus. That is now a label.",
 			"get nodes -L partition.slurmgate.io/all,partition.slurmgate.io/gpu"),
 		d.show("gpu-worker asked only for a GPU and slurm.partition: gpu.", "-n slurm get pods -o custom-columns=POD:.metadata.name,NODE:.spec.nodeName,RESTARTS:.status.containerStatuses[0].restartCount"),
 		func(ctx context.Context) error { return d.Until(ctx, func() error { return d.checkWorkers(ctx) }) },
-		d.show("Slurm knows each worker's hardware, which nobody typed.", login+"sinfo --Node --Format=nodelist:14,partition:11,statecompact:7,gres:12,features:70"),
+		d.show("Slurm knows each worker's hardware, which nobody typed.", login+"sinfo --Node --nodes=worker-0,gpu-worker-0 --Format=nodelist:14,partition:11,statecompact:7,gres:12,features:70"),
 		d.show("A job that needs it.", login+"srun -p gpu -C h100 --gres=gpu:1 hostname"),
 		d.rollOutUnderAJob,
+		d.wakeAWorker,
 	)
 }
 
@@ -154,7 +155,7 @@ func (d *demo) printOnce(pod, message string) {
 }
 
 func (d *demo) checkWorkers(ctx context.Context) error {
-	idle, err := d.Kubectl(ctx, strings.Fields(login+"sinfo --noheader --partition=all --states=idle --responding --format=%D")...)
+	idle, err := d.Kubectl(ctx, strings.Fields(login+"sinfo --noheader --partition=all --nodes=worker-0,gpu-worker-0 --states=idle --responding --format=%D")...)
 	if err == nil && idle != "2" {
 		return fmt.Errorf("%q workers are idle, not 2", idle)
 	}

@@ -39,7 +39,9 @@ type churn struct {
 // TestJobsSurviveRandomMaintenance takes 200 actions under make soak. RAPID_SEED chooses them.
 func TestJobsSurviveRandomMaintenance(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("RAPID_SEED"), 10, 64) // Zero is a seed too.
-	c := &churn{site: newSite(t, "churn", mainSuite, sandbox.CPUNode, sandbox.JetsonNode).start(4), random: rand.New(rand.NewPCG(seed, 0)), replicas: 4}
+	s := newSite(t, "churn", mainSuite, sandbox.CPUNode, sandbox.JetsonNode)
+	s.sleepers = 2
+	c := &churn{site: s.start(4), random: rand.New(rand.NewPCG(seed, 0)), replicas: 4}
 	defer c.stop()
 	ctx, stopJobs := context.WithCancel(t.Context())
 	var streams sync.WaitGroup
@@ -74,6 +76,7 @@ func TestJobsSurviveRandomMaintenance(t *testing.T) {
 }
 
 // submitBatchJobs keeps a few jobs waiting. Half of them could be requeued, and a third take two nodes.
+// The elastic workers get only a tenth, so that they keep waking and falling asleep.
 func (c *churn) submitBatchJobs(ctx context.Context) {
 	for ticks := time.Tick(time.Second); ctx.Err() == nil; <-ticks {
 		pending, err := c.try("", inLogin+"squeue --noheader --states=PENDING --format=%A")
@@ -83,7 +86,8 @@ func (c *churn) submitBatchJobs(ctx context.Context) {
 		var script string
 		for range 3 {
 			n := c.submitted.Add(1)
-			script += fmt.Sprintf("sbatch --chdir=/tmp --%srequeue --nodes=%d --wrap 'srun sleep %d';", []string{"", "no-"}[n%2], 1+n%3/2, 2+n%7)
+			where := map[bool]string{true: "--partition=burst", false: "--exclude=burst-[0-1]"}[n%10 == 0]
+			script += fmt.Sprintf("sbatch --chdir=/tmp %s --%srequeue --nodes=%d --wrap 'srun sleep %d';", where, []string{"", "no-"}[n/10%2^n%2], 1+n%3/2, 2+n%7)
 		}
 		if output, _ := c.try("", inLogin+"sh -c", script+"true"); strings.Count(output, "Submitted") < 3 {
 			c.submitted.Add(int64(strings.Count(output, "Submitted") - 3)) // slurmctld was down.
@@ -94,7 +98,7 @@ func (c *churn) submitBatchJobs(ctx context.Context) {
 // runInteractiveJobs counts the jobs that ran. Slurm's own record says whether one was lost: srun also fails while slurmctld is down.
 func (c *churn) runInteractiveJobs(ctx context.Context) {
 	for ticks := time.Tick(time.Second); ctx.Err() == nil; <-ticks {
-		if _, err := c.try("", inLogin+"srun --job-name=interactive sleep 3"); err == nil {
+		if _, err := c.try("", inLogin+"srun --job-name=interactive --exclude=burst-[0-1] sleep 3"); err == nil {
 			c.interactive.Add(1)
 		}
 	}
@@ -118,7 +122,9 @@ func (c *churn) awaitAJob() {
 
 func (c *churn) anyWorker() string { return fmt.Sprint("worker-", c.random.IntN(c.replicas)) }
 
-func (c *churn) deletePod() { c.kubectl("delete pod --wait=false --ignore-not-found " + c.anyWorker()) }
+func (c *churn) deletePod() {
+	c.kubectl(fmt.Sprint("delete pod --wait=false --ignore-not-found burst-", c.random.IntN(c.sleepers), " ", c.anyWorker()))
+}
 
 // cordonOne leaves the other Node for the workers.
 func (c *churn) cordonOne() string {
@@ -145,7 +151,7 @@ func (c *churn) drainMachine() {
 	c.kubectl("drain " + c.cordonOne() + " --delete-emptydir-data --timeout=4m --pod-selector=site=" + c.name)
 }
 
-func (c *churn) rollOut() { c.kubectl("rollout restart statefulset worker") }
+func (c *churn) rollOut() { c.kubectl("rollout restart statefulset worker burst") }
 
 func (c *churn) scale() {
 	c.replicas = []int{3, 4, 5}[(c.replicas-3+1+c.random.IntN(2))%3]
@@ -205,6 +211,7 @@ func (c *churn) checkTheEnd() {
 	if submitted := int(c.submitted.Load()); batch < submitted {
 		c.t.Errorf("Slurm knows %d of %d batch jobs", batch, submitted)
 	}
+	c.allSleep("burst-[0-1]")
 	workers := fmt.Sprintf("worker-[0-%d]", c.replicas-1)
 	c.eventually(workers+"/idle", "sinfo --noheader --partition=all --format=%N/%t --nodes=worker-[0-9]")
 	c.until(func() error {

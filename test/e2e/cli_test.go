@@ -26,7 +26,7 @@ func (n namespace) slurmgate(command string) (string, int) {
 func (n namespace) explains(target, reason string, texts ...string) {
 	n.t.Helper()
 	wantCode := 1
-	if reason == "Running" {
+	if reason == "Running" || reason == "Asleep" {
 		wantCode = 0
 	} else {
 		texts = append(texts, "\n  fix: ")

@@ -81,7 +81,7 @@ func (e example) applyBackwards() {
 
 	e.kubectl("apply --kustomize=" + dir)
 	e.gateSays("early", "the controller controller:6817 is serving")
-	e.eventually("idle=3", "sinfo --noheader --partition=all --format=%t=%D")
+	e.eventually("idle=3", "sinfo --noheader --partition=all --nodes=early,worker-0,gpu-worker-0 --format=%t=%D")
 	// A job that outlasts its start-up needs the controller to find the login Pod.
 	expect.Contains(e.t, e.kubectl(inLogin+"srun --nodes=3 sh -c", "sleep 0.5; echo on $(hostname)"), "on early", "on worker-0", "on gpu-worker-0")
 	for _, pod := range []string{"early", "gpu-worker-0"} {
@@ -195,6 +195,7 @@ func (e example) restartController() {
 // scaleUp starts 60 workers under make soak. The example's MaxNodeCount is 64.
 func (e example) scaleUp() {
 	workers := expect.Soak(3, 60)
+	e.kubectl("scale statefulset burst --replicas=0")
 	e.kubectl(fmt.Sprintf("scale statefulset worker --replicas=%d", workers))
 	e.kubectl(fmt.Sprintf("wait statefulset worker --timeout=20m --for=jsonpath={.status.readyReplicas}=%d", workers))
 	nodes := fmt.Sprintf("worker-[0-%d]", workers-1)

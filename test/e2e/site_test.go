@@ -23,6 +23,8 @@ type site struct {
 	machines []string
 	// files are more lines for the data of its ConfigMap.
 	files string
+	// sleepers is the size of the StatefulSet burst, whose workers sleep after 3 s.
+	sleepers int
 }
 
 // siteConf has the static node "fixed", and keeps the jobs that have ended.
@@ -38,6 +40,11 @@ func newSite(t *testing.T, name string, suite sandbox.Suite, machines ...string)
 func (s site) start(workers int, lines ...string) site {
 	dir, err := box.PrepareExampleWith(s.t.Context(), s.suite, s.auth, s.name)
 	expect.NoError(s.t, err)
+	if s.sleepers > 0 && s.suite == sandbox.Slurm2205 {
+		lines = append(lines, "SlurmctldParameters=cloud_reg_addrs,power_save_interval=1", "PrivateData=cloud")
+	} else if s.sleepers > 0 {
+		lines = append(lines, "SlurmctldParameters=power_save_interval=1")
+	}
 	conf := strings.Join(append([]string{siteConf}, lines...), "\n    ")
 	const spec = "    spec:\n      automountServiceAccountToken: false\n"
 	for document := range strings.SplitSeq(s.kubectl("kustomize "+dir), "\n---\n") {
@@ -45,12 +52,17 @@ func (s site) start(workers int, lines ...string) site {
 		switch {
 		case strings.Contains(document, "name: gpu-worker\n"):
 			continue
+		case strings.Contains(document, "slurm.elastic"):
+			on = strings.Join(s.machines, ", ")
+			document = regexp.MustCompile(`replicas: \d`).ReplaceAllString(document, fmt.Sprint("replicas: ", s.sleepers))
+			document = strings.ReplaceAll(document, "        app: burst\n", "        app: burst\n        site: "+s.name+"\n")
 		case strings.Contains(document, "slurm.role: worker"):
 			on = strings.Join(s.machines, ", ")
 			document = strings.NewReplacer("replicas: 1", fmt.Sprint("replicas: ", workers), `slurm.gpu: "false"`, "",
 				"        app: worker\n", "        app: worker\n        site: "+s.name+"\n", "25%", `"2"`).Replace(document)
 		}
-		s.apply(strings.NewReplacer("MaxNodeCount=64", conf, "DefMemPerCPU=512", "DefMemPerNode=1", "\n  slurm.conf:", "\n"+s.files+"  slurm.conf:", spec, spec+"      "+affinityTo(on)+"\n").Replace(document))
+		s.apply(strings.NewReplacer("MaxNodeCount=64", conf, "DefMemPerCPU=512", "DefMemPerNode=1", "SuspendTime=60", "SuspendTime=3",
+			"\n  slurm.conf:", "\n"+s.files+"  slurm.conf:", spec, spec+"      "+affinityTo(on)+"\n").Replace(document))
 	}
 	for i := range workers {
 		s.podIs(fmt.Sprint("worker-", i), api.StateIdle)
@@ -170,6 +182,10 @@ func (s site) startBareWorker(name, annotations, container string) {
 func (s site) logs(pod, container, want string) {
 	s.t.Helper()
 	expect.Eventually(s.t, want, func() string { return s.log(pod, container) })
+}
+
+func (s site) workerMetrics() string {
+	return s.kubectl("get --raw=/api/v1/namespaces/" + s.name + "/pods/controller-0:6816/proxy/metrics")
 }
 
 // shows waits until slurmgate status has a row that matches a pattern.

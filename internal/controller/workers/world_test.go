@@ -190,6 +190,11 @@ func describe(p plan) string {
 	for _, w := range p.replace {
 		actions = append(actions, "delete "+w.pod.Name)
 	}
+	for verb, workers := range map[string][]*worker{"declare ": p.declare, "wake ": p.wake, "sleep ": p.sleep, "power-down ": p.powerDown} {
+		for _, w := range workers {
+			actions = append(actions, verb+w.pod.Name)
+		}
+	}
 	for _, r := range p.rollouts {
 		if r.halted != "" {
 			actions = append(actions, "halt: "+r.halted)

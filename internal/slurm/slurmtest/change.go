@@ -24,6 +24,8 @@ func (s *Slurm) change(user string, args []string) (err error) {
 	for name := range strings.SplitSeq(fields["NodeName"], ",") {
 		_, known := s.nodes[name]
 		switch {
+		case args[0] == "create" && !known && fields["State"] == "CLOUD":
+			s.put(name, slurm.Node{State: slurm.Dynamic | slurm.Cloud | slurm.Idle | slurm.PoweredDown})
 		case args[0] == "create" && !known:
 			s.put(name, slurm.Node{State: slurm.Dynamic})
 		case args[0] == "create", !known:

@@ -35,6 +35,8 @@ func (s *Slurm) show(args []string) (string, error) {
 	case args[0] == "config":
 		fmt.Fprintf(&output, "Configuration data as of 1800000000\nAuthType                = auth/munge\nClusterName             = %s\n"+
 			"SlurmUser               = %s(64030)\nSlurmdPort              = %d\nSlurmdUser              = root(0)\n%v\nSlurmctld(primary) at ctl is UP\n", ClusterName, SlurmUser, SlurmdPort, &s.config)
+		output.WriteString("ResumeProgram = /bin/true\nSuspendProgram = /bin/true\nSuspendTime = 60 sec\n")
+	case args[0] == "partitions":
 	case args[0] == "nodes" && len(s.nodes) == 0:
 		output.WriteString("No nodes in the system\n")
 	case args[0] == "nodes":

@@ -32,6 +32,15 @@ data:
     NodeSet=gpus Feature=h100
     PartitionName=all Nodes=ALL Default=YES
     PartitionName=gpu Nodes=gpus
+
+    # Power saving wakes the workers of burst.yaml; docs/elastic.md explains each line.
+    ResumeProgram=/bin/true
+    SuspendProgram=/bin/true
+    ResumeTimeout=600
+    SuspendTime=1000000000
+    PrologSlurmctld=/slurmgate/bin/wait-for-nodes
+    NodeSet=sleepers Feature=elastic-burst
+    PartitionName=burst Nodes=sleepers SuspendTime=60
   # A file of its own, so that ../slurm-cluster-munge can replace it.
   auth.conf: |
     AuthType=auth/slurm

@@ -9,6 +9,7 @@ resources:
   - controller.yaml
   - workers.yaml
   - worker-services.yaml
+  - burst.yaml
   - login.yaml
   - partitions.yaml
   - worker-controller.yaml

@@ -1,0 +1,156 @@
+package workers
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/slurmtest"
+	"github.com/slurmgate/slurmgate/test/expect"
+)
+
+const cloud = slurm.Cloud | slurm.Dynamic
+
+// newSleeper has one elastic worker, w-0, which sleeps and has no record.
+func newSleeper(t *testing.T) *world {
+	w := newWorld(t, 1, "")
+	w.set.Spec.Template.Annotations[annotations.Elastic] = "true"
+	w.createSleeper()
+	expect.NoError(t, w.Admin("ann", "delete", "NodeName=w-0"))
+	return w
+}
+
+func (w *world) createSleeper() {
+	w.create("w-0")
+	pod := w.pods["w-0"]
+	pod.Spec.NodeName, pod.Spec.SchedulingGates, pod.Status = "", []corev1.PodSchedulingGate{{Name: api.SleepGate}}, corev1.PodStatus{}
+	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: api.ElasticVariable}}
+}
+
+func (w *world) declare() {
+	s := w.snapshot()
+	p, err := w.r.makePlan(w.t.Context(), s)
+	expect.NoError(w.t, err)
+	expect.NoError(w.t, w.r.followPowerSaving(w.t.Context(), s, elasticPlan{declare: p.declare}))
+}
+
+// is sets the state of w-0, and the reason that Slurm or an admin gave.
+func (w *world) is(state slurm.NodeState, reason string) {
+	record := w.Node("w-0")
+	record.State, record.Reason, record.ReasonBy = cloud|state, reason, slurmtest.SlurmUser
+	w.Put("w-0", record)
+}
+
+// wakeUp lifts the gate of w-0, which then shows a state.
+func (w *world) wakeUp(shown api.WorkerState) {
+	pod := w.pods["w-0"]
+	running := newPod(&w.set, "w-0", "10.0.0.9", now)
+	pod.Spec.SchedulingGates, pod.Spec.NodeName, pod.Status = nil, running.Spec.NodeName, running.Status
+	pod.Labels["slurmgate.io/state"] = string(shown)
+	pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: api.TakesJobs})
+}
+
+func TestAnElasticWorkerFollowsItsNode(t *testing.T) {
+	const down, up = slurm.Idle | slurm.PoweredDown, slurm.Idle | slurm.PoweringUp
+	waits := func(w *world) { w.PutJob(slurmtest.Job{ID: "1", State: slurm.JobConfiguring, Nodes: []string{"w-0"}}) }
+	larger := func(w *world) {
+		w.pods["w-0"].Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2")}
+	}
+	for name, c := range map[string]struct {
+		change func(*world)
+		want   string
+		state  api.WorkerState
+	}{
+		"at rest":                       {func(*world) {}, "", api.StateAsleep},
+		"a job, and no power-up yet":    {waits, "", api.StateStarting},
+		"a power-up":                    {func(w *world) { waits(w); w.is(up, "") }, "wake w-0", api.StateStarting},
+		"a power-up of an outdated Pod": {func(w *world) { w.update(); w.is(up, "") }, "wake w-0", api.StateStarting},
+		"waking":                        {func(w *world) { waits(w); w.is(up, ""); w.wakeUp(api.StateStarting); w.update() }, "", api.StateStarting},
+		"up":                            {func(w *world) { w.is(slurm.Idle, ""); w.wakeUp(api.StateStarting) }, "claim w-0", api.StateIdle},
+		"up and outdated":               {func(w *world) { w.is(slurm.Idle, ""); w.wakeUp(api.StateIdle); w.update() }, "claim w-0, drain w-0", api.StateIdle},
+		"powering down":                 {func(w *world) { w.is(slurm.Idle|slurm.PoweringDown, ""); w.wakeUp(api.StateIdle) }, "sleep w-0", api.StateAsleep},
+		"too late": {func(w *world) {
+			w.is(slurm.Down|slurm.PoweredDown, "ResumeTimeout reached")
+			w.wakeUp(api.StateStarting)
+		}, "sleep w-0", api.StateAsleep},
+		"a power-down that was missed": {func(w *world) { waits(w); w.is(up, ""); w.wakeUp(api.StateIdle) }, "sleep w-0", api.StateIdle},
+		// slurmctld saves its nodes later than its jobs.
+		"a job on a node that a crash left powered down": {func(w *world) { w.run("w-0", 0); w.wakeUp(api.StateBusy) }, "", api.StateStarting},
+		"a job on a node that is powered up again":       {func(w *world) { w.run("w-0", 0); w.is(up, ""); w.wakeUp(api.StateBusy) }, "", api.StateBusy},
+
+		"asleep after a power-down":   {func(w *world) { w.is(slurm.Idle|slurm.PoweringDown, "") }, "resume w-0", api.StateAsleep},
+		"asleep after a time-out":     {func(w *world) { w.is(slurm.Down|slurm.PoweredDown, "ResumeTimeout reached") }, "resume w-0", api.StateAsleep},
+		"asleep after a deletion":     {func(w *world) { w.is(slurm.Idle|slurm.Drain, string(slurm.PodTerminating)) }, "power-down w-0", api.StateAsleep},
+		"that power-down is underway": {func(w *world) { w.is(slurm.Idle|slurm.Drain|slurm.PowerDown, string(slurm.PodTerminating)) }, "", api.StateAsleep},
+		"and done":                    {func(w *world) { w.is(down|slurm.Drain, string(slurm.PodTerminating)) }, "resume w-0", api.StateAsleep},
+		"an admin's drain":            {func(w *world) { w.is(slurm.Idle|slurm.PoweringDown|slurm.Drain, "fan"); larger(w) }, "", api.StateDrained},
+		"outdated":                    {(*world).update, "delete w-0", api.StateAsleep},
+		"another shape":               {larger, "declare w-0", api.StateAsleep},
+		"a node of slurm.conf":        {func(w *world) { larger(w); w.flag(slurm.Dynamic) }, "", api.StateAsleep},
+		"a node of another namespace": {func(w *world) { w.is(up, ""); w.admin("NodeName=w-0", "Comment=slurmgate: pod=other/w-0 uid=1") }, "", api.StateAsleep},
+		"the record from before it was elastic": {
+			func(w *world) {
+				w.Put("w-0", slurm.Node{State: slurm.Dynamic | slurm.Down | slurm.Drain, Reason: string(slurm.PodStopped), Comment: "slurmgate: pod=slurm/w-0 uid=old"})
+			}, "remove w-0", api.StateAsleep,
+		},
+		"between two Pods": {func(w *world) { clear(w.pods) }, "", ""},
+		"after a scale-in": {func(w *world) { clear(w.pods); w.set.Spec.Replicas = new(int32(0)) }, "gone w-0", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newSleeper(t)
+			w.declare()
+			c.change(w)
+			p := w.plan()
+			expect.Equal(t, "the plan", describe(p), c.want)
+			for _, worker := range p.workers {
+				expect.Equal(t, "the state", worker.state(), c.state)
+			}
+		})
+	}
+}
+
+func TestAGPUNodeIsDeclaredWithATypeIfSlurmTakesOne(t *testing.T) {
+	const create = "create NodeName=w-0 State=CLOUD CPUs=4 Sockets=1 CoresPerSocket=4 ThreadsPerCore=1 RealMemory=2048 Feature=elastic,elastic-w,fast,h100,nvidia Gres="
+	for refused, want := range map[string]string{"nothing": "gpu:h100:2 Weight=9;", "h100:2": "gpu:2 Weight=9;", "Gres": ""} {
+		w := newSleeper(t)
+		pod := w.pods["w-0"]
+		pod.Spec.NodeSelector, pod.Spec.Containers[0].Command = map[string]string{"slurmgate.io/gpu.model": "h100"}, []string{api.RunSlurmdPath, "--conf=Feature=fast Weight=9"}
+		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"cpu": resource.MustParse("4500m"), "memory": resource.MustParse("2Gi"), "nvidia.com/gpu": resource.MustParse("2")}
+		w.Before(func(command string) error {
+			if strings.Contains(command, refused) {
+				return errors.New("Invalid argument")
+			}
+			return nil
+		})
+		s := w.snapshot()
+		p, err := w.r.makePlan(t.Context(), s)
+		expect.NoError(t, err)
+		err = w.r.followPowerSaving(t.Context(), s, p.elasticPlan)
+		if want != "" {
+			expect.NoError(t, err)
+			expect.Contains(t, w.Changes(), create+want)
+			continue
+		}
+		expect.ErrorContains(t, err, "Invalid argument")
+		expect.Contains(t, p.workers[0].problem(s), "gres.conf needs a line like NodeName=w-[0-99] Name=gpu File=/dev/nvidia[0-7]")
+	}
+}
+
+func TestAPodThatTheCacheShowsAsleepKeepsItsJobs(t *testing.T) {
+	w := newSleeper(t)
+	w.declare()
+	w.is(slurm.Idle, "")
+	s := w.snapshot()
+	p, err := w.r.makePlan(t.Context(), s)
+	expect.NoError(t, err)
+	w.wakeUp(api.StateBusy)
+	w.Changes()
+	expect.NoError(t, w.r.followPowerSaving(t.Context(), s, p.elasticPlan))
+	expect.Equal(t, "the plan, and what was done", describe(p)+"/"+w.Changes(), "power-down w-0/")
+}

@@ -1,0 +1,121 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/sandbox"
+)
+
+func TestWorkersExistOnlyWhileSlurmNeedsThem(t *testing.T) {
+	t.Parallel()
+	forSuites(t, func(t *testing.T, suite sandbox.Suite) {
+		s := newSite(t, "elastic", suite, sandbox.CPUNode, sandbox.JetsonNode)
+		s.sleepers = 4
+		s.start(0, "NodeSet=strays Feature=elastic-stray", "PartitionName=stray Nodes=strays SuspendTime=3 ResumeTimeout=5")
+		defer s.stop()
+		for _, step := range []struct {
+			name string
+			run  func(site)
+		}{
+			{"only the nodes of a job wake, and they sleep again", site.wakeAndSleep},
+			{"restarts and a deleted Pod lose no job", site.disturbAwakeWorkers},
+			{"the nodes follow the StatefulSet, and an admin's drain stays", site.followTheSet},
+			{"a Pod that cannot be scheduled sleeps again", site.failToWake},
+		} {
+			if !t.Run(step.name, func(t *testing.T) { step.run(s.in(t)) }) {
+				t.Log(s.kubectl("get pods --show-labels"), "\n", s.kubectl(inLogin+"scontrol show nodes"), s.log("controller-0", api.WorkersName), s.log("controller-0", "slurm"))
+				return
+			}
+		}
+	})
+}
+
+// awake returns the Pods of burst that are behind no gate.
+func (s site) awake() string {
+	return strings.Join(strings.Fields(s.kubectl("get pods --selector=app=burst --output",
+		`go-template={{range .items}}{{if not .spec.schedulingGates}}{{.metadata.name}} {{end}}{{end}}`)), " ")
+}
+
+// allSleep waits until the Pods and Slurm agree on that.
+func (s site) allSleep(nodes string) {
+	s.t.Helper()
+	expect.EventuallyEqual(s.t, "the Pods that are awake", s.awake, "")
+	s.eventually(nodes+"/idle~", "sinfo --noheader --partition=burst --format=%N/%t")
+}
+
+func (s site) wakeAndSleep() {
+	s.allSleep("burst-[0-3]")
+	s.eventually("elastic,elastic-burst/1/1024", "sinfo --noheader --partition=burst --format=%f/%c/%m")
+	s.shows("burst-0 +- +asleep")
+	s.explains("burst-0", "Asleep")
+	s.doctorSays("is known to keep an elastic worker from waking")
+
+	held := s.kubectl(inLogin+"sbatch --parsable --partition=burst --hold --wrap", "true")
+	s.kubectl(inLogin+"sbatch --partition=burst --dependency=afterok:"+held+" --wrap", "true")
+	j := s.startBatchJob("burst-1,burst-3")
+	expect.Equal(s.t, "the Pods that are awake", s.awake(), "burst-1 burst-3")
+	s.hasEvent("burst-3", "Waking", "for job "+j.id)
+	j.complete()
+	s.kubectl(inLogin + "scancel --state=PENDING --partition=burst")
+	s.allSleep("burst-[0-3]")
+	expect.Equal(s.t, "an interactive job", s.kubectl(inLogin+"srun --nodelist=burst-1 hostname"), "burst-1")
+	expect.EventuallyMetric(s.t, s.workerMetrics, `slurmgate_workers_wakeups_total{result="success",statefulset="burst"}`, 3)
+}
+
+func (s site) disturbAwakeWorkers() {
+	j := s.startBatchJob("burst-0,burst-2")
+	busy := s.podIs("burst-2", api.StateBusy)
+	s.kubectl("delete pod burst-0 --wait=false")
+	s.podIs("burst-0", api.StateDraining)
+	s.kubectl("delete pod controller-0")
+	s.podWhere("controller-0", kube.IsReady)
+	s.kubectl("rollout restart statefulset burst")
+	expect.Equal(s.t, "the busy Pod", s.podIs("burst-2", api.StateDraining).UID, busy.UID)
+	j.complete()
+	s.allSleep("burst-[0-3]")
+	s.kubectl("wait statefulset burst --timeout=3m --for=jsonpath={.status.updatedReplicas}=4")
+}
+
+func (s site) followTheSet() {
+	j := s.startBatchJob("burst-0")
+	s.kubectl(inLogin + "scontrol update NodeName=burst-0 State=DRAIN Reason=fan")
+	s.kubectl("delete pod burst-0 --wait=false")
+	j.complete()
+	s.podWhere("burst-0", func(pod *corev1.Pod) bool { return len(pod.Spec.SchedulingGates) > 0 })
+	s.explains("burst-0", "WorkerDrained", "fan")
+
+	s.kubectl("scale statefulset burst --replicas=2")
+	s.kubectl("set resources statefulset burst --limits=cpu=2,memory=512Mi")
+	s.eventually("burst-0/1/1024/fan\nburst-1/2/512/none", "sinfo --noheader --partition=burst --Node --format=%N/%c/%m/%E")
+	s.kubectl(inLogin + "scontrol update NodeName=burst-0 State=RESUME")
+	s.eventually("burst-[0-1]/2/512", "sinfo --noheader --partition=burst --format=%N/%c/%m")
+	s.allSleep("burst-[0-1]")
+}
+
+// startElastic makes a StatefulSet of one. annotations end with a comma.
+func (s site) startElastic(name, annotations, limits string) {
+	s.t.Helper()
+	s.apply(fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %s}, spec: {podManagementPolicy: Parallel, updateStrategy: {type: OnDelete},
+  selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}, annotations: {%s slurm.elastic: 'true'}},
+  spec: {containers: [{name: main, image: "%s", %s, resources: {requests: {cpu: 10m}, limits: {cpu: 1, memory: 1Gi, %s}}, volumeMounts: [{name: gpu, mountPath: /dev/nvidia1}]}],
+  volumes: [{name: gpu, hostPath: {path: /dev/null}}]}}}}`, name, bareWorker(s.auth)+annotations, s.suite.Image(), runSlurmd, limits))
+}
+
+func (s site) failToWake() {
+	s.startElastic("stray", "slurm.gpu: mi300x,", "")
+	before := s.podIs("stray-0", api.StateAsleep)
+	s.eventually("amd,elastic,elastic-stray,mi300x", "sinfo --noheader --partition=stray --format=%f")
+	id := s.kubectl(inLogin+"sbatch --parsable --partition=stray --constraint=mi300x --wrap", "true")
+	s.hasEvent("stray", api.WakeFailed, "didn't match Pod's node affinity/selector")
+	s.replaced(before, api.StateAsleep)
+	s.explains("stray-0", api.WakeFailed, "didn't match Pod's node affinity/selector")
+	s.eventually("PENDING", "squeue --noheader --format=%T --jobs="+id)
+	s.eventually("idle~", "sinfo --noheader --partition=stray --format=%t")
+}
