@@ -56,7 +56,7 @@ func TestAReasonOrACommentCannotPassForAnotherField(t *testing.T) {
 
 func TestOnlyTheStatesThatSlurmgateKnowsAreRead(t *testing.T) {
 	for text, want := range map[string]slurm.NodeState{
-		"IDLE+DYNAMIC_FUTURE": slurm.Idle, "DOWN*+DRAIN": slurm.Down | slurm.Drain, "UNKNOWN": 0, "IDLE+CLOUD+POWERED_DOWN": slurm.Idle | slurm.Cloud,
+		"IDLE+DYNAMIC_FUTURE": slurm.Idle, "DOWN*+DRAIN": slurm.Down | slurm.Drain, "UNKNOWN": 0, "IDLE+CLOUD+PLANNED": slurm.Idle | slurm.Cloud,
 	} {
 		t.Run(text, func(t *testing.T) {
 			node, err := printing("NodeName=n Arch=x86_64\n   State="+text+" ThreadsPerCore=1\n\n").Node(t.Context(), "n")
