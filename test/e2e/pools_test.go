@@ -105,6 +105,9 @@ func (a autoscaler) servers(states string) (all []fakecherry.Server) {
 
 func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	n, ctx := newNamespace(t), t.Context()
+	s := newSite(t, "pooled", mainSuite, sandbox.CPUNode)
+	s.files = "  gres.conf: NodeName=a100-[0-9] Name=gpu File=/dev/nvidia[0-7]\n"
+	s.start(0, "SlurmctldParameters=power_save_interval=1")
 	// The node config stands in for the device plugin, too.
 	system(t).setConfig("slurmgate-nodes", "config: 'slurmgate.io/gpu.model=a100: {partitions: [pooled], resources: {nvidia.com/gpu: 2}}'")
 	a, pool := installPools(t), &pb.GroupQuery{Id: "a100"}
@@ -113,6 +116,13 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	n.apply(podYAML("worker", worker+", slurm.gpu: a100, slurm.gpu-memory: '80', slurm.cuda: '12.2', slurm.partition: pooled",
 		printFacts+", resources: {limits: {nvidia.com/gpu: 2}}", "restartPolicy: Never"))
 	n.explains("worker", "Unschedulable")
+
+	// A job wakes an elastic worker, which needs the same server.
+	s.startElastic("a100", "slurm.gpu: a100,", "nvidia.com/gpu: 1")
+	s.eventually("idle~/gpu:1", "sinfo --noheader --partition=all --nodes=a100-0 --format=%t/%G")
+	job := s.kubectl(inLogin+"sbatch --parsable --gres=gpu:1 --constraint=a100 --chdir=/tmp --wrap", `test "$CUDA_VISIBLE_DEVICES" = 0`)
+	s.explains("a100-0", "Unschedulable", "it waits for the pool a100")
+	s.shows("a100-0 +- +waking")
 
 	pending, template := n.podIn(corev1.PodPending, "worker"), &corev1.Node{}
 	n.until(func() error {
@@ -150,6 +160,8 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	expect.Equal(t, "the worker's node", n.podIn(corev1.PodSucceeded, "worker").Spec.NodeName, sandbox.SpareNode)
 	expect.Contains(t, n.log("worker", "main"), "Gres=gpu:a100:2")
 	expect.Equal(t, "taints", taints(), "")
+	s.eventually("COMPLETED/a100-0/0", "squeue --noheader --states=all --Format=State:/,NodeList:/,RestartCnt: --jobs="+job)
+	s.stop()
 	a.doctorFindsOfPools()
 
 	_, err = a.NodeGroupDeleteNodes(ctx, &pb.Deletion{Id: pool.Id, Nodes: []*pb.Node{{Name: sandbox.SpareNode, ProviderId: id}}})
