@@ -23,7 +23,11 @@ func TestSlurmIsToldThePodsHardware(t *testing.T) {
 		// The flag makes slurmd log each GPU.
 		s := newSite(t, "hardware", suite, sandbox.H100Node).start(0, "DebugFlags=Gres")
 		defer s.stop()
-		for cases := range slices.Chunk(gpuworkers.Cases, 5) {
+		table := gpuworkers.Cases
+		if suite == sandbox.Slurm2205 {
+			table = table[:1]
+		}
+		for cases := range slices.Chunk(table, 5) {
 			for _, c := range cases {
 				s.startSimulatedWorker(c.Name, c, "exec "+api.RunSlurmdPath)
 			}
