@@ -7,7 +7,7 @@ patches:
   - path: mount-users.yaml
     target: {kind: StatefulSet}
   - path: mount-home.yaml
-    target: {kind: StatefulSet, name: "login|.*worker.*"}
+    target: {kind: StatefulSet, name: "login|.*worker.*|burst"}
 images:
   - {name: localhost/slurm, newName: localhost/slurm-production}
 configMapGenerator:
