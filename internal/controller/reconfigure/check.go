@@ -9,13 +9,11 @@ import (
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 	"github.com/slurmgate/slurmgate/internal/slurm/lint"
 	"github.com/slurmgate/slurmgate/internal/suggest"
 )
-
-// checkAnnotation set to off on the ConfigMap lets a change with warnings pass.
-const checkAnnotation = "slurm.check"
 
 // notice is an Event. The zero notice is none.
 type notice struct {
@@ -54,8 +52,8 @@ func objection(file string, e edition, rec *record, pods fleet) notice {
 	if findings = append(findings, checkConfigless(main, e, rec, pods)...); len(findings) > 0 {
 		return notApplied(api.ConfigInvalid, describe(findings))
 	}
-	if len(warnings) > 0 && !strings.EqualFold(strings.TrimSpace(e.holder.Annotations[checkAnnotation]), "off") {
-		return notApplied(api.ConfigInvalid, fmt.Sprintf(`%s. If that is meant, set %s: "off" on the ConfigMap until it is applied`, describe(warnings), checkAnnotation))
+	if len(warnings) > 0 && !strings.EqualFold(strings.TrimSpace(e.holder.Annotations[annotations.Check]), "off") {
+		return notApplied(api.ConfigInvalid, fmt.Sprintf(`%s. If that is meant, set %s: "off" on the ConfigMap until it is applied`, describe(warnings), annotations.Check))
 	}
 	if rules := changedRules(rec.Running.Settings, restartSettings(main, rec.Release), rec.Release); len(rules) > 0 {
 		return notApplied(api.RestartNeeded, explainRestart(rules, main, rec.Release))
