@@ -29,6 +29,7 @@ func TestTheProductionExample(t *testing.T) {
 	p := production{newSite(t, "production", mainSuite, sandbox.ProductionNode)}
 	expect.NoError(t, box.PrepareProduction(t.Context(), p.suite, p.name))
 	defer p.stop()
+	defer p.kubectl("delete deployments --all")
 	for _, step := range []struct {
 		name string
 		run  func(production)

@@ -28,6 +28,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # As process 1, slurmrestd 24.11 ignores SIGTERM.
+      terminationGracePeriodSeconds: 5
       # slurmrestd refuses to run as root.
       securityContext: {runAsUser: 65534, runAsGroup: 65534}
       containers:
