@@ -48,7 +48,7 @@ func Mutations(seed uint64, n int) (mutations []Mutation) {
 			places = append(places, place{file.Text, span[0], span[1]})
 		}
 	}
-	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // A seed must give the same files again.
+	random := rand.New(rand.NewPCG(seed, 0))
 	for len(mutations) < n {
 		at, other := places[random.IntN(len(places))], places[random.IntN(len(places))]
 		word := at.text[at.start:at.end]
@@ -71,7 +71,7 @@ func mutate(random *rand.Rand, word, other string) string {
 	choices := []string{
 		word[:i] + word[i+1:],
 		word[:i+1] + word[i:],
-		word[:i] + string(rune('a'+random.IntN(26))) + word[i+1:], //nolint:gosec // A letter.
+		word[:i] + string(rune('a'+random.IntN(26))) + word[i+1:],
 		string(swapped),
 		[]string{strings.ToUpper(word), strings.ToLower(word)}[random.IntN(2)],
 		"",

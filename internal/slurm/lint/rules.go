@@ -111,7 +111,7 @@ var rules = []rule{
 	}, "enable_nss_slurm and disable_send_gids exclude each other"},
 	{"MaxNodeCount", everyRelease, func(f *file) bool { return f.has("SelectType", "linear") }, "it needs SelectType=select/cons_tres"},
 	{"MaxNodeCount", between(0, 2302), func(f *file) bool { return f.get("SelectType") == "" || f.has("SelectType", "cons_res") }, "it needs SelectType=select/cons_tres"},
-	{"MaxNodeCount", everyRelease, func(f *file) bool { return f.number("MaxNodeCount", math.MaxUint32) < uint64(f.nodes) }, "NodeName lines define more nodes than that"}, //nolint:gosec // A count.
+	{"MaxNodeCount", everyRelease, func(f *file) bool { return f.number("MaxNodeCount", math.MaxUint32) < uint64(f.nodes) }, "NodeName lines define more nodes than that"},
 	{"MCSParameters", everyRelease, func(f *file) bool { return f.get("MCSPlugin") == "" }, "it needs MCSPlugin"},
 	{"MCSPlugin", everyRelease, func(f *file) bool { return f.get("MCSPlugin") == "mcs/group" && f.get("MCSParameters") == "" }, "mcs/group needs MCSParameters"},
 	{"PreemptMode", everyRelease, func(f *file) bool {
