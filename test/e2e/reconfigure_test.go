@@ -29,12 +29,14 @@ func TestEditingSlurmConf(t *testing.T) {
 		start := time.Now()
 		s.setSlurmConf(good)
 		s.eventually("new", "sinfo --noheader --partition=new --format=%R")
+		inController := time.Since(start).Round(100 * time.Millisecond)
 		expect.Eventually(t, "Slurmd Debug = 4", func() string {
 			status, _ := s.try("", "exec worker-0 --container=slurm -- scontrol show slurmd")
 			return strings.Join(strings.Fields(status), " ")
 		})
-		t.Log("from the edit until slurmctld and slurmd had it:", time.Since(start).Round(100*time.Millisecond))
+		t.Log("from the edit until slurmctld had it:", inController, "and slurmd:", time.Since(start).Round(100*time.Millisecond))
 		s.hasEvent("slurm-conf", string(api.Reconfigured), "slurm.conf")
+		t.Log("the edit began at", start.UTC().Format(time.RFC3339Nano), "and the last annotation was at", s.podIs("worker-0", api.StateBusy).Annotations[api.RefreshAnnotation])
 		s.eventually("worker-0", "srun --overlap --jobid="+running.id+" hostname")
 
 		// The webhook would refuse this one under slurm.check: strict.
