@@ -21,7 +21,7 @@ func TestMaintenance(t *testing.T) {
 		for i, suite := range suites {
 			t.Run(string(suite), func(t *testing.T) {
 				t.Parallel()
-				sites[i] = newSite(t, "site", suite, []string{sandbox.CPUNode, sandbox.JetsonNode}[i]).start(2)
+				sites[i] = newSite(t, "site", suite, []string{sandbox.CPUNode, sandbox.JetsonNode}[i]).start(2, "NodeName=fixed NodeAddr=fixed CPUs=1 State=UNKNOWN")
 				for _, step := range []struct {
 					name string
 					run  func(site)

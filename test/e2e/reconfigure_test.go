@@ -26,7 +26,6 @@ func TestEditingSlurmConf(t *testing.T) {
 		// Only slurmd acts on SlurmdDebug, so its status shows whether it has read the new file.
 		good := original + "PartitionName=new Nodes=ALL\nSlurmdDebug=verbose\n"
 
-		// The time includes up to 10 s that slurmctld loses to the site's static node, which has no Pod.
 		start := time.Now()
 		s.setSlurmConf(good)
 		s.eventually("new", "sinfo --noheader --partition=new --format=%R")

@@ -27,10 +27,9 @@ type site struct {
 	sleepers int
 }
 
-// siteConf has the static node "fixed", and keeps the jobs that have ended.
+// siteConf keeps the jobs that have ended.
 const siteConf = `MaxNodeCount=64
-    MinJobAge=7200
-    NodeName=fixed NodeAddr=fixed CPUs=1 State=UNKNOWN`
+    MinJobAge=7200`
 
 func newSite(t *testing.T, name string, suite sandbox.Suite, machines ...string) site {
 	return site{example: example{namespace{t, name + "-" + string(suite)}, suite}, auth: suite.Auth(), machines: machines}
