@@ -53,7 +53,7 @@ patches:
     {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: gpu-worker}, spec: {template: {spec: {
       volumes: [{name: gpu, hostPath: {path: /dev/null}}],
       containers: [{name: slurm, volumeMounts: [{name: gpu, mountPath: /dev/nvidia5}]}]}}}}
-- target: {kind: StatefulSet, name: "controller|login|.*worker.*"}
+- target: {kind: StatefulSet, name: "controller|login|.*worker.*|burst"}
   patch: |
     - {op: replace, path: /spec/template/spec/dnsConfig/searches/0, value: login.%[1]s.svc.cluster.local}
     - {op: replace, path: /spec/template/spec/dnsConfig/searches/1, value: worker.%[1]s.svc.cluster.local}
