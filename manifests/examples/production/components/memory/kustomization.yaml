@@ -1,6 +1,9 @@
 # Stops a job that uses more memory than it asked for. It polls: docs/production.md says what a strict limit needs.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
+patches:
+  - path: ptrace.yaml
+    target: {kind: StatefulSet, name: ".*worker.*|burst"}
 configMapGenerator:
   - name: memory-lines
     files: [slurm.conf]
