@@ -164,9 +164,11 @@ func TestAJobIsPlacedUnderOneSwitch(t *testing.T) {
 			}
 		}
 		if conf != nil {
-			placed := strings.Fields(s.kubectl(inLogin + "srun --nodes=2 printenv SLURM_TOPOLOGY_ADDR"))
+			placed := strings.Fields(s.kubectl(inLogin + "srun --nodes=2 hostname"))
 			slices.Sort(placed)
-			expect.Equal(t, "where the job ran", regexp.MustCompile(`-\w+`).ReplaceAllString(strings.Join(placed, " "), ""), "root.top.left.n0 root.top.left.n2")
+			expect.Equal(t, "where the job ran", strings.Join(placed, " "), "n0 n2")
+			tree := regexp.MustCompile(`-[a-z0-9]{8}\b`).ReplaceAllString(s.kubectl(inLogin+"scontrol show topology"), "")
+			expect.Contains(t, regexp.MustCompile(` Level=\d LinkSpeed=\d+`).ReplaceAllString(tree, ""), "SwitchName=left Nodes=n[0,2]", "SwitchName=right Nodes=n1", "SwitchName=top Nodes=n[0-2]")
 		}
 	})
 }

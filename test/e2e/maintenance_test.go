@@ -141,7 +141,7 @@ func (s site) deleteStaticWorker() {
 	s.apply("{apiVersion: v1, kind: Service, metadata: {name: fixed}, spec: {selector: {app: static}, publishNotReadyAddresses: true, ports: [{port: 6818}]}}")
 	// The shell is process 1, and passes on no signal. The epilog and the hook each wait for a file.
 	const container = `command: [sh, -c, "printf '#!/bin/sh\\nuntil [ -e /tmp/epilog-ends ]; do sleep 0.2; done' >/tmp/epilog; chmod +x /tmp/epilog;
-  (cat /etc/slurm/slurm.conf; echo Epilog=/tmp/epilog) >/tmp/slurm.conf; cp /etc/slurm/cgroup.conf /tmp; slurmd -Df /tmp/slurm.conf -N fixed; true"],
+  cp -L /etc/slurm/*.conf /tmp; echo Epilog=/tmp/epilog >>/tmp/slurm.conf; slurmd -Df /tmp/slurm.conf -N fixed; true"],
   lifecycle: {preStop: {exec: {command: [sh, -c, "echo own hook >/proc/1/fd/2; until [ -e /tmp/hook-ends ]; do sleep 0.2; done"]}}}`
 	start := func() { s.startBareWorker("static", "slurm.drain-timeout: 1h", container) }
 	start()
