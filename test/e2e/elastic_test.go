@@ -77,7 +77,9 @@ func (s site) disturbAwakeWorkers() {
 	s.kubectl("delete pod controller-0")
 	s.podWhere("controller-0", kube.IsReady)
 	s.kubectl("rollout restart statefulset burst")
-	expect.Equal(s.t, "the busy Pod", s.podIs("burst-2", api.StateDraining).UID, busy.UID)
+	// The sleeping Pods are updated at once. The terminating one takes the budget of the awake ones.
+	s.kubectl("wait statefulset burst --timeout=3m --for=jsonpath={.status.updatedReplicas}=2")
+	expect.Equal(s.t, "the busy Pod", s.podIs("burst-2", api.StateBusy).UID, busy.UID)
 	j.complete()
 	s.allSleep("burst-[0-3]")
 	s.kubectl("wait statefulset burst --timeout=3m --for=jsonpath={.status.updatedReplicas}=4")

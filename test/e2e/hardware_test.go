@@ -79,13 +79,14 @@ func (s site) hasHardware(node string, c gpuworkers.Case) {
 	}
 	shown := s.kubectl(inLogin + "sinfo --noheader --partition=all --format=%c/%G --nodes=" + node)
 	expect.Equal(s.t, "CPUs and Gres", strings.TrimSuffix(shown, "(S:0)"), fmt.Sprint(cpus, "/", c.Gres))
-	log := s.log(node, "main")
-	var files []string
-	for _, match := range loggedGPU.FindAllStringSubmatch(log, -1) {
-		files = append(files, match[1])
-	}
-	expect.Equal(s.t, "slurmd's GPUs", strings.Join(files, " "), c.Files)
-	expect.Contains(s.t, log, c.Warning)
+	expect.EventuallyEqual(s.t, "slurmd's GPUs", func() string {
+		var files []string
+		for _, match := range loggedGPU.FindAllStringSubmatch(s.log(node, "main"), -1) {
+			files = append(files, match[1])
+		}
+		return strings.Join(files, " ")
+	}, c.Files)
+	s.logs(node, "main", c.Warning)
 
 	job := inLogin + "srun --immediate=60 --ntasks=1 --nodelist=" + node
 	if c.Job == "" {
