@@ -52,7 +52,7 @@ func (r Root) GPUs() []GPU { return slices.Concat(r.nvidia(), r.amd(), r.intel()
 
 // read returns nothing for a file that is missing or closed to this container.
 func (r Root) read(name string) string {
-	content, _ := os.ReadFile(filepath.Join(string(r), name))
+	content, _ := os.ReadFile(filepath.Join(string(r), name)) //nolint:gosec // The names are the kernel's.
 	return strings.TrimSpace(string(content))
 }
 

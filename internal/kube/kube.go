@@ -2,6 +2,7 @@
 package kube
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -54,4 +55,14 @@ func IsReady(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
+}
+
+// ShortHostname returns the host name in a Pod, without its domain.
+func ShortHostname(pod *corev1.Pod) string {
+	host := cmp.Or(pod.Spec.Hostname, pod.Name)
+	if pod.Spec.HostNetwork {
+		host = pod.Spec.NodeName
+	}
+	name, _, _ := strings.Cut(host, ".")
+	return name
 }

@@ -23,6 +23,12 @@ type Node struct {
 // IsNodeName reports whether scontrol takes name for one node, and not for a hostlist or a keyword.
 func IsNodeName(name string) bool { return IsHost(name) && !strings.EqualFold(name, "ALL") }
 
+// ShortName returns a host's name without its domain, as slurmd takes it.
+func ShortName(host string) string {
+	name, _, _ := strings.Cut(host, ".")
+	return name
+}
+
 // NodeState is a set of a node's base state and its flags.
 type NodeState uint32
 

@@ -32,7 +32,7 @@ func (l *Launcher) readConfig(options map[string]string) configuration {
 	}
 	for _, path := range paths {
 		if path, err := filepath.Abs(path); err == nil && exists(path) {
-			gres, _ := os.ReadFile(filepath.Join(filepath.Dir(path), gresConf)) //nolint:gosec // There need not be one.
+			gres, _ := os.ReadFile(filepath.Join(filepath.Dir(path), gresConf)) // There need not be one.
 			return configuration{*conf.Parse(path, conf.OpenFile), path, commentOrContinuation.ReplaceAllString(string(gres), " ")}
 		}
 	}

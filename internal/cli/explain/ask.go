@@ -1,19 +1,18 @@
 package explain
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
@@ -37,7 +36,7 @@ type records struct {
 func newRecords(nodes map[string]slurm.Node) *records {
 	r := &records{nodes, map[string]string{}}
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
-		for _, key := range []string{nodes[name].Owner().UID, shortName(nodes[name].Hostname), nodes[name].Address} {
+		for _, key := range []string{nodes[name].Owner().UID, slurm.ShortName(nodes[name].Hostname), nodes[name].Address} {
 			r.names[key] = name
 		}
 	}
@@ -66,15 +65,7 @@ func nodeName(pod *corev1.Pod) string {
 	if name := slurm.Slurmd.Options(slurmdArguments(*slurmContainer(pod)))["-N"]; slurm.IsNodeName(name) {
 		return name
 	}
-	if pod.Spec.HostNetwork {
-		return shortName(pod.Spec.NodeName)
-	}
-	return shortName(cmp.Or(pod.Spec.Hostname, pod.Name))
-}
-
-func shortName(host string) string {
-	name, _, _ := strings.Cut(host, ".")
-	return name
+	return kube.ShortHostname(pod)
 }
 
 // isOthers reports whether a record belongs to a Pod of another name.

@@ -1,11 +1,9 @@
 package workers
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -47,7 +45,7 @@ func (s *snapshot) workers() (all []*worker) {
 	for _, name := range slices.Sorted(maps.Keys(s.records)) {
 		record := s.records[name]
 		byOwner[record.Owner().UID] = name
-		for _, key := range []string{name, shortName(record.Hostname), record.Address} {
+		for _, key := range []string{name, slurm.ShortName(record.Hostname), record.Address} {
 			byHost[key] = append(byHost[key], name)
 		}
 	}
@@ -61,7 +59,7 @@ func (s *snapshot) workers() (all []*worker) {
 		case isAsleep(pod):
 			name = ""
 		case !owned:
-			candidates := slices.Concat(byHost[hostnameOf(pod)], byHost[pod.Status.PodIP])
+			candidates := slices.Concat(byHost[kube.ShortHostname(pod)], byHost[pod.Status.PodIP])
 			if i := slices.IndexFunc(candidates, func(name string) bool {
 				owner := s.records[name].Owner()
 				return (owner.UID == "" || owner.Namespace == s.namespace && !live[owner.UID]) && s.isRecordOf(pod, name)
@@ -87,7 +85,7 @@ func (s *snapshot) liveUIDs() map[string]bool {
 // isRecordOf recognises the record of a Pod that has no agent to claim it, or whose Comment an admin has replaced.
 // A machine outside Kubernetes may have a Pod's name, so a dynamic node must have its address too.
 func (s *snapshot) isRecordOf(pod *corev1.Pod, name string) bool {
-	host, record := hostnameOf(pod), s.records[name]
+	host, record := kube.ShortHostname(pod), s.records[name]
 	// Until then the agent may be putting an admin's drain back, which a drain from here would overwrite.
 	agentIsDone := reportOf(pod).Node == name || kube.IsReady(pod) && s.now.Sub(record.SlurmdStarted) > startTime
 	switch {
@@ -96,21 +94,9 @@ func (s *snapshot) isRecordOf(pod *corev1.Pod, name string) bool {
 	case hasAgent(pod) && (record.Owner().UID != "" || !agentIsDone):
 		return false
 	case record.Is(slurm.Dynamic):
-		return record.Address == pod.Status.PodIP && (shortName(record.Hostname) == host || pod.Spec.HostNetwork)
+		return record.Address == pod.Status.PodIP && (slurm.ShortName(record.Hostname) == host || pod.Spec.HostNetwork)
 	}
-	return name == host || shortName(record.Hostname) == host
-}
-
-func hostnameOf(pod *corev1.Pod) string {
-	if pod.Spec.HostNetwork {
-		return shortName(pod.Spec.NodeName)
-	}
-	return shortName(cmp.Or(pod.Spec.Hostname, pod.Name))
-}
-
-func shortName(host string) string {
-	name, _, _ := strings.Cut(host, ".")
-	return name
+	return name == host || slurm.ShortName(record.Hostname) == host
 }
 
 // reportOf is zero for a Pod that has had none.

@@ -29,9 +29,10 @@ const (
 	staleAfter = 5 * time.Minute
 	// JoinTimeout is below the 15 minutes after which the autoscaler deletes a server that has no Node.
 	JoinTimeout = 10 * time.Minute
-	// ShortestBackOff and LongestBackOff are the autoscaler's defaults, after a failed order.
+	// ShortestBackOff is the autoscaler's default, after a failed order.
 	ShortestBackOff = 5 * time.Minute
-	LongestBackOff  = 30 * time.Minute
+	// LongestBackOff is what that grows to.
+	LongestBackOff = 30 * time.Minute
 )
 
 // Report is the state of all pools.
