@@ -190,8 +190,8 @@ func (p production) editConf() {
 	expect.Contains(p.t, string(output), "edited")
 	expect.NoError(p.t, err)
 	expect.Eventually(p.t, "Reconfigured ", func() string { return p.kubectl("events --for configmap/slurm-conf") })
-	expect.Eventually(p.t, "{256}", func() string {
-		memory, err := p.trySSH("user1", "srun printenv SLURM_MEM_PER_CPU")
+	expect.Eventually(p.t, "{256M}", func() string {
+		memory, err := p.trySSH("user1", "srun sh -c 'squeue --noheader --format=%m --jobs=$SLURM_JOB_ID'")
 		return fmt.Sprint("{", memory, "} ", err)
 	})
 }
