@@ -52,15 +52,16 @@ func (h Host) Facts(c *Container, claimed Claimed) Facts {
 	if gres != "" || h.gpus != nil && len(allocations) == 0 && !uncounted {
 		pairs = append(pairs, "Gres="+facts.Gres)
 	}
-	if milliCPU := usable(c.milliCPU, h.milliCPU); milliCPU > 0 {
-		cpus := max(1, milliCPU/1000)
+	milliCPU := usable(c.milliCPU, h.milliCPU)
+	cpus := max(1, milliCPU/1000)
+	if milliCPU > 0 {
 		pairs = append(pairs, fmt.Sprint("CPUs=", cpus))
-		if gres != "" && !c.ownLayout {
-			pairs = append(pairs, fmt.Sprintf(autoDetectLayout, cpus))
-		}
 	}
 	if memory := usable(c.memory, h.memory); memory > 0 {
 		pairs = append(pairs, fmt.Sprint("RealMemory=", max(1, memory>>20)))
+	}
+	if milliCPU > 0 && gres != "" && !c.ownLayout {
+		pairs = append(pairs, fmt.Sprintf(autoDetectLayout, cpus))
 	}
 	if c.topology {
 		pairs = append(pairs, "Topology="+h.topology)

@@ -104,7 +104,7 @@ func TestNodeConf(t *testing.T) {
 		{"", "privileged", "Feature=unlabelled"},
 		{h100, "nvidia.com/gpu=0", "Feature=unlabelled Gres=gpu:0"},
 		{"+nvidia.com/gpu=8", "", "Feature=unlabelled Gres=gpu:0"},
-		{h100, "nvidia.com/gpu=2 cpu=4 memory=8Gi", "Feature=nvidia,h100 Gres=gpu:h100:2 CPUs=4 Sockets=1 CoresPerSocket=4 ThreadsPerCore=1024 RealMemory=8192"},
+		{h100, "nvidia.com/gpu=2 cpu=4 memory=8Gi", "Feature=nvidia,h100 Gres=gpu:h100:2 CPUs=4 RealMemory=8192 Sockets=1 CoresPerSocket=4 ThreadsPerCore=1024"},
 		{"", "cpu=500m memory=1G", "Feature=unlabelled CPUs=1 RealMemory=953"},
 		{"", "cpu=2900m memory=1", "Feature=unlabelled CPUs=2 RealMemory=1"},
 		{"", "cpu=64 memory=1Ti", "Feature=unlabelled CPUs=16 RealMemory=65536"},

@@ -77,7 +77,7 @@ func TestCondensingKeepsOnlyWhatIsRead(t *testing.T) {
 	pod := condensePod(newPod(t))
 	expect.Equal(t, "it waits", pod.isWaiting(), true)
 	expect.Equal(t, "ConfigMaps", fmt.Sprint(pod.configMaps), "[a b]")
-	expect.Equal(t, "the container's CPUs and the Pod's memory", factsOf(pod, &corev1.Node{}).NodeConf, "Feature=unlabelled Gres=gpu:1 CPUs=2 RealMemory=1024")
+	expect.Equal(t, "the container's CPUs and the Pod's memory", factsOf(pod, &corev1.Node{}).NodeConf, "Feature=unlabelled Gres=gpu:1 CPUs=2 RealMemory=1024 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1024")
 	expect.Equal(t, "annotations", len(pod.Annotations), 0)
 }
 
