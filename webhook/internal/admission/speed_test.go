@@ -66,9 +66,9 @@ func TestTheBaselinesMakeOurChangeToPodsOfTheStatedSizes(t *testing.T) {
 
 func TestATypicalPodTakesFewAllocations(t *testing.T) {
 	review := repeater(ours(t), admit.Review(admit.Pod(admit.Typical)))
-	// Rendering the template alone would take 300 more.
-	if allocations := testing.AllocsPerRun(100, func() { review() }); allocations > 500 {
-		t.Errorf("got %v, want at most 500", allocations)
+	// Rendering the template alone would take 300 more. The race detector adds some too.
+	if allocations := testing.AllocsPerRun(100, func() { review() }); allocations > 600 {
+		t.Errorf("got %v, want at most 600", allocations)
 	}
 }
 
