@@ -24,6 +24,7 @@ const (
 	PodGone      Cause = OwnPrefix + "its Pod is gone"
 	PodOutdated  Cause = OwnPrefix + "its Pod is to be updated"
 	NodeCordoned Cause = OwnPrefix + "its Kubernetes Node is cordoned"
+	NodeDeclared Cause = OwnPrefix + "it is being declared"
 )
 
 // notResponding is what Slurm appends to a node's reason, if that has one, as it sets the node down.

@@ -134,7 +134,8 @@ func TestAGPUNodeIsDeclaredWithATypeIfSlurmTakesOne(t *testing.T) {
 		err = w.r.followPowerSaving(t.Context(), s, p.elasticPlan)
 		if want != "" {
 			expect.NoError(t, err)
-			expect.Contains(t, w.Changes(), create+want)
+			expect.Contains(t, w.Changes(), create+want, "State=DOWN")
+			expect.Equal(t, "the node", w.Describe("w-0"), "IDLE+DYNAMIC_NORM+CLOUD+POWERED_DOWN")
 			continue
 		}
 		expect.ErrorContains(t, err, "Invalid argument")

@@ -179,7 +179,23 @@ func (r *reconciler) declare(ctx context.Context, s *snapshot, w *worker) error 
 		return err
 	}
 	delete(r.power.refusals, set)
+	if err := r.makeShareable(ctx, name); err != nil {
+		return err
+	}
 	return r.Slurm.SetComment(ctx, name, w.record.CommentWith(slurm.Owner{Namespace: w.pod.Namespace, Pod: name, UID: string(w.pod.UID), Shape: shape.Digest()}))
+}
+
+// makeShareable sets a new node down and resumes it. Until it has been down, Slurm 24.11 starts only exclusive jobs there.
+func (r *reconciler) makeShareable(ctx context.Context, name string) error {
+	if err := r.Slurm.Set(ctx, name, slurm.Drain, string(slurm.NodeDeclared)); err != nil {
+		return err
+	}
+	// A job may have come before the drain.
+	record, err := r.Slurm.Node(ctx, name)
+	if err == nil && record.IsEmpty() {
+		err = r.Slurm.Set(ctx, name, slurm.Down, string(slurm.NodeDeclared))
+	}
+	return errors.Join(err, r.Slurm.Resume(ctx, name))
 }
 
 // timeWakeups counts the workers that have registered since they were woken, and forgets those that have gone.
