@@ -157,11 +157,11 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	a.isConfined()
 
 	expect.NoError(t, os.WriteFile(driver, []byte(version), 0o644))
+	s.eventually("COMPLETED/a100-0/0", "squeue --noheader --states=all --Format=State:/,NodeList:/,RestartCnt: --jobs="+job)
+	s.stop()
 	expect.Equal(t, "the worker's node", n.podIn(corev1.PodSucceeded, "worker").Spec.NodeName, sandbox.SpareNode)
 	expect.Contains(t, n.log("worker", "main"), "Gres=gpu:a100:2")
 	expect.Equal(t, "taints", taints(), "")
-	s.eventually("COMPLETED/a100-0/0", "squeue --noheader --states=all --Format=State:/,NodeList:/,RestartCnt: --jobs="+job)
-	s.stop()
 	a.doctorFindsOfPools()
 
 	_, err = a.NodeGroupDeleteNodes(ctx, &pb.Deletion{Id: pool.Id, Nodes: []*pb.Node{{Name: sandbox.SpareNode, ProviderId: id}}})
