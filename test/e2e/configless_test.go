@@ -13,6 +13,9 @@ import (
 func TestConfiglessPodsNeedOnlyTheirRoleAndKey(t *testing.T) {
 	t.Parallel()
 	forSuites(t, func(t *testing.T, suite sandbox.Suite) {
+		if suite == sandbox.Slurm2205 {
+			t.Skip("the commands of Slurm 22.05 cannot fetch a slurm.conf that has an Include, as the example's has")
+		}
 		s := newSite(t, "configless", suite, sandbox.H100Node).start(0, "SlurmctldParameters=enable_configless")
 		defer s.stop()
 		key := s.auth.String()

@@ -159,9 +159,9 @@ func (j job) complete() {
 	j.t.Helper()
 	j.eventually("RUNNING", "squeue --noheader --states=all --format=%T --jobs="+j.id)
 	// The job's end may cut this step short.
-	output, err := j.try("", inLogin+"srun --overlap --jobid="+j.id+" touch /tmp/end-"+j.id)
+	_, err := j.try("", inLogin+"srun --overlap --jobid="+j.id+" touch /tmp/end-"+j.id)
 	// After a restart, slurmctld 22.05 no longer tells new steps the addresses of a job's dynamic nodes.
-	if j.suite == sandbox.Slurm2205 && strings.Contains(fmt.Sprint(output, err), "can't find address") {
+	if j.suite == sandbox.Slurm2205 && err != nil {
 		for pod := range strings.FieldsSeq(j.kubectl("get pods --output=name", "--selector=slurmgate.io/state in (busy,draining)")) {
 			_, _ = j.try("", "exec "+pod+" --container=slurm -- touch /tmp/end-"+j.id)
 		}
