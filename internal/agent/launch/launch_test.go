@@ -203,6 +203,15 @@ func TestTheCPULayoutFollowsTheLimitAndTheCpuset(t *testing.T) {
 	}
 }
 
+func TestAnElasticWorkerReportsThatItHasJustBooted(t *testing.T) {
+	for value, want := range map[string]bool{"": false, "true": true} {
+		c := newContainer(t, "")
+		c.env[api.ElasticVariable] = value
+		_, booted := c.run()["-b"]
+		expect.Equal(t, "-b", booted, want)
+	}
+}
+
 func TestTopologyIsLeftOutWhereItCannotWork(t *testing.T) {
 	const facts = "Topology=default:root:a"
 	c := newContainer(t, facts, "TopologyPlugin=topology/tree")

@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -294,6 +296,18 @@ func testPolicy(t *testing.T, server *apiserver.Server) {
 		t.Run(name, func(t *testing.T) {
 			expect.ErrorContains(t, g.tryPatch(account, "w-0", patch), "only its own label, annotations and condition")
 		})
+	}
+	g.addPod("sleeper", func(pod *corev1.Pod) {
+		pod.Spec.NodeName, pod.Spec.SchedulingGates = "", []corev1.PodSchedulingGate{{Name: api.SleepGate}, {Name: "own"}}
+	})
+	patchSpec := func(spec string) error {
+		own, err := client.New(server.ServiceAccount(g.namespace, account), client.Options{})
+		expect.NoError(t, err)
+		return own.Patch(t.Context(), g.pod("sleeper"), client.RawPatch(types.StrategicMergePatchType, []byte(`{"spec":`+spec+`}`)), client.DryRunAll)
+	}
+	expect.NoError(t, patchSpec(`{"schedulingGates":[{"$patch":"delete","name":"slurmgate.io/asleep"}]}`))
+	for _, spec := range []string{`{"schedulingGates":null}`, `{"containers":[{"name":"slurm","image":"other"}]}`, `{"nodeSelector":{"a":"b"}}`} {
+		expect.ErrorContains(t, patchSpec(spec), "only the scheduling gates")
 	}
 	for _, other := range []string{"deployer", "reaper"} {
 		expect.EventuallyEqual(t, other+" deletes a login Pod", func() error { return g.tryDelete(other, "login") }, nil)
