@@ -6,10 +6,12 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -24,11 +26,11 @@ var (
 	mainSuite = suites[0]
 )
 
-func chooseSuites() []sandbox.Suite {
-	if name := os.Getenv("SLURM_SUITE"); name != "" {
-		return []sandbox.Suite{sandbox.Suite(name)}
+func chooseSuites() (all []sandbox.Suite) {
+	for name := range strings.SplitSeq(cmp.Or(os.Getenv("SLURM_SUITE"), string(sandbox.Slurm2411+","+sandbox.Slurm2205)), ",") {
+		all = append(all, sandbox.Suite(name))
 	}
-	return []sandbox.Suite{sandbox.Slurm2411, sandbox.Slurm2205}
+	return all
 }
 
 func TestMain(m *testing.M) {

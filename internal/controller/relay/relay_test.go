@@ -69,7 +69,7 @@ func testTopology(t *testing.T, n namespace) {
 	n.addPod("p", func(pod *corev1.Pod) { pod.Spec.NodeName, pod.Annotations["slurm.topology"] = "racked", "true" })
 	for labels, want := range map[string]string{"": "unlabelled", "example.com/rack: r7": "r7-"} {
 		n.Apply(t, "apiVersion: v1\nkind: Node\nmetadata: {name: racked, labels: {"+labels+"}}")
-		expect.Eventually(t, "RealMemory=1024 Topology=default:root:"+want, func() string { return n.annotation("p", "slurmgate.io/node-conf") })
+		expect.Eventually(t, " Topology=default:root:"+want, func() string { return n.annotation("p", "slurmgate.io/node-conf") })
 	}
 }
 

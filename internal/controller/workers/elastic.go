@@ -69,6 +69,7 @@ func (w *worker) shape(s *snapshot) slurm.Shape {
 // planDormant takes a dormant worker one step towards what Slurm wants of it.
 func (p *plan) planDormant(s *snapshot, w *worker, set *appsv1.StatefulSet) {
 	record, holder := w.record, w.record.Holder(s.SlurmUser)
+	held := holder == slurm.Admin || holder == slurm.SlurmForMachine
 	p.needsJobs = p.needsJobs || w.isBusy() || !isAsleep(w.pod)
 	switch {
 	case !isAsleep(w.pod):
@@ -79,7 +80,8 @@ func (p *plan) planDormant(s *snapshot, w *worker, set *appsv1.StatefulSet) {
 		}
 	case record.Is(slurm.PoweringUp):
 		p.wake = append(p.wake, w)
-	case w.name != "" && !record.Is(slurm.Unpowered|slurm.PowerDown):
+	case w.name != "" && !record.Is(slurm.Unpowered|slurm.PowerDown) && !held:
+		// Slurm 26.05 lifts the drain of a node that it is asked to power down, so a held one is left to SuspendTime.
 		p.powerDown = append(p.powerDown, w)
 	case w.isBusy() || record.Is(slurm.PowerDown):
 	case set != nil && set.Status.ObservedGeneration == set.Generation && w.pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision:
@@ -88,7 +90,7 @@ func (p *plan) planDormant(s *snapshot, w *worker, set *appsv1.StatefulSet) {
 		if _, taken := s.records[w.pod.Name]; !taken {
 			p.declare = append(p.declare, w)
 		}
-	case holder == slurm.Admin || holder == slurm.SlurmForMachine || record.Is(slurm.InvalidReg):
+	case held || record.Is(slurm.InvalidReg):
 		// A new record, or a resume, would lift the hold. Slurm forgets an invalid slurmd by itself.
 	case holder != slurm.Nobody || record.Is(slurm.PoweringDown):
 		// The old Pod has gone, so there is no need to wait for SuspendTimeout.

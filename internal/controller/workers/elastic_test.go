@@ -90,6 +90,7 @@ func TestAnElasticWorkerFollowsItsNode(t *testing.T) {
 		"that power-down is underway": {func(w *world) { w.is(slurm.Idle|slurm.Drain|slurm.PowerDown, string(slurm.PodTerminating)) }, "", api.StateAsleep},
 		"and done":                    {func(w *world) { w.is(down|slurm.Drain, string(slurm.PodTerminating)) }, "resume w-0", api.StateAsleep},
 		"an admin's drain":            {func(w *world) { w.is(slurm.Idle|slurm.PoweringDown|slurm.Drain, "fan"); larger(w) }, "", api.StateDrained},
+		"one on a node that is up":    {func(w *world) { w.is(slurm.Idle|slurm.Drain, "fan") }, "", api.StateDrained},
 		"outdated":                    {(*world).update, "delete w-0", api.StateAsleep},
 		"another shape":               {larger, "declare w-0", api.StateAsleep},
 		"a node of slurm.conf":        {func(w *world) { larger(w); w.flag(slurm.Dynamic) }, "", api.StateAsleep},
