@@ -11,6 +11,8 @@ const (
 	quickPause  = 400 * time.Millisecond
 	slowPause   = 1400 * time.Millisecond
 	quickPeriod = 35 * time.Second
+	// namelessPause replaces slowPause while the name does not resolve, which costs a query for each search domain.
+	namelessPause = 4500 * time.Millisecond
 
 	// A look-up that was slow is followed by a pause so many times as long, so that a crowd cannot swamp the DNS server.
 	lookupFactor = 20
@@ -20,15 +22,19 @@ const (
 // pace spaces the attempts at one endpoint.
 type pace struct {
 	started time.Time
-	// lookup is how long the last one took.
-	lookup time.Duration
+	// lookup is how long the last one took, and nameless is set if it failed.
+	lookup   time.Duration
+	nameless bool
 }
 
 // pause returns the time to the next attempt. Its jitter spreads Pods that started together.
 func (p pace) pause() time.Duration {
-	pause := quickPause
-	if time.Since(p.started) > quickPeriod {
-		pause = slowPause
+	pause := slowPause
+	switch {
+	case time.Since(p.started) <= quickPeriod:
+		pause = quickPause
+	case p.nameless:
+		pause = namelessPause
 	}
 	pause = min(max(pause, lookupFactor*p.lookup), longestPause)
 	return pause*4/5 + rand.N(pause*2/5) //nolint:gosec // Jitter keeps no secret.

@@ -6,15 +6,21 @@ import (
 )
 
 func TestPausesGrowWithTheWaitAndWithASlowDNSServer(t *testing.T) {
-	for _, c := range []struct{ waited, lookup, want time.Duration }{
-		{0, time.Millisecond, quickPause},
-		{time.Hour, time.Millisecond, slowPause},
-		{0, 100 * time.Millisecond, 2 * time.Second},
-		{0, time.Minute, longestPause},
+	for _, c := range []struct {
+		waited, lookup time.Duration
+		nameless       bool
+		want           time.Duration
+	}{
+		{0, time.Millisecond, false, quickPause},
+		{0, time.Millisecond, true, quickPause},
+		{time.Hour, time.Millisecond, false, slowPause},
+		{time.Hour, time.Millisecond, true, namelessPause},
+		{0, 100 * time.Millisecond, false, 2 * time.Second},
+		{0, time.Minute, true, longestPause},
 	} {
 		seen := map[time.Duration]bool{}
 		for range 100 {
-			pause := pace{time.Now().Add(-c.waited), c.lookup}.pause()
+			pause := pace{time.Now().Add(-c.waited), c.lookup, c.nameless}.pause()
 			if seen[pause] = true; (pause - c.want).Abs() > c.want/5 {
 				t.Fatalf("%+v: got %v", c, pause)
 			}

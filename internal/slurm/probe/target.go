@@ -60,7 +60,7 @@ func (t *target) resolve(ctx context.Context) error {
 	}
 	asked := time.Now()
 	addrs, err := t.prober.Resolver.LookupNetIP(ctx, string(t.prober.Family), t.endpoint.Host)
-	t.lookup = time.Since(asked)
+	t.lookup, t.nameless = time.Since(asked), err != nil
 	if err != nil {
 		return err
 	}
