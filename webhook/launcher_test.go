@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
@@ -25,8 +26,26 @@ func TestRunSlurmdIsMountedWhereverItIsNamed(t *testing.T) {
 }
 
 func TestRunSlurmdTakesTheOptionsOfSlurmd(t *testing.T) {
-	after := inject(t, pod(t, worker+"; munge-secret=key; manage-node=true", slurmContainer(runSlurmd+", -N, n1]")), "")
+	after := inject(t, pod(t, worker+"; munge-secret=key; manage-node=true", slurmContainer("command: [tini, /slurmgate/bin/run-slurmd, -N, n1]")), "")
 	expect.Contains(t, strings.Join(after.init("slurm-keep-node").Command, " "), "--name=n1")
+}
+
+func TestRunSlurmdAsTheCommandManagesItsNodeWithoutContainers(t *testing.T) {
+	for _, more := range []string{"", "; drain-timeout=1h"} {
+		after := inject(t, pod(t, worker+"; auth-secret=key; manage-node=true; timeout=5m"+more, slurmContainer(runSlurmd+", -N, n1]")), "")
+		main := after.Spec.Containers[0]
+		expect.Equal(t, "the init containers", after.initNames(), "init-slurm")
+		expect.Equal(t, "the command", strings.Join(main.Command, " "),
+			"/slurmgate/bin/slurmgate-gate manage-node --state-dir=/slurmgate/node --timeout=5m0s /slurmgate/bin/run-slurmd -N n1")
+		expect.Contains(t, mounts(main), "slurmgate-node:/slurmgate/node", "slurmgate-manage-node:/run/slurmdbd")
+		var names []string
+		for _, variable := range main.Env {
+			names = append(names, variable.Name)
+		}
+		expect.Equal(t, "the variables with its UID", strings.Count(strings.Join(names, " "), api.UIDVariable), 1)
+		expect.Equal(t, "the warnings", after.warnings, "")
+	}
+	expect.Contains(t, inject(t, pod(t, worker+"; manage-node=true", slurmContainer(runSlurmd+"]")), "").warnings, "munged must be up by then")
 }
 
 func TestRunSlurmdWhereItCannotWork(t *testing.T) {

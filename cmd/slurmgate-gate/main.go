@@ -26,7 +26,7 @@ func main() {
 	case filepath.Base(os.Args[0]) == api.WaitForNodes:
 		// slurmctld gives its scripts no PATH. Any exit code but 0 would fail the job.
 		_ = os.Setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/opt/slurm/bin")
-		agent.WaitForNodes(context.Background(), scontrol.Local, os.Getenv("SLURM_JOB_NODELIST"))
+		agent.WaitForNodes(context.Background(), scontrol.Local, os.Getenv("SLURM_JOB_NODELIST"), agent.CallWorkerController)
 		return
 	}
 	lowmem.Main(gate.Run)

@@ -50,6 +50,8 @@ type Agent struct {
 	started time.Time
 	state   stateDir
 	proc    procFS
+	// ownsSlurmd is set if slurmd is this process's child, so that neither outlives the other.
+	ownsSlurmd bool
 	// settings are zero until the controller has answered.
 	settings scontrol.Settings
 }
@@ -96,7 +98,9 @@ func waiting(cause api.Cause, format string, args ...any) error {
 
 // repeat calls try until it returns nil, and logs why it does not.
 func (a *Agent) repeat(ctx context.Context, subject api.Subject, try func() error) error {
+	jobs := jobWatch{proc: a.proc}
 	for start := time.Now(); ; {
+		asked := time.Now()
 		err := try()
 		switch {
 		case ctx.Err() != nil:
@@ -116,6 +120,8 @@ func (a *Agent) repeat(ctx context.Context, subject api.Subject, try func() erro
 			interval = fastInterval
 		}
 		switch {
+		case subject == api.Jobs && reason.Cause == api.Pending:
+			jobs.pause(ctx, time.Since(asked))
 		case reason.Cause == api.Invalid, reason.Cause == api.NameTaken:
 			progress.Pause(ctx, slowdown*askInterval)
 		case time.Since(start) > slowAfter:

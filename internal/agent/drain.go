@@ -59,13 +59,11 @@ func (a *Agent) checkDrained(ctx context.Context) error {
 	if _, err := a.drain(ctx, record, slurm.PodTerminating); err != nil {
 		return err
 	}
-	if !record.Is(slurm.Drain | slurm.Fail) {
-		// A job may have started before the drain.
-		if record, err = a.show(ctx); err != nil {
-			return err
-		}
-	}
 	jobs, _, err := a.slurm.JobsOn(ctx, a.Name)
+	if err == nil && len(jobs) == 0 && (!record.IsEmpty() || !record.Is(slurm.Drain|slurm.Fail)) {
+		// The record is from before the drain, or from before the last job ended.
+		record, err = a.show(ctx)
+	}
 	switch {
 	case err != nil:
 		return err

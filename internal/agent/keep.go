@@ -36,10 +36,14 @@ func (a *Agent) markDownOnExit(ctx context.Context) error {
 		return err
 	}
 	for start := time.Now(); a.slurmdListens(record); progress.Pause(ctx, fastInterval) {
-		if time.Since(start) > slurmdExitTime {
-			a.log.Printf("slurmd still runs, so the Pod is not ending, and %s is left as it is", a.Name)
-			return nil
+		if time.Since(start) <= slurmdExitTime {
+			continue
 		}
+		if a.ownsSlurmd {
+			break // It hangs, and is about to be killed.
+		}
+		a.log.Printf("slurmd still runs, so the Pod is not ending, and %s is left as it is", a.Name)
+		return nil
 	}
 	switch held := a.state.savedHold(); {
 	case held != (hold{}) && (missing || record.Owner().UID == ""):

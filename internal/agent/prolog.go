@@ -2,8 +2,10 @@ package agent
 
 import (
 	"context"
+	"net"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/progress"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
@@ -19,16 +21,25 @@ const (
 
 // WaitForNodes is the PrologSlurmctld wait-for-nodes. slurmctld looks at the jobs of booting nodes every
 // 30 s, and when their prolog ends. So this ends once none of the nodes boots, or on any error.
-func WaitForNodes(ctx context.Context, cluster scontrol.Cluster, nodes string) {
+// It calls poweringUp when Slurm has begun to power up more of them.
+func WaitForNodes(ctx context.Context, cluster scontrol.Cluster, nodes string, poweringUp func()) {
+	lastUp := 0
 	booting := func(ctx context.Context) bool {
 		records, err := cluster.NodesOf(ctx, nodes)
-		waits := false
+		waits, up := false, 0
 		for _, record := range records {
 			if record.Is(slurm.Unavailable) || record.IsEmpty() {
 				return false // The job has lost that node, or has ended.
 			}
 			waits = waits || record.Is(slurm.PoweringUp|slurm.PoweredDown)
+			if record.Is(slurm.PoweringUp) {
+				up++
+			}
 		}
+		if up > lastUp {
+			poweringUp()
+		}
+		lastUp = up
 		return waits && err == nil
 	}
 	start := time.Now()
@@ -50,5 +61,15 @@ func WaitForNodes(ctx context.Context, cluster scontrol.Cluster, nodes string) {
 	for booting(ctx) {
 		// Slow starts are asked about less often.
 		progress.Pause(ctx, max(bootInterval, time.Since(start)/20))
+	}
+}
+
+// CallWorkerController has one in the same Pod look at Slurm now. Any other looks within its interval.
+func CallWorkerController() {
+	if conn, err := net.DialUnix("unixgram", nil, &net.UnixAddr{Name: api.WorkersSocket}); err == nil {
+		defer conn.Close()
+		// The job must not wait for a controller that hangs.
+		_ = conn.SetWriteDeadline(time.Now().Add(bootInterval))
+		_, _ = conn.Write([]byte{0})
 	}
 }

@@ -20,7 +20,7 @@ func TestThePrologWaitsOnlyWhileANodeBoots(t *testing.T) {
 		"slurmctld is silent": {booting, fails},
 	} {
 		var cluster slurmtest.Slurm
-		looks := 0
+		looks, calls := 0, 0
 		cluster.Before(func(command string) error {
 			if !strings.Contains(command, "show node") {
 				return nil
@@ -32,7 +32,8 @@ func TestThePrologWaitsOnlyWhileANodeBoots(t *testing.T) {
 			cluster.Put("n", slurm.Node{State: state})
 			return nil
 		})
-		WaitForNodes(t.Context(), cluster.Run, "n")
+		WaitForNodes(t.Context(), cluster.Run, "n", func() { calls++ })
+		expect.Equal(t, name+": the calls of the worker controller", calls, min(1, len(states)-1))
 		expect.Equal(t, name+": the looks", looks, len(states))
 	}
 }

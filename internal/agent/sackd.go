@@ -47,16 +47,16 @@ func RunSackd(ctx context.Context, args []string, logger *log.Logger) error {
 	}
 }
 
-// WaitForSocket is the command check-sackd, the start-up probe of that container.
+// WaitForSocket is the command check-sackd, the postStart hook of that container.
 func WaitForSocket(ctx context.Context, path string) error {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for {
 		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
 		if err == nil {
 			return conn.Close()
 		}
-		if progress.Pause(ctx, fastInterval); ctx.Err() != nil {
+		if progress.Pause(ctx, fastInterval/5); ctx.Err() != nil {
 			return fmt.Errorf("sackd does not listen yet: %w", err)
 		}
 	}

@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 
@@ -20,6 +21,10 @@ func SignForCommands() error {
 		return err
 	}
 	socket := filepath.Join(sack.AccountingDir, sack.Socket)
+	if conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket}); err == nil {
+		// manage-node has it, and needs it after the preStop hook has ended.
+		return errors.Join(conn.Close(), os.Setenv(sack.SocketVariable, socket))
+	}
 	listener, err := sack.Listen(socket)
 	if err != nil {
 		return err

@@ -20,6 +20,8 @@ const (
 	previousFile stateFile = "previous"
 	// claimFile has the address of the record, once that is this Pod's.
 	claimFile stateFile = "claim"
+	// clearedFile names the start of the Pod for which Manage has deleted the old record.
+	clearedFile stateFile = "cleared"
 	// drainFile has the start time of the slurmd that is being drained.
 	drainFile stateFile = "drain"
 )

@@ -9,6 +9,8 @@ const (
 	RunSlurmdPath = "/slurmgate/bin/" + RunSlurmd
 	// LaunchDir is where run-slurmd may write.
 	LaunchDir = "/slurmgate/run"
+	// ManageNode is the command that runs run-slurmd and keeps its node's record, in place of ClearNodeName and KeepNodeName.
+	ManageNode = "manage-node"
 	// MungeKey is the key in a Secret, and its copy in the directory of --stage-munge-key.
 	MungeKey = "munge.key"
 )

@@ -11,6 +11,8 @@ const (
 	WaitForNodes = "wait-for-nodes"
 	// WaitForNodesPath is where a controller has it.
 	WaitForNodesPath = "/slurmgate/bin/" + WaitForNodes
+	// WorkersSocket is an abstract Unix socket, and so the Pod's own. A datagram makes the worker controller look at Slurm.
+	WorkersSocket = "@slurmgate-workers"
 	// WakeFailed is the reason of the Event for a worker that did not register within Slurm's ResumeTimeout.
 	WakeFailed = "WakeFailed"
 )

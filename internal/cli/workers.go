@@ -10,12 +10,13 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/utils/clock"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/controller/workers"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
 func workersCommand() *cobra.Command {
-	o := workers.Options{Slurm: scontrol.Local, Clock: clock.RealClock{}}
+	o := workers.Options{Slurm: scontrol.Local, Socket: api.WorkersSocket, Clock: clock.RealClock{}}
 	command := &cobra.Command{
 		Use:   "workers",
 		Short: "Show Slurm's state on the worker Pods, follow cordons, and roll StatefulSets",

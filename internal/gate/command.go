@@ -13,6 +13,7 @@ import (
 	"os"
 
 	"github.com/slurmgate/slurmgate/internal/agent"
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm/sack"
 	"github.com/slurmgate/slurmgate/internal/version"
 )
@@ -31,6 +32,8 @@ const usage = `Usage:
   slurmgate-gate wait --role ROLE [flags]   wait until Slurm can take this Pod
   slurmgate-gate clear-node [flags]         delete a dynamic node's old record
   slurmgate-gate keep-node [flags]          put back its drain, and mark it down on SIGTERM
+  slurmgate-gate manage-node [flags] COMMAND...
+                                            do both, around a command that becomes slurmd
   slurmgate-gate check-node [flags]         succeed once slurmd has registered validly
   slurmgate-gate drain-node [flags]         drain the node, and wait for its jobs
   slurmgate-gate run-sackd [OPTION...]      run sackd, and reload it when its keys change
@@ -65,7 +68,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			return refuse(err)
 		}
 		return finish(ctx, logger, options.TerminationLog, func() error { return wait(ctx, options, logger) })
-	case command == "clear-node", command == "keep-node", command == "check-node", command == "drain-node":
+	case command == "clear-node", command == "keep-node", command == api.ManageNode, command == "check-node", command == "drain-node":
 		options, err := parseNodeOptions(command, args, stdout)
 		if err != nil {
 			return refuse(err)

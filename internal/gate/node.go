@@ -8,11 +8,13 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/agent"
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/progress"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
@@ -23,6 +25,8 @@ type nodeOptions struct {
 	// ThenSleep and Then are the Pod's own preStop hook.
 	ThenSleep time.Duration
 	Then      []string
+	// Slurmd is the command that manage-node runs.
+	Slurmd []string
 }
 
 func parseNodeOptions(command string, args []string, help io.Writer) (nodeOptions, error) {
@@ -33,7 +37,7 @@ func parseNodeOptions(command string, args []string, help io.Writer) (nodeOption
 	flags := flag.NewFlagSet(command, flag.ContinueOnError)
 	flags.StringVar(&o.Name, "name", hostname, "the node's `name` in Slurm")
 	flags.StringVar(&o.StateDir, "state-dir", "", "a `directory` that the node's commands share")
-	if command == "clear-node" || command == "drain-node" {
+	if command == "clear-node" || command == api.ManageNode || command == "drain-node" {
 		flags.Func("timeout", "give up after this `duration`", into(&o.Timeout, slurm.ParseTimeout))
 	}
 	if command == "drain-node" {
@@ -42,7 +46,12 @@ func parseNodeOptions(command string, args []string, help io.Writer) (nodeOption
 			args, o.Then = args[:i], args[i+1:]
 		}
 	}
-	switch err := parseFlags(flags, args, "--state-dir DIRECTORY [flags]", help); {
+	synopsis := "--state-dir DIRECTORY [flags]"
+	if command == api.ManageNode {
+		synopsis += commandOperand
+	}
+	err := parseFlags(flags, args, synopsis, help)
+	switch o.Slurmd = flags.Args(); {
 	case err != nil:
 		return o, err
 	case o.StateDir == "":
@@ -77,15 +86,20 @@ func runNodeCommand(ctx context.Context, command string, o nodeOptions, logger *
 		logger.Print(err)
 		return exitFailed
 	}
+	// slurmd gets none of the variables that are set for scontrol.
+	environment := os.Environ()
 	// The probe waits for slurmd anyway, which signs for commands itself.
 	if command != "check-node" {
 		if err := agent.SignForCommands(); err != nil {
 			logger.Print("warning: under auth/slurm, scontrol will work only while slurmd or sackd runs: ", err)
 		}
 	}
-	if command == "keep-node" {
-		// Its work begins when it is told to stop.
+	// The work of these two goes on when they are told to stop.
+	switch command {
+	case "keep-node":
 		return finish(context.WithoutCancel(ctx), logger, terminationLog, func() error { return a.Keep(ctx) })
+	case api.ManageNode:
+		return manage(ctx, a, o.Slurmd, environment, logger)
 	}
 	return finish(ctx, logger, terminationLog, func() error {
 		switch command {
@@ -96,6 +110,21 @@ func runNodeCommand(ctx context.Context, command string, o nodeOptions, logger *
 		}
 		return o.preStop(ctx, a.Drain, a.StopSlurmd)
 	})
+}
+
+// manage returns the exit code of slurmd, if that has run.
+func manage(ctx context.Context, a *agent.Agent, slurmd, environment []string, logger *log.Logger) int {
+	err := a.Follow(slurmd)
+	if err == nil {
+		err = a.Manage(ctx, func(ctx context.Context) error { return agent.RunChild(ctx, slurmd, environment) })
+	}
+	if failure, ok := err.(*exec.ExitError); ok { //nolint:errorlint // Only slurmd's own is not wrapped.
+		return agent.ExitCode(failure)
+	}
+	if !errors.Is(err, context.Canceled) {
+		ctx = context.WithoutCancel(ctx)
+	}
+	return finish(ctx, logger, defaultTerminationLog, func() error { return err })
 }
 
 // preStop takes each step whatever became of the one before.

@@ -41,10 +41,12 @@ func TestThePodsOwnSleepComesAfterTheDrain(t *testing.T) {
 
 func TestBadFlagsOfTheNodesCommandsAreRefused(t *testing.T) {
 	for line, want := range map[string]string{
-		"keep-node --name=n":                     "--state-dir is required",
-		"drain-node --state-dir=d --name=n":      "--timeout is required",
-		"clear-node --state-dir=d --name=ALL":    `"ALL" is not the name of one node`,
-		"check-node --state-dir=d --name=n[1-2]": `"n[1-2]" is not the name of one node`,
+		"keep-node --name=n":                      "--state-dir is required",
+		"manage-node --state-dir=d --name=n":      "a command is required",
+		"keep-node --state-dir=d --name=n slurmd": `unexpected argument "slurmd"`,
+		"drain-node --state-dir=d --name=n":       "--timeout is required",
+		"clear-node --state-dir=d --name=ALL":     `"ALL" is not the name of one node`,
+		"check-node --state-dir=d --name=n[1-2]":  `"n[1-2]" is not the name of one node`,
 	} {
 		t.Run(line, func(t *testing.T) {
 			words := strings.Fields(line)

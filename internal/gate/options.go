@@ -70,7 +70,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	return o, nil
 }
 
-// parseFlags reads args, which must all be flags.
+// parseFlags reads args, which must all be flags unless the synopsis ends in a command.
 func parseFlags(flags *flag.FlagSet, args []string, synopsis string, help io.Writer) error {
 	flags.SetOutput(io.Discard)
 	err := flags.Parse(args)
@@ -79,11 +79,18 @@ func parseFlags(flags *flag.FlagSet, args []string, synopsis string, help io.Wri
 		flags.SetOutput(help)
 		flags.PrintDefaults()
 	}
-	if err == nil && flags.NArg() > 0 {
+	switch wantsCommand := strings.HasSuffix(synopsis, commandOperand); {
+	case err != nil:
+		return err
+	case wantsCommand && flags.NArg() == 0:
+		return errors.New("a command is required")
+	case !wantsCommand && flags.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	return err
+	return nil
 }
+
+const commandOperand = " COMMAND..."
 
 // into makes a flag's handler from a parser. An empty value leaves the flag unset.
 func into[T any](target *T, parse func(string) (T, error)) func(string) error {

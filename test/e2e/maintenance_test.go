@@ -33,6 +33,8 @@ func TestMaintenance(t *testing.T) {
 					{"a static node behind a shell waits for its epilog and runs its own hook", site.deleteStaticWorker},
 					{"a dynamic node without manage-node or a shell comes back idle", site.deleteUnmanagedWorker},
 					{"a record is only its own Pod's", site.shareAName},
+					{"a restart of the keeper ends no job", site.restartKeeper},
+					{"a crash of slurmd ends its jobs at once, and the worker comes back", site.crashSlurmd},
 					{"a worker with the wrong key is explained", site.useWrongKey},
 					{"a rollout of invalid workers halts at the first", site.rollOutInvalid},
 				} {
@@ -189,18 +191,45 @@ func (s site) deleteUnmanagedWorker() {
 	s.kubectl("delete pod plain --timeout=3m")
 }
 
+// shareAName tries both forms of slurm.manage-node: in containers of its own, and around run-slurmd.
 func (s site) shareAName() {
 	j := s.startBatchJob("worker-0")
-	s.startBareWorker("twin", "slurm.manage-node: 'true'", "command: [slurmd, -DZN, worker-0]")
-	s.logs("twin", api.ClearNodeName, "the name worker-0 belongs to the Pod "+s.name+"/worker-0")
-	s.kubectl("delete pod twin")
-
-	s.kubectl("exec worker-0 --container="+api.KeepNodeName+" -- sh -c", "kill 1")
-	s.podWhere("worker-0", func(pod *corev1.Pod) bool {
-		return kube.IsReady(pod) && restartsOf(pod, api.KeepNodeName) == 1
-	})
+	for container, command := range map[string]string{api.ClearNodeName: "slurmd, -DZ", "main": api.RunSlurmdPath} {
+		s.startBareWorker("twin", "slurm.manage-node: 'true'", "command: ["+command+", -N, worker-0]")
+		s.logs("twin", container, "the name worker-0 belongs to the Pod "+s.name+"/worker-0")
+		s.explains("twin", "NameTaken", "give this worker another name")
+		s.kubectl("delete pod twin")
+	}
 	j.complete()
 	s.nodeIs("worker-0", "idle/none")
+}
+
+func (s site) restartKeeper() {
+	s.startBareWorker("kept", "slurm.manage-node: 'true'", "command: [slurmd, -DZ]")
+	s.podIs("kept", api.StateIdle)
+	j := s.startBatchJob("kept")
+	s.kubectl("exec kept --container="+api.KeepNodeName+" -- sh -c", "kill 1")
+	s.podWhere("kept", func(pod *corev1.Pod) bool { return kube.IsReady(pod) && restartsOf(pod, api.KeepNodeName) == 1 })
+	j.complete()
+	s.kubectl("delete pod kept")
+}
+
+func (s site) crashSlurmd() {
+	s.until(func() error {
+		zombies := s.shell("worker-0", "grep -ls '^State:.Z' /proc/[0-9]*/status || true")
+		return unless(zombies == "", "the earlier jobs have left zombies: "+zombies)
+	})
+	j := s.startBatchJob("worker-0")
+	// The container's end may cut this short.
+	_, _ = s.try("", "exec worker-0 --container=slurm -- sh -c", `for p in /proc/[0-9]*; do if [ "$(cat $p/comm)" = slurmd ]; then kill -9 ${p#/proc/}; fi; done`)
+	// Slurm by itself would show it running for minutes.
+	s.eventually("NODE_FAIL", "squeue --noheader --states=all --format=%T --jobs="+j.id)
+	pod := s.podWhere("worker-0", func(pod *corev1.Pod) bool {
+		return kube.IsReady(pod) && pod.Status.ContainerStatuses[0].RestartCount == 1
+	})
+	expect.Equal(s.t, "the exit code", pod.Status.ContainerStatuses[0].LastTerminationState.Terminated.ExitCode, 137)
+	s.nodeIs("worker-0", "idle/none")
+	expect.Equal(s.t, "a job afterwards", s.kubectl(inLogin+"srun --nodelist=worker-0 hostname"), "worker-0")
 }
 
 func (s site) useWrongKey() {

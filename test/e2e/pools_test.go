@@ -107,7 +107,7 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	n, ctx := newNamespace(t), t.Context()
 	s := newSite(t, "pooled", mainSuite, sandbox.CPUNode)
 	s.files = "  gres.conf: NodeName=a100-[0-9] Name=gpu File=/dev/nvidia[0-7]\n"
-	s.start(0, "SlurmctldParameters=power_save_interval=1")
+	s.start(0)
 	// The node config stands in for the device plugin, too.
 	system(t).setConfig("slurmgate-nodes", "config: 'slurmgate.io/gpu.model=a100: {partitions: [pooled], resources: {nvidia.com/gpu: 2}}'")
 	a, pool := installPools(t), &pb.GroupQuery{Id: "a100"}

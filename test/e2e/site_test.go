@@ -23,6 +23,8 @@ type site struct {
 	machines []string
 	// files are more lines for the data of its ConfigMap.
 	files string
+	// parameters are more SlurmctldParameters, each with a comma after it.
+	parameters string
 	// sleepers is the size of the StatefulSet burst, whose workers sleep after 3 s.
 	sleepers int
 }
@@ -40,9 +42,7 @@ func (s site) start(workers int, lines ...string) site {
 	dir, err := box.PrepareExampleWith(s.t.Context(), s.suite, s.auth, s.name)
 	expect.NoError(s.t, err)
 	if s.sleepers > 0 && s.suite == sandbox.Slurm2205 {
-		lines = append(lines, "SlurmctldParameters=cloud_reg_addrs,power_save_interval=1", "PrivateData=cloud")
-	} else if s.sleepers > 0 {
-		lines = append(lines, "SlurmctldParameters=power_save_interval=1")
+		s.parameters, lines = s.parameters+"cloud_reg_addrs,", append(lines, "PrivateData=cloud")
 	}
 	conf := strings.Join(append([]string{siteConf}, lines...), "\n    ")
 	const spec = "    spec:\n      automountServiceAccountToken: false\n"
@@ -61,6 +61,7 @@ func (s site) start(workers int, lines ...string) site {
 				"        app: worker\n", "        app: worker\n        site: "+s.name+"\n", "25%", `"2"`).Replace(document)
 		}
 		s.apply(strings.NewReplacer("MaxNodeCount=64", conf, "DefMemPerCPU=512", "DefMemPerNode=1", "SuspendTime=60", "SuspendTime=3",
+			"SlurmctldParameters=", "SlurmctldParameters="+s.parameters,
 			"\n  slurm.conf:", "\n"+s.files+"  slurm.conf:", spec, spec+"      "+affinityTo(on)+"\n").Replace(document))
 	}
 	for i := range workers {

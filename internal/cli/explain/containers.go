@@ -137,7 +137,7 @@ func slurmStatus(pod *corev1.Pod) corev1.ContainerStatus {
 // slurmdArguments is nil unless the container spells out slurmd's command line.
 func slurmdArguments(c corev1.Container) []string {
 	words := slices.Concat(c.Command, c.Args)
-	if i := slices.IndexFunc(words, func(word string) bool { return path.Base(word) == slurm.Slurmd.Program }); i >= 0 {
+	if i := slices.IndexFunc(words, func(word string) bool { return path.Base(word) == slurm.Slurmd.Program || word == api.RunSlurmdPath }); i >= 0 {
 		return words[i:]
 	}
 	return nil

@@ -81,9 +81,9 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 	return f, known
 }
 
-// isConfigless reports whether the commands in the Pod's init containers fetch slurm.conf from a controller.
+// isConfigless reports whether the Pod's commands fetch slurm.conf from a controller.
 func isConfigless(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
 		return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == "SLURM_CONF_SERVER" })
 	})
 }

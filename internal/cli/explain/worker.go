@@ -61,6 +61,13 @@ func (e *Explainer) worker(ctx context.Context, pod *corev1.Pod) Finding {
 	if v.state.TakesJobs() {
 		return takesJobs(pod, v)
 	}
+	if managesNode(*slurmContainer(pod)) {
+		// While the old record is in the way, there is no slurmd to ask.
+		log := strings.TrimSpace(e.agentLog(ctx, pod))
+		if f, known := e.atGate(ctx, pod, log[strings.LastIndex(log, "\n")+1:]); known {
+			return f
+		}
+	}
 	// Only Slurm itself tells who set a reason.
 	asked, askErr := e.ask(ctx, pod)
 	if askErr == nil {
@@ -150,13 +157,25 @@ func (e *Explainer) registrationWait(ctx context.Context, pod *corev1.Pod) (api.
 	if wait, waits := e.probeWait(ctx, pod); waits {
 		return wait, true
 	}
-	if !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.KeepNodeName }) {
-		return api.Wait{}, false
-	}
-	// Any later line means that the wait is over.
-	log := strings.TrimSpace(e.log(ctx, pod, corev1.PodLogOptions{Container: api.KeepNodeName}))
-	wait, ok := api.ParseWait(log[strings.LastIndex(log, "\n")+1:])
+	wait, ok := lastWait(e.agentLog(ctx, pod))
 	return wait, ok && wait.For == api.Registration
+}
+
+// agentLog returns what slurm.manage-node has logged since it last saw slurmd registered.
+func (e *Explainer) agentLog(ctx context.Context, pod *corev1.Pod) string {
+	container := api.KeepNodeName
+	if main := slurmContainer(pod); managesNode(*main) {
+		container = main.Name
+	} else if !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == container }) {
+		return ""
+	}
+	log := e.log(ctx, pod, corev1.PodLogOptions{Container: container})
+	return log[max(0, strings.LastIndex(log, " is registered")):]
+}
+
+// managesNode reports whether the node agent runs in the Slurm container itself.
+func managesNode(c corev1.Container) bool {
+	return len(c.Command) > 1 && c.Command[1] == api.ManageNode
 }
 
 // probeWait reads the Event of the failing probe that slurm.drain-timeout adds.

@@ -80,6 +80,9 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 	const resume, twoJobs = "scontrol update NodeName=w State=RESUME", "7|RUNNING|END|1:00:00|w|,\n8|RUNNING|END|1:00:00|w,x|,\n9|RUNNING|END|1:00:00|x|,\n"
 	end := time.Unix(2000000000, 0)
 	busy := api.WorkerReport{Jobs: 3, JobIDs: []string{"7", "8"}, Until: end}
+	wrapped := func(p *corev1.Pod) {
+		p.Spec.Containers[0].Command = []string{api.Program, api.ManageNode, api.RunSlurmdPath}
+	}
 	keeper := slurmpods.Sidecar(api.KeepNodeName)
 	for name, c := range map[string]*struct {
 		pod changes
@@ -179,6 +182,18 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 		"the sidecar has stopped waiting": {
 			pod: changes{keeper}, noExec: true, reason: Running,
 			inside: inside{logs: map[string]string{api.KeepNodeName: waitLine(api.Registration, api.Missing, "none") + "w is registered\n"}},
+		},
+		"manage-node finds the name taken": {
+			pod: changes{wrapped}, inside: inside{logs: map[string]string{"slurm": waitLine(api.OldRecord, api.NameTaken, "it belongs to other/w")}},
+			reason: NameTaken, texts: texts{"other/w", "another name"},
+		},
+		"manage-node waits for slurmd": {
+			pod: changes{wrapped}, noExec: true, reason: NotRegistered, texts: texts{"none yet"},
+			inside: inside{logs: map[string]string{"slurm": waitLine(api.OldRecord, api.Pending, "no") + waitLine(api.Registration, api.Missing, "none yet") + "slurmd: started\n"}},
+		},
+		"manage-node has stopped waiting": {
+			pod: changes{wrapped}, noExec: true, reason: Running,
+			inside: inside{logs: map[string]string{"slurm": waitLine(api.Registration, api.Missing, "none") + "w is registered\nslurmd: launch task\n"}},
 		},
 		"the init container finds the name taken": {
 			pod: changes{func(p *corev1.Pod) {

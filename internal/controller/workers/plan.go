@@ -55,6 +55,12 @@ func planFor(s *snapshot) plan {
 	return p
 }
 
+// isUnsettled reports whether the plan changes Slurm, or a rollout waits for a job to end.
+func (p *plan) isUnsettled() bool {
+	return len(p.drain)+len(p.resume)+len(p.comments)+len(p.declare)+len(p.powerDown) > 0 ||
+		slices.ContainsFunc(p.workers, func(w *worker) bool { return w.record.Cause() == slurm.PodOutdated })
+}
+
 // planDrain drains a worker for a cause, or lifts a drain whose cause is over.
 // It never touches somebody else's drain, nor that of a Pod's own hook.
 func (p *plan) planDrain(s *snapshot, w *worker, outdated bool) {

@@ -23,12 +23,17 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 )
 
-// recheckAfter is how often slurm.conf is looked at while there are elastic workers, and a refused declaration is tried again.
-const recheckAfter = 10 * time.Second
+const (
+	// recheckAfter is how often slurm.conf is looked at while there are elastic workers, and a refused declaration is tried again.
+	recheckAfter = 10 * time.Second
+	// trustFor is for how long slurmctld is not asked again once it has all that power saving needs.
+	trustFor = 5 * time.Minute
+)
 
 // powerSaving is what is known of Slurm's readiness for elastic workers. It may be lost.
 type powerSaving struct {
-	checked time.Time
+	// read is when slurm.conf was read, and asked when slurmctld was.
+	read, asked time.Time
 	// lacks are the lines that slurm.conf must gain.
 	lacks             []string
 	partitionFeatures map[labels.Key]string
@@ -44,13 +49,16 @@ type refusal struct {
 
 // readPowerSaving adds to the snapshot what only elastic workers need.
 func (r *reconciler) readPowerSaving(ctx context.Context, s *snapshot) error {
-	r.hasElastic = slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool { return elasticContainer(&pod) != nil })
-	if r.hasElastic && s.now.Sub(r.power.checked) >= recheckAfter {
-		lacks, err := r.Slurm.LacksForPowerSaving(ctx)
-		if err != nil {
-			return err
+	hasElastic := slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool { return elasticContainer(&pod) != nil })
+	if hasElastic && s.now.Sub(r.power.read) >= recheckAfter {
+		if len(r.power.lacks) > 0 || s.now.Sub(r.power.asked) >= trustFor {
+			lacks, err := r.Slurm.LacksForPowerSaving(ctx)
+			if err != nil {
+				return err
+			}
+			r.power.asked, r.power.lacks = s.now, lacks
 		}
-		r.power.checked, r.power.lacks = s.now, lacks
+		r.power.read = s.now
 		if features, ok := readPartitionFeatures(); ok {
 			r.power.partitionFeatures = features
 		}

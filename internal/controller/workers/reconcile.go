@@ -3,6 +3,7 @@ package workers
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -39,8 +40,10 @@ type reconciler struct {
 	logged               string
 	limiters             map[types.UID]*rate.Limiter
 	halted               map[types.UID]string
-	hasElastic           bool
+	passTime             time.Duration
 	power                powerSaving
+	// called is set by a prolog whose nodes are being powered up.
+	called atomic.Bool
 	// waking has when each Pod was woken, until its slurmd has registered.
 	waking map[types.UID]time.Time
 }
@@ -55,17 +58,22 @@ func newReconciler(o Options, registry prometheus.Registerer) *reconciler {
 
 // Reconcile makes one pass over all workers, and asks for the next.
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	// However many Pods change, Slurm is asked at most three times in an interval.
+	// However many Pods change, Slurm is asked at most three times in an interval. A job that waits for its workers may take more.
 	gap := r.Interval / 3
-	if since := r.Clock.Since(r.lastPass); since < gap {
+	if r.called.Load() {
+		gap = min(gap, r.passTime)
+	}
+	start := r.Clock.Now()
+	if since := start.Sub(r.lastPass); since < gap {
 		return reconcile.Result{RequeueAfter: gap - since}, nil
 	}
-	acted, err := r.pass(ctx)
+	r.called.Store(false)
+	unsettled, err := r.pass(ctx)
 	r.lastPass = r.Clock.Now()
+	r.passTime = r.lastPass.Sub(start)
 	r.logOnce(ctx, err)
-	// A job waits while a power-up goes unseen.
-	if acted || r.hasElastic {
-		return reconcile.Result{RequeueAfter: gap}, nil
+	if unsettled {
+		return reconcile.Result{RequeueAfter: r.Interval / 3}, nil
 	}
 	return reconcile.Result{RequeueAfter: r.Interval}, nil
 }
@@ -81,8 +89,8 @@ func (r *reconciler) logOnce(ctx context.Context, err error) {
 	}
 }
 
-// pass reports whether it has changed Slurm, so that the next pass has something to show.
-func (r *reconciler) pass(ctx context.Context) (acted bool, err error) {
+// pass reports whether the next is likely to have something to do.
+func (r *reconciler) pass(ctx context.Context) (unsettled bool, err error) {
 	s, err := r.readKubernetes(ctx)
 	if err != nil {
 		return false, err
@@ -99,7 +107,7 @@ func (r *reconciler) pass(ctx context.Context) (acted bool, err error) {
 	// The drains go first: Slurm cannot make a change depend on what was read, so the less time between the two the better.
 	err = errors.Join(r.changeDrains(ctx, p), r.followPowerSaving(ctx, s, p.elasticPlan), r.showStates(ctx, s, p.workers),
 		r.replacePods(ctx, p.replace), r.writeOwners(ctx, p.comments), r.cleanUp(ctx, p.gone))
-	return err == nil && len(p.drain)+len(p.resume)+len(p.comments) > 0, err
+	return err == nil && (p.isUnsettled() || len(r.waking) > 0), err
 }
 
 // makePlan adds Slurm to the snapshot, and does so again with the jobs if the plan turns out to need them.

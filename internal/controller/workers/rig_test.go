@@ -1,10 +1,12 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -41,6 +43,8 @@ type rig struct {
 	set       *appsv1.StatefulSet
 	clock     skippingClock
 	made      int
+	// interval is 30 ms unless set.
+	interval time.Duration
 }
 
 // skippingClock runs as the real one does, and can skip ahead.
@@ -83,6 +87,8 @@ func newRig(t *testing.T, server *apiserver.Server, replicas int, maxUnavailable
 }
 
 func (g *rig) machine(pod string) string { return g.namespace + "-" + machineOf(pod) }
+
+func (g *rig) socket() string { return fmt.Sprint(api.WorkersSocket, os.Getpid(), g.namespace) }
 
 func (g *rig) create(object client.Object) {
 	g.t.Helper()
@@ -265,7 +271,7 @@ func (g *rig) startReplica() *replica {
 			return next.RoundTrip(request)
 		})
 	})
-	o := Options{Namespace: g.namespace, Interval: 30 * time.Millisecond, Clock: &g.clock, Log: logr.FromSlogHandler(slog.NewTextHandler(&r.log, nil))}
+	o := Options{Namespace: g.namespace, Interval: cmp.Or(g.interval, 30*time.Millisecond), Socket: g.socket(), Clock: &g.clock, Log: logr.FromSlogHandler(slog.NewTextHandler(&r.log, nil))}
 	o.Slurm = func(ctx context.Context, program string, args ...string) (string, error) {
 		if slices.Contains(args, "nodes") {
 			r.asked.Add(1)

@@ -47,6 +47,8 @@ type Options struct {
 	Reconfigure, Pod string
 	// Interval is how often Slurm is asked while nothing happens.
 	Interval time.Duration
+	// Socket is where the prolog wait-for-nodes calls for a look at Slurm. It may be empty.
+	Socket string
 	// MetricsAddress and HealthAddress may be empty or "0", for nowhere.
 	MetricsAddress, HealthAddress string
 	Clock                         clock.Clock
@@ -163,6 +165,7 @@ func (r *reconciler) SetupWithManager(ctx context.Context, mgr manager.Manager) 
 			queue.Add(reconcile.Request{})
 			return nil
 		})).
+		WatchesRawSource(source.Func(r.answerCalls)).
 		WithOptions(kube.ControllerOptions()).
 		Complete(r)
 }

@@ -38,6 +38,7 @@ data:
     SuspendProgram=/bin/true
     ResumeTimeout=600
     SuspendTime=1000000000
+    SlurmctldParameters=power_save_interval=0
     PrologSlurmctld=/slurmgate/bin/wait-for-nodes
     NodeSet=sleepers Feature=elastic-burst
     PartitionName=burst Nodes=sleepers SuspendTime=60

@@ -5,6 +5,8 @@ kind: Service
 metadata:
   name: controller
 spec:
+  # The gates see for themselves whether slurmctld serves, and need not wait for the kubelet to say so.
+  publishNotReadyAddresses: true
   selector:
     app: controller
   ports:

@@ -15,9 +15,7 @@ import (
 // image, environment and mounts it has. It also has the gate's program, at the path that is returned.
 func slurmClient(in *Input, plan *Plan, neededBy string) (program string, c corev1.Container) {
 	main := in.Main
-	if in.Request.MungeSecret == "" && in.Request.AuthSecret == "" && !bringsOwnKey(in) && !slices.ContainsFunc(in.Pod.Spec.InitContainers, podspec.IsSidecar) {
-		plan.warn("%s runs scontrol before the container %s starts, so munged must be up by then; set %s, or %s for auth/slurm", neededBy, main.Name, annotations.MungeSecret, annotations.AuthSecret)
-	}
+	warnOfNoKey(in, plan, neededBy)
 	program, programMount := gateProgram(in, plan, neededBy)
 	c = corev1.Container{
 		Image: main.Image, ImagePullPolicy: main.ImagePullPolicy, EnvFrom: main.EnvFrom,
@@ -31,6 +29,13 @@ func slurmClient(in *Input, plan *Plan, neededBy string) (program string, c core
 	}
 	pointAtConfig(in, plan, &c)
 	return program, c
+}
+
+// warnOfNoKey is for what runs scontrol before the Slurm container's own command.
+func warnOfNoKey(in *Input, plan *Plan, neededBy string) {
+	if in.Request.MungeSecret == "" && !signs(in) && !slices.ContainsFunc(in.Pod.Spec.InitContainers, podspec.IsSidecar) {
+		plan.warn("%s runs scontrol before the container %s starts, so munged must be up by then; set %s, or %s for auth/slurm", neededBy, in.Main.Name, annotations.MungeSecret, annotations.AuthSecret)
+	}
 }
 
 // pointAtConfig has the commands in another container find the configuration that the daemon's options name.

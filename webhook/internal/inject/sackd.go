@@ -28,10 +28,8 @@ func addSackd(in *Input, plan *Plan, secret corev1.VolumeMount) {
 	}
 	c.Env = append(slices.DeleteFunc(c.Env, isKeyVariable), keyVariables()...)
 	c.VolumeMounts = append(c.VolumeMounts, secret)
-	c.StartupProbe = &corev1.Probe{
-		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{program, "check-sackd"}}},
-		PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: 60,
-	}
+	// The hook holds the next container back as a start-up probe would, and a second less long.
+	c.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{program, "check-sackd"}}}}
 	if mountsLaterFile(in, plan) {
 		plan.Last = append(plan.Last, c)
 	} else {
