@@ -12,7 +12,7 @@ const (
 	stepInterval = 100 * time.Millisecond
 	// Slurm answers a question on one node with all nodes and all jobs, so its cost grows with the cluster.
 	// A pause that is so many times as long as the answer took keeps the load of many drains linear.
-	patience     = 500
+	answerFactor = 500
 	longestPause = 2 * time.Minute
 )
 
@@ -27,7 +27,7 @@ type jobWatch struct {
 
 // pause returns when it is worth asking again. took is how long the last answer took.
 func (w *jobWatch) pause(ctx context.Context, took time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, min(max(slowdown*askInterval, patience*took), longestPause))
+	ctx, cancel := context.WithTimeout(ctx, min(max(slowdown*askInterval, answerFactor*took), longestPause))
 	defer cancel()
 	for {
 		for _, pid := range w.proc.find(stepDaemon) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"runtime/debug"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -27,7 +28,7 @@ func workersCommand() *cobra.Command {
 	cluster := addClusterFlags(command)
 	cluster.addNamespace(command, "the namespace of the worker Pods (default: the Pod's own)")
 	flags := command.Flags()
-	flags.DurationVar(&o.Interval, "interval", 3*time.Second, "how often to ask Slurm while nothing happens")
+	flags.DurationVar(&o.Interval, "interval", 4*time.Second, "how often to ask Slurm while nothing happens")
 	flags.StringVar(&o.Reconfigure, "reconfigure", "", "the absolute path of a slurm.conf that a ConfigMap holds: check each edit, and reconfigure Slurm")
 	flags.StringVar(&o.Pod, "pod", "", "the name of the Pod that this runs in, for --reconfigure")
 	command.MarkFlagsRequiredTogether("reconfigure", "pod")
@@ -47,6 +48,8 @@ func workersCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// Each pass makes garbage for every worker, and it shares a Pod with slurmctld.
+		debug.SetGCPercent(50)
 		o.Namespace, o.Log = namespace, log
 		return workers.Run(ctx, config, o)
 	})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"strings"
 	"sync"
@@ -115,13 +116,13 @@ func (n namespace) remove(names ...string) {
 		check(n.pods.Delete(n.ctx, name, metav1.DeleteOptions{}))
 	}
 	for _, name := range names {
-		n.await(name, func(pod *corev1.Pod) bool { return pod.Name == "" })
+		n.await(name, isGone)
 	}
 }
 
 // await waits for a Pod to pass a test. One that does not exist is empty.
 func (n namespace) await(name string, test func(*corev1.Pod) bool) {
-	for limit := time.Now().Add(5 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
+	for limit := time.Now().Add(5 * time.Minute); ; time.Sleep(10 * time.Millisecond) {
 		pod := &corev1.Pod{}
 		if object, ok, _ := n.seen.GetByKey(n.name + "/" + name); ok {
 			pod = object.(*corev1.Pod)
@@ -135,7 +136,9 @@ func (n namespace) await(name string, test func(*corev1.Pod) bool) {
 	}
 }
 
-// hasStarted and isWaiting are tests for await.
+// These are tests for await.
+func isGone(pod *corev1.Pod) bool { return pod.Name == "" }
+
 func hasStarted(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodRunning || pod.Status.Phase == corev1.PodSucceeded
 }
@@ -164,6 +167,23 @@ func (n namespace) logged(pod, text string) time.Time {
 func (n namespace) shell(pod, script string) string {
 	return n.kubectl("exec --namespace="+n.name+" "+pod+" -- sh -ec", script)
 }
+
+// when polls a shell's condition in a Pod. The function that it returns waits until that holds, and returns when it first did.
+func (n namespace) when(pod, condition string) func() time.Time {
+	return n.timeOf(pod, "until "+condition+"; do sleep 0.05; done; "+printTime)
+}
+
+const printTime = "date --utc +%FT%T.%NZ"
+
+// timeOf starts a script that ends with printTime. The function that it returns waits for that time.
+func (n namespace) timeOf(pod, script string) func() time.Time {
+	output := make(chan string, 1)
+	go func() { output <- n.kubectl("exec --namespace="+n.name+" "+pod+" -- timeout 300 sh -ec", script) }()
+	return func() time.Time { return must(time.Parse(time.RFC3339Nano, <-output)) }
+}
+
+// desynchronize sleeps, so that what follows is in step with none of the kubelet's or Slurm's one-second cycles.
+func desynchronize() { time.Sleep(500*time.Millisecond + rand.N(time.Second)) }
 
 // records reads what inpod printed.
 func records[T any](output string) (all []T) {

@@ -1,33 +1,50 @@
 package main
 
 import (
-	"fmt"
-	"os"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
 
 // example times the example from nothing, but for its images, its volume and its key.
 func (b *bench) example() []table {
-	b.start()
-	name := sandbox.Slurm2411.Namespace()
-	var seconds samples
-	for range b.repeats(7) {
-		dir := must(b.box.PrepareExample(b.ctx, sandbox.Slurm2411))
-		began := time.Now()
-		b.kubectl("apply --kustomize=" + dir)
-		b.kubectl("wait --for=create --timeout=5m pod/login-0 --namespace=" + name)
-		b.kubectl("wait --for=condition=Ready --timeout=5m pod/login-0 --namespace=" + name)
-		b.kubectl("exec login-0 --container=slurm --namespace="+name+" -- timeout 300 sh -c", "until srun --immediate hostname; do sleep 0.1; done")
-		seconds = append(seconds, time.Since(began).Seconds())
-
-		b.kubectl("delete statefulsets,pods --all --grace-period=1 --namespace=" + name)
-		b.kubectl(fmt.Sprintf("delete namespace/%s persistentvolume/%[1]s", name))
-		check(os.RemoveAll(b.box.Dir() + "/volumes/" + name))
+	n := b.namespace(sandbox.Slurm2411.Namespace())
+	ways := []struct {
+		title   string
+		change  func(site) site
+		seconds samples
+	}{
+		{title: "The same Pods with no slurmgate", change: site.withoutSlurmgate},
+		{title: "The example without its worker controller", change: site.withoutWorkerController},
+		{title: "The example", change: func(s site) site { return s }},
 	}
-	return []table{{
-		{"The example", "Runs", "Seconds: median (quartiles)", "p95"},
-		{"From `kubectl apply` to the end of the first `srun`", count(len(seconds)), seconds.summary(), figure(seconds.quantile(0.95))},
-	}}
+	for range b.repeats(7) {
+		for i := range ways {
+			s := ways[i].change(n.newSite())
+			manifest := s.manifest()
+			desynchronize()
+			began := time.Now()
+			b.apply(manifest)
+			n.await(login, hasStarted)
+			ended := n.when(login, "srun --immediate true 2>/dev/null")()
+			ways[i].seconds = append(ways[i].seconds, ended.Sub(began).Seconds())
+			s.stop()
+		}
+	}
+	t := table{{"From `kubectl apply` to the end of the first `srun`", "Runs", "Seconds: median (quartiles)", "Above no slurmgate"}}
+	for _, way := range ways {
+		t.add(way.title, count(len(way.seconds)), way.seconds.summary(), way.seconds.above(ways[0].seconds))
+	}
+	return []table{t}
+}
+
+func (s site) withoutWorkerController() site {
+	delete(s.set("controller").Spec.Template.Annotations, annotations.ManageWorkers)
+	delete(s.set("controller").Spec.Template.Annotations, annotations.Reconfigure)
+	s.set("controller").Spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "PROLOG", Value: api.WaitForNodesPath}}
+	return s
 }

@@ -15,25 +15,34 @@ import (
 
 const mebibyte = 1 << 20
 
-// process returns slurmgate's program in a Pod.
-func process(pod string) procfs.Proc {
+// process returns the one in a Pod whose command line begins with a text.
+func process(pod, begins string) procfs.Proc {
 	for _, p := range must(procfs.AllProcs()) {
 		// Others may end as they are looked at.
-		command, _ := p.CmdLine()
-		if len(command) > 0 && strings.HasPrefix(command[0], "/slurmgate") {
+		if command, _ := p.CmdLine(); strings.HasPrefix(strings.Join(command, " "), begins) {
 			if environment, _ := p.Environ(); slices.Contains(environment, "HOSTNAME="+pod) {
 				return p
 			}
 		}
 	}
-	check(fmt.Errorf("nothing of slurmgate's runs in the Pod %s", pod))
+	check(fmt.Errorf("the Pod %s does not run %s", pod, begins))
 	return procfs.Proc{}
+}
+
+// ours is how the path of each of slurmgate's programs begins.
+const ours = "/slurmgate"
+
+// cpuSeconds includes the children that have ended.
+func cpuSeconds(p procfs.Proc) float64 {
+	const ticksPerSecond = 100
+	stat := must(p.Stat())
+	return stat.CPUTime() + float64(stat.CUTime+stat.CSTime)/ticksPerSecond
 }
 
 // resident returns the most MiB that any of the Pods has now, and has ever had.
 func resident(pods ...string) (now, peak float64) {
 	for _, pod := range pods {
-		status := must(process(pod).NewStatus())
+		status := must(process(pod, ours).NewStatus())
 		now, peak = max(now, float64(status.VmRSS)/mebibyte), max(peak, float64(status.VmHWM)/mebibyte)
 	}
 	return now, peak
@@ -66,7 +75,7 @@ func (b *bench) gate() []table {
 	minutes := b.repeats(5)
 	time.Sleep(time.Duration(minutes) * time.Minute)
 	now, peak := resident(waiters...)
-	size := must(os.Stat(fmt.Sprintf("/proc/%d/exe", process(waiters[0]).PID))).Size()
+	size := must(os.Stat(fmt.Sprintf("/proc/%d/exe", process(waiters[0], ours).PID))).Size()
 	n.remove(append(waiters, timer.Name, sharedController)...)
 	return []table{{
 		{"The gate", ""},

@@ -18,16 +18,21 @@ type part struct {
 	run  func(*bench) []table
 }
 
-// The last part leaves the cluster unusable for the others.
+// The last two parts leave the cluster unusable for the others.
 var parts = []part{
 	{"handler", (*bench).handler},
 	{"limits", (*bench).limits},
 	{"growth", (*bench).growth},
 	{"startup", (*bench).startup},
 	{"example", (*bench).example},
+	{"worker", (*bench).worker},
+	{"wake", (*bench).wake},
+	{"rollout", (*bench).rollout},
+	{"drains", (*bench).drains},
 	{"crowd", (*bench).crowd},
 	{"gate", (*bench).gate},
 	{"apiserver", (*bench).apiServer},
+	{"fleet", (*bench).fleet},
 	{"memory", (*bench).memory},
 }
 

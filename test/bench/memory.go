@@ -56,14 +56,18 @@ func (b *bench) memory() []table {
 
 // addNode adds a copy of a Node, with two workers that take its facts.
 func (n namespace) addNode(model *corev1.Node, name string) {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: model.Labels, Annotations: model.Annotations}, Status: *model.Status.DeepCopy()}
-	node.Status.Addresses, node.Status.Allocatable[corev1.ResourceCPU] = nil, resource.MustParse("64")
-	must(n.core.Nodes().Create(n.ctx, node, metav1.CreateOptions{}))
+	n.copyNode(model, name)
 	for range 2 {
 		pod := newWorker()
 		pod.Spec.NodeName, pod.Annotations["slurm.node-facts"] = name, "true"
 		n.create(pod)
 	}
+}
+
+func (n namespace) copyNode(model *corev1.Node, name string) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: model.Labels, Annotations: model.Annotations}, Status: *model.Status.DeepCopy()}
+	node.Status.Addresses, node.Status.Allocatable[corev1.ResourceCPU] = nil, resource.MustParse("64")
+	must(n.core.Nodes().Create(n.ctx, node, metav1.CreateOptions{}))
 }
 
 // newWorker returns the typical Pod as a client sends it.

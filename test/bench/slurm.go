@@ -1,6 +1,9 @@
 package main
 
 import (
+	"fmt"
+	"regexp"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -20,6 +23,14 @@ func config(name, address, more string) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{
 		"ready": "true", "slurm.conf": "ClusterName=lab\nSlurmctldHost=ctl(" + address + ")\n" + slurmconfs.Runtime + more,
 	}}
+}
+
+// configFor returns a ConfigMap for so many dynamic nodes, whose controller has a Service of its name.
+func configFor(name string, nodes int, more string) *corev1.ConfigMap {
+	configMap := config(name, name, "PartitionName=all Nodes=ALL Default=YES\n"+more)
+	configMap.Data["slurm.conf"] = regexp.MustCompile(`MaxNodeCount=\d+`).ReplaceAllString(configMap.Data["slurm.conf"], fmt.Sprint("MaxNodeCount=", nodes))
+	configMap.Data["cgroup.conf"] = "CgroupPlugin=disabled\n"
+	return configMap
 }
 
 // mountConfig gives a Pod's container the ConfigMap of a name.

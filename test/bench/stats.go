@@ -29,6 +29,9 @@ func (s samples) over(other samples) samples {
 	return result
 }
 
+// above is by how much the median exceeds the other's.
+func (s samples) above(other samples) string { return figure(s.median() - other.median()) }
+
 // summary is the median, and the quartiles in brackets.
 func (s samples) summary() string {
 	return fmt.Sprintf("%s (%s to %s)", figure(s.median()), figure(s.quantile(0.25)), figure(s.quantile(0.75)))

@@ -58,8 +58,8 @@ func newReconciler(o Options, registry prometheus.Registerer) *reconciler {
 
 // Reconcile makes one pass over all workers, and asks for the next.
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	// However many Pods change, Slurm is asked at most three times in an interval. A job that waits for its workers may take more.
-	gap := r.Interval / 3
+	// However many Pods change, Slurm is asked at most four times in an interval. A job that waits for its workers may take more.
+	gap := r.Interval / 4
 	if r.called.Load() {
 		gap = min(gap, r.passTime)
 	}
@@ -73,7 +73,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	r.passTime = r.lastPass.Sub(start)
 	r.logOnce(ctx, err)
 	if unsettled {
-		return reconcile.Result{RequeueAfter: r.Interval / 3}, nil
+		return reconcile.Result{RequeueAfter: r.Interval / 4}, nil
 	}
 	return reconcile.Result{RequeueAfter: r.Interval}, nil
 }

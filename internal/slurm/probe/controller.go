@@ -49,13 +49,13 @@ func (t *target) watchBackup(ctx context.Context) {
 
 // passesTwice probes twice, because a controller that is killed closes too, but only once.
 func (t *target) passesTwice(ctx context.Context) bool {
-	for range 2 {
-		conn := t.connect(ctx)
-		if conn == nil || !t.closes(ctx, conn) {
-			return false
-		}
+	conn := t.connect(ctx)
+	asked := time.Now()
+	if conn == nil || !t.closes(ctx, conn) || !sleep(ctx, betweenProbes(time.Since(asked))) {
+		return false
 	}
-	return true
+	conn = t.connect(ctx)
+	return conn != nil && t.closes(ctx, conn)
 }
 
 // closes half-closes conn and reports whether the peer closes in return. It

@@ -17,6 +17,9 @@ const (
 	// A look-up that was slow is followed by a pause so many times as long, so that a crowd cannot swamp the DNS server.
 	lookupFactor = 20
 	longestPause = 5 * time.Second
+
+	queueFactor          = 20
+	longestBetweenProbes = 3 * time.Second
 )
 
 // pace spaces the attempts at one endpoint.
@@ -38,4 +41,11 @@ func (p pace) pause() time.Duration {
 	}
 	pause = min(max(pause, lookupFactor*p.lookup), longestPause)
 	return pause*4/5 + rand.N(pause*2/5) //nolint:gosec // Jitter keeps no secret.
+}
+
+// betweenProbes returns the time to the second probe. A first one that was slow may have been in a queue
+// with thousands, and if they all came straight back, Slurm's own clients would wait behind them twice.
+func betweenProbes(first time.Duration) time.Duration {
+	longest := min(queueFactor*first, longestBetweenProbes)
+	return longest - rand.N(longest*3/4+1) //nolint:gosec // Jitter keeps no secret.
 }

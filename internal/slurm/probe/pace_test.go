@@ -30,3 +30,13 @@ func TestPausesGrowWithTheWaitAndWithASlowDNSServer(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyASlowProbeDelaysTheSecond(t *testing.T) {
+	for first, longest := range map[time.Duration]time.Duration{0: 0, time.Millisecond: 20 * time.Millisecond, time.Hour: longestBetweenProbes} {
+		for range 100 {
+			if pause := betweenProbes(first); pause < longest/4 || pause > longest {
+				t.Fatalf("after a probe of %v: got %v", first, pause)
+			}
+		}
+	}
+}

@@ -2,6 +2,7 @@
 //
 //	inpod crowd GATES HOST          wait for a controller, as that many gates would
 //	inpod repeat DURATION COMMAND   time a command, over and over
+//	inpod sample DURATION COMMAND   the same, with pauses, so that it is no load
 //	inpod webhooks CERT KEY         serve the baselines of admission
 package main
 
@@ -27,7 +28,9 @@ func main() {
 	case args[0] == "crowd":
 		err = crowd(args[1], args[2])
 	case args[0] == "repeat":
-		err = repeat(args[1], args[2:])
+		err = repeat(args[1], 0, args[2:])
+	case args[0] == "sample":
+		err = repeat(args[1], 200*time.Millisecond, args[2:])
 	case args[0] == "webhooks":
 		err = webhooks(args[1], args[2])
 	}
@@ -38,9 +41,9 @@ func main() {
 
 var output = json.NewEncoder(os.Stdout)
 
-func repeat(duration string, command []string) error {
+func repeat(duration string, pause time.Duration, command []string) error {
 	length, err := time.ParseDuration(duration)
-	for end := time.Now().Add(length); err == nil && time.Now().Before(end); {
+	for end := time.Now().Add(length); err == nil && time.Now().Before(end); time.Sleep(pause) {
 		start := time.Now()
 		failure := exec.CommandContext(context.Background(), command[0], command[1:]...).Run()
 		err = output.Encode(record.Run{Start: start, End: time.Now(), Failed: failure != nil})

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/test/sandbox"
+)
+
+const (
+	// scalerInterval is that of the loop, and bootCheckInterval how often slurmctld looks at the jobs of booting nodes.
+	scalerInterval    = 15 * time.Second
+	bootCheckInterval = 30 * time.Second
+)
+
+// wake times srun true where no worker runs.
+func (b *bench) wake() []table {
+	plain := b.namespace("plain").newSite().withoutSlurmgate().start()
+	// These two mostly wait, so they share the time. Their runs are spread evenly over their cycles.
+	var scaled, saved, elastic samples
+	var both sync.WaitGroup
+	both.Go(func() {
+		for _, phase := range spread(b.repeats(7), scalerInterval) {
+			scaled = append(scaled, plain.wakeByLoop(phase))
+		}
+	})
+	both.Go(func() {
+		plain.shell(login, "scontrol create NodeName=cloud State=CLOUD CPUs=1 RealMemory=1024; scontrol update NodeName=cloud State=DOWN Reason=new; scontrol update NodeName=cloud State=RESUME")
+		// A run ends as the cycle begins again.
+		plain.wakeByPowerSaving()
+		cycle := time.Now()
+		for _, phase := range spread(b.repeats(5), bootCheckInterval-5*time.Second) {
+			time.Sleep(time.Until(cycle.Add(phase)))
+			saved, cycle = append(saved, plain.wakeByPowerSaving()), time.Now()
+		}
+	})
+	both.Wait()
+	plain.stop()
+
+	s := b.namespace(sandbox.Slurm2411.Namespace()).newSite().start()
+	defer s.stop()
+	for range b.repeats(15) {
+		elastic = append(elastic, s.wakeElastic())
+	}
+	t := table{{"`srun true` with no worker awake", "Runs", "Seconds: median (quartiles)", "p95", "Against slurmgate"}}
+	add := func(title string, seconds samples) {
+		t.add(title, count(len(seconds)), seconds.summary(), figure(seconds.quantile(0.95)), figure(seconds.median()/elastic.median()))
+	}
+	add("`slurm.elastic`", elastic)
+	add("A loop that scales on pending jobs every 15 s", scaled)
+	add("Plain power saving", saved)
+	return []table{t}
+}
+
+// spread returns the middles of n equal parts of a time.
+func spread(n int, whole time.Duration) (phases []time.Duration) {
+	for i := range n {
+		phases = append(phases, whole*time.Duration(2*i+1)/time.Duration(2*n))
+	}
+	return phases
+}
+
+// timeJob starts srun true on a node. The function that it returns waits for it, and returns its seconds.
+func (s site) timeJob(node string) func() float64 {
+	began := time.Now()
+	ended := s.timeOf(login, "srun --quiet --nodelist="+node+" true; "+printTime)
+	return func() float64 { return ended().Sub(began).Seconds() }
+}
+
+func (s site) wakeElastic() float64 {
+	const node = "burst-0"
+	s.await(node, func(pod *corev1.Pod) bool {
+		return len(pod.Spec.SchedulingGates) > 0 && pod.Labels[string(labels.State)] == string(api.StateAsleep)
+	})
+	s.when(login, nodeIs(node, "idle~"))()
+	desynchronize()
+	seconds := s.timeJob(node)()
+	s.when(login, nodeIs(node, "idle"))()
+	s.shell(login, "scontrol update NodeName="+node+" State=POWER_DOWN_FORCE")
+	return seconds
+}
+
+// wakeByLoop has the loop's next turn come after phase. It reads the queue itself, with no exporter or Prometheus in between.
+func (s site) wakeByLoop(phase time.Duration) float64 {
+	const node = "worker-0"
+	s.kubectl("scale statefulset worker --replicas=0 --namespace=" + s.name)
+	s.await(node, isGone)
+	s.shell(login, "scontrol update NodeName="+node+" State=DOWN Reason=scaled-in")
+	seconds := s.timeJob(node)
+	for time.Sleep(phase); s.shell(login, "squeue --noheader --states=PENDING --format=%n | grep "+node+" || true") == ""; {
+		time.Sleep(scalerInterval)
+	}
+	s.kubectl("scale statefulset worker --replicas=1 --namespace=" + s.name)
+	return seconds()
+}
+
+// wakeByPowerSaving makes a plain Pod as soon as Slurm powers its node up, as a ResumeProgram would.
+func (s site) wakeByPowerSaving() float64 {
+	const node = "cloud"
+	s.when(login, nodeIs(node, "idle~"))()
+	seconds := s.timeJob(node)
+	s.when(login, nodeIs(node, ".*#"))()
+	template := s.set("worker").Spec.Template.DeepCopy()
+	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	pod.Name, pod.Labels["app"], pod.Spec.Containers[0].Args = node, node, []string{"-b"}
+	s.create(pod)
+	result := seconds()
+	s.when(login, nodeIs(node, "idle"))()
+	s.remove(node)
+	s.shell(login, "scontrol update NodeName="+node+" State=POWER_DOWN_FORCE")
+	s.when(login, nodeIs(node, ".*%"))()
+	s.shell(login, "scontrol update NodeName="+node+" State=RESUME")
+	return result
+}
