@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	restTime = 30 * time.Second
+	restTime = time.Minute
 	// fleetLabel is on the Nodes that this part makes.
 	fleetLabel = "bench-fleet"
 )
@@ -82,7 +82,7 @@ func (n namespace) measureFleet(owners []slurm.Owner) []string {
 		commands = append(commands, fmt.Sprintf("update NodeName=%s NodeAddr=127.0.0.1 Comment=%q", owner.Pod, slurm.Node{}.CommentWith(owner)))
 	}
 	commands = append(commands, "update "+all+" State=RESUME")
-	must(n.box.KubectlInput(n.ctx, strings.Join(commands, "\n")+"\n", "exec", "--stdin", "--namespace="+n.name, name, "--", "scontrol"))
+	must(n.box.KubectlInput(n.ctx, strings.Join(commands, "\n")+"\n", "exec", "--stdin", "--namespace="+n.name, name, "--", "xargs", "-L1", "scontrol"))
 	shows := func(state api.WorkerState) func(*corev1.Pod) bool {
 		return func(pod *corev1.Pod) bool { return pod.Labels[string(labels.State)] == string(state) }
 	}

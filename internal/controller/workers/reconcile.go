@@ -58,8 +58,10 @@ func newReconciler(o Options, registry prometheus.Registerer) *reconciler {
 
 // Reconcile makes one pass over all workers, and asks for the next.
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	// However many Pods change, Slurm is asked at most four times in an interval. A job that waits for its workers may take more.
-	gap := r.Interval / 4
+	// However many Pods change, Slurm is asked at most eight times in an interval, and four times
+	// if its answers are long. A job that waits for its workers may take more.
+	usual := min(max(r.Interval/8, 10*r.passTime), r.Interval/4)
+	gap := usual
 	if r.called.Load() {
 		gap = min(gap, r.passTime)
 	}
@@ -73,7 +75,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	r.passTime = r.lastPass.Sub(start)
 	r.logOnce(ctx, err)
 	if unsettled {
-		return reconcile.Result{RequeueAfter: r.Interval / 4}, nil
+		return reconcile.Result{RequeueAfter: usual}, nil
 	}
 	return reconcile.Result{RequeueAfter: r.Interval}, nil
 }

@@ -18,8 +18,9 @@ const (
 	lookupFactor = 20
 	longestPause = 5 * time.Second
 
-	queueFactor          = 20
-	longestBetweenProbes = 3 * time.Second
+	// A probe that takes queuedProbe delays the second by a time between the other two.
+	queuedProbe                  = 100 * time.Millisecond
+	earliestSecond, latestSecond = 750 * time.Millisecond, 3 * time.Second
 )
 
 // pace spaces the attempts at one endpoint.
@@ -46,6 +47,8 @@ func (p pace) pause() time.Duration {
 // betweenProbes returns the time to the second probe. A first one that was slow may have been in a queue
 // with thousands, and if they all came straight back, Slurm's own clients would wait behind them twice.
 func betweenProbes(first time.Duration) time.Duration {
-	longest := min(queueFactor*first, longestBetweenProbes)
-	return longest - rand.N(longest*3/4+1) //nolint:gosec // Jitter keeps no secret.
+	if first < queuedProbe {
+		return 0
+	}
+	return earliestSecond + rand.N(latestSecond-earliestSecond) //nolint:gosec // Jitter keeps no secret.
 }

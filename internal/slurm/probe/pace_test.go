@@ -32,11 +32,9 @@ func TestPausesGrowWithTheWaitAndWithASlowDNSServer(t *testing.T) {
 }
 
 func TestOnlyASlowProbeDelaysTheSecond(t *testing.T) {
-	for first, longest := range map[time.Duration]time.Duration{0: 0, time.Millisecond: 20 * time.Millisecond, time.Hour: longestBetweenProbes} {
-		for range 100 {
-			if pause := betweenProbes(first); pause < longest/4 || pause > longest {
-				t.Fatalf("after a probe of %v: got %v", first, pause)
-			}
+	for range 100 {
+		if quick, slow := betweenProbes(10*time.Millisecond), betweenProbes(time.Second); quick != 0 || slow < earliestSecond || slow > latestSecond {
+			t.Fatalf("got %v after a quick probe, and %v after a slow one", quick, slow)
 		}
 	}
 }
