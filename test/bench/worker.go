@@ -34,7 +34,7 @@ func (b *bench) worker() []table {
 	s := b.namespace(sandbox.Slurm2411.Namespace()).newSite().start()
 	defer s.stop()
 	starts := make([]samples, len(workerKinds))
-	for round := range b.repeats(15) {
+	for round := range b.repeats(11) {
 		for _, i := range rand.Perm(len(workerKinds)) {
 			starts[i] = append(starts[i], s.timeStart(fmt.Sprint("w", round, "-", i), workerKinds[i].change))
 		}
@@ -48,7 +48,7 @@ func (b *bench) worker() []table {
 	}
 
 	var deleted, rolled samples
-	for range b.repeats(9) {
+	for range b.repeats(7) {
 		deleted = append(deleted, s.timeReplacement("delete pod worker-0 --wait=false"))
 		rolled = append(rolled, s.timeReplacement("rollout restart statefulset worker"))
 	}

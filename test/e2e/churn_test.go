@@ -43,6 +43,11 @@ func TestJobsSurviveRandomMaintenance(t *testing.T) {
 	s.sleepers = 2
 	c := &churn{site: s.start(4), random: rand.New(rand.NewPCG(seed, 0)), replicas: 4}
 	defer c.stop()
+	defer func() {
+		if t.Failed() {
+			t.Log(c.kubectl("get pods --show-labels"), "\n", c.kubectl(inLogin+"scontrol show nodes"), c.log("controller-0", api.WorkersName), c.log("controller-0", "slurm"))
+		}
+	}()
 	ctx, stopJobs := context.WithCancel(t.Context())
 	var streams sync.WaitGroup
 	defer streams.Wait()

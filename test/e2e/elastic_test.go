@@ -24,6 +24,7 @@ func TestWorkersExistOnlyWhileSlurmNeedsThem(t *testing.T) {
 			name string
 			run  func(site)
 		}{
+			{"nodes that have never been awake wake after a restart of slurmctld", site.wakeAfterRestart},
 			{"only the nodes of a job wake, and they sleep again", site.wakeAndSleep},
 			{"restarts and a deleted Pod lose no job", site.disturbAwakeWorkers},
 			{"the nodes follow the StatefulSet, and an admin's drain stays", site.followTheSet},
@@ -50,6 +51,20 @@ func (s site) allSleep(nodes string) {
 	s.eventually(nodes+"/idle~", "sinfo --noheader --partition=burst --format=%N/%t")
 }
 
+// wakeAfterRestart has a node as it was declared, and one that an admin has resumed.
+func (s site) wakeAfterRestart() {
+	s.allSleep("burst-[0-3]")
+	s.podIs("burst-3", api.StateAsleep)
+	s.kubectl(inLogin+"sh -ec", "scontrol update NodeName=burst-2 State=DRAIN Reason=fan; scontrol update NodeName=burst-2 State=RESUME")
+	s.kubectl("delete pod controller-0")
+	s.podWhere("controller-0", kube.IsReady)
+	s.startBatchJob("burst-0,burst-2").complete()
+	s.allSleep("burst-[0-3]")
+	expect.EventuallyMetric(s.t, s.workerMetrics, wakeups, 2)
+}
+
+const wakeups = `slurmgate_workers_wakeups_total{result="success",statefulset="burst"}`
+
 func (s site) wakeAndSleep() {
 	s.allSleep("burst-[0-3]")
 	s.eventually("elastic,elastic-burst/1/1024", "sinfo --noheader --partition=burst --format=%f/%c/%m")
@@ -66,7 +81,7 @@ func (s site) wakeAndSleep() {
 	s.kubectl(inLogin + "scancel --state=PENDING --partition=burst")
 	s.allSleep("burst-[0-3]")
 	expect.Equal(s.t, "an interactive job", s.kubectl(inLogin+"srun --nodelist=burst-1 hostname"), "burst-1")
-	expect.EventuallyMetric(s.t, s.workerMetrics, `slurmgate_workers_wakeups_total{result="success",statefulset="burst"}`, 3)
+	expect.EventuallyMetric(s.t, s.workerMetrics, wakeups, 5)
 }
 
 func (s site) disturbAwakeWorkers() {

@@ -216,7 +216,7 @@ func (s site) restartKeeper() {
 
 func (s site) crashSlurmd() {
 	s.until(func() error {
-		zombies := s.shell("worker-0", "grep -ls '^State:.Z' /proc/[0-9]*/status || true")
+		zombies := s.kubectl("exec worker-0 --container=slurm -- sh -c", "grep -ls '^State:.Z' /proc/[0-9]*/status || true")
 		return unless(zombies == "", "the earlier jobs have left zombies: "+zombies)
 	})
 	j := s.startBatchJob("worker-0")

@@ -24,8 +24,16 @@ func (r *reconciler) changeDrains(ctx context.Context, p plan) (err error) {
 			err = errors.Join(err, r.done(actionDrain, r.Slurm.Set(ctx, strings.Join(names, ","), slurm.Drain, string(cause)), names...))
 		}
 	}
+	err = errors.Join(err, r.setIdle(ctx, p.idle))
 	for names := range slices.Chunk(p.resume, batch) {
 		err = errors.Join(err, r.done(actionResume, r.Slurm.Resume(ctx, strings.Join(names, ",")), names...))
+	}
+	return err
+}
+
+func (r *reconciler) setIdle(ctx context.Context, all []string) (err error) {
+	for names := range slices.Chunk(all, batch) {
+		err = errors.Join(err, r.done(actionResume, r.Slurm.SetIdle(ctx, strings.Join(names, ",")), names...))
 	}
 	return err
 }

@@ -19,6 +19,8 @@ type elasticPlan struct {
 	declare, wake, sleep []*worker
 	// powerDown have a record that is up, from a Pod that has gone.
 	powerDown []*worker
+	// idle names the sleeping nodes whose drain is over, and unresponsive those that an admin has resumed.
+	idle, unresponsive []string
 }
 
 // elasticContainer is nil unless the Pod was injected as elastic.
@@ -93,10 +95,17 @@ func (p *plan) planDormant(s *snapshot, w *worker, set *appsv1.StatefulSet) {
 	case held || record.Is(slurm.InvalidReg):
 		// A new record, or a resume, would lift the hold. Slurm forgets an invalid slurmd by itself.
 	case holder != slurm.Nobody || record.Is(slurm.PoweringDown):
+		if holder != slurm.Nobody {
+			p.idle = append(p.idle, w.name)
+		}
 		// The old Pod has gone, so there is no need to wait for SuspendTimeout.
-		p.resume = append(p.resume, w.name)
+		if record.Is(slurm.PoweringDown) {
+			p.resume = append(p.resume, w.name)
+		}
 	case record.Is(slurm.Dynamic) && !record.Is(slurm.Reserved) && record.Owner().Shape != w.shape(s).Digest():
 		p.declare = append(p.declare, w)
+	case record.Is(slurm.NotResponding):
+		p.unresponsive = append(p.unresponsive, w.name)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -85,10 +86,11 @@ func TestAnElasticWorkerFollowsItsNode(t *testing.T) {
 		"a job on a node that is powered up again":       {func(w *world) { w.run("w-0", 0); w.is(up, ""); w.wakeUp(api.StateBusy) }, "", api.StateBusy},
 
 		"asleep after a power-down":   {func(w *world) { w.is(slurm.Idle|slurm.PoweringDown, "") }, "resume w-0", api.StateAsleep},
-		"asleep after a time-out":     {func(w *world) { w.is(slurm.Down|slurm.PoweredDown, "ResumeTimeout reached") }, "resume w-0", api.StateAsleep},
+		"asleep after a time-out":     {func(w *world) { w.is(slurm.Down|slurm.PoweredDown, "ResumeTimeout reached") }, "idle w-0", api.StateAsleep},
 		"asleep after a deletion":     {func(w *world) { w.is(slurm.Idle|slurm.Drain, string(slurm.PodTerminating)) }, "power-down w-0", api.StateAsleep},
 		"that power-down is underway": {func(w *world) { w.is(slurm.Idle|slurm.Drain|slurm.PowerDown, string(slurm.PodTerminating)) }, "", api.StateAsleep},
-		"and done":                    {func(w *world) { w.is(down|slurm.Drain, string(slurm.PodTerminating)) }, "resume w-0", api.StateAsleep},
+		"and done":                    {func(w *world) { w.is(down|slurm.Drain, string(slurm.PodTerminating)) }, "idle w-0", api.StateAsleep},
+		"and nearly done":             {func(w *world) { w.is(slurm.Idle|slurm.PoweringDown|slurm.Drain, string(slurm.PodTerminating)) }, "idle w-0, resume w-0", api.StateAsleep},
 		"an admin's drain":            {func(w *world) { w.is(slurm.Idle|slurm.PoweringDown|slurm.Drain, "fan"); larger(w) }, "", api.StateDrained},
 		"one on a node that is up":    {func(w *world) { w.is(slurm.Idle|slurm.Drain, "fan") }, "", api.StateDrained},
 		"outdated":                    {(*world).update, "delete w-0", api.StateAsleep},
@@ -155,4 +157,21 @@ func TestAPodThatTheCacheShowsAsleepKeepsItsJobs(t *testing.T) {
 	w.Changes()
 	expect.NoError(t, w.r.followPowerSaving(t.Context(), s, p.elasticPlan))
 	expect.Equal(t, "the plan, and what was done", describe(p)+"/"+w.Changes(), "power-down w-0/")
+}
+
+func TestASleeperThatAnAdminResumedIsSetIdleButNotOnEachPass(t *testing.T) {
+	w := newSleeper(t)
+	w.declare()
+	w.admin("NodeName=w-0", "State=DRAIN", "Reason=fan")
+	w.admin("NodeName=w-0", "State=RESUME")
+	w.Changes()
+	const repair = "update NodeName=w-0 State=IDLE Reason=none"
+	for i, want := range []string{repair, "", repair} {
+		s := w.snapshot()
+		s.now = s.now.Add(time.Duration(i) * trustFor / 2)
+		p, err := w.r.makePlan(t.Context(), s)
+		expect.NoError(t, err)
+		expect.NoError(t, w.r.followPowerSaving(t.Context(), s, p.elasticPlan))
+		expect.Equal(t, "the changes", w.Changes(), want)
+	}
 }

@@ -57,7 +57,7 @@ func planFor(s *snapshot) plan {
 
 // isUnsettled reports whether the plan changes Slurm, or a rollout waits for a job to end.
 func (p *plan) isUnsettled() bool {
-	return len(p.drain)+len(p.resume)+len(p.comments)+len(p.declare)+len(p.powerDown) > 0 ||
+	return len(p.drain)+len(p.idle)+len(p.resume)+len(p.comments)+len(p.declare)+len(p.powerDown) > 0 ||
 		slices.ContainsFunc(p.workers, func(w *worker) bool { return w.record.Cause() == slurm.PodOutdated })
 }
 

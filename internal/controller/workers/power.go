@@ -34,6 +34,8 @@ const (
 type powerSaving struct {
 	// read is when slurm.conf was read, and asked when slurmctld was.
 	read, asked time.Time
+	// These are keepAvailable's: slurmctld's boot time, when that was asked for, and when it last acted.
+	boot, bootAsked, repaired time.Time
 	// lacks are the lines that slurm.conf must gain.
 	lacks             []string
 	partitionFeatures map[labels.Key]string
@@ -81,6 +83,7 @@ func readPartitionFeatures() (map[labels.Key]string, bool) {
 }
 
 func (r *reconciler) followPowerSaving(ctx context.Context, s *snapshot, p elasticPlan) (err error) {
+	err = r.keepAvailable(ctx, s, p.unresponsive)
 	for _, step := range []struct {
 		workers []*worker
 		do      func(context.Context, *snapshot, *worker) error
@@ -88,6 +91,23 @@ func (r *reconciler) followPowerSaving(ctx context.Context, s *snapshot, p elast
 		for _, w := range step.workers[:min(len(step.workers), batch)] {
 			err = errors.Join(err, step.do(ctx, s, w))
 		}
+	}
+	return err
+}
+
+// keepAvailable sets sleeping nodes idle after each restart of slurmctld, which would never wake them while they are marked as not responding.
+func (r *reconciler) keepAvailable(ctx context.Context, s *snapshot, names []string) error {
+	if len(names) == 0 || s.now.Sub(r.power.bootAsked) < recheckAfter {
+		return nil
+	}
+	r.power.bootAsked = s.now
+	boot, err := r.Slurm.BootTime(ctx)
+	// A reconfigure before Slurm 23.11 leaves no sign, so this is also repeated now and then.
+	if err != nil || boot.Equal(r.power.boot) && s.now.Sub(r.power.repaired) < trustFor {
+		return err
+	}
+	if err = r.setIdle(ctx, names); err == nil {
+		r.power.boot, r.power.repaired = boot, s.now
 	}
 	return err
 }
@@ -193,17 +213,17 @@ func (r *reconciler) declare(ctx context.Context, s *snapshot, w *worker) error 
 	return r.Slurm.SetComment(ctx, name, w.record.CommentWith(slurm.Owner{Namespace: w.pod.Namespace, Pod: name, UID: string(w.pod.UID), Shape: shape.Digest()}))
 }
 
-// makeShareable sets a new node down and resumes it. Until it has been down, Slurm 24.11 starts only exclusive jobs there.
+// makeShareable sets a new node down, and idle again. Until it has been down, Slurm 24.11 starts only exclusive jobs there.
 func (r *reconciler) makeShareable(ctx context.Context, name string) error {
 	if err := r.Slurm.Set(ctx, name, slurm.Drain, string(slurm.NodeDeclared)); err != nil {
 		return err
 	}
 	// A job may have come before the drain.
 	record, err := r.Slurm.Node(ctx, name)
-	if err == nil && record.IsEmpty() {
-		err = r.Slurm.Set(ctx, name, slurm.Down, string(slurm.NodeDeclared))
+	if err != nil || !record.IsEmpty() {
+		return errors.Join(err, r.Slurm.Resume(ctx, name))
 	}
-	return errors.Join(err, r.Slurm.Resume(ctx, name))
+	return errors.Join(r.Slurm.Set(ctx, name, slurm.Down, string(slurm.NodeDeclared)), r.Slurm.SetIdle(ctx, name))
 }
 
 // timeWakeups counts the workers that have registered since they were woken, and forgets those that have gone.

@@ -178,6 +178,9 @@ func describe(p plan) string {
 			actions = append(actions, map[slurm.Cause]string{slurm.NodeCordoned: "cordon ", slurm.PodOutdated: "drain "}[cause]+name)
 		}
 	}
+	for _, name := range p.idle {
+		actions = append(actions, "idle "+name)
+	}
 	for _, name := range p.resume {
 		actions = append(actions, "resume "+name)
 	}

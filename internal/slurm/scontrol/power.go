@@ -22,6 +22,18 @@ func (c Cluster) PowerDown(ctx context.Context, name string) error {
 	return c.update(ctx, name, "State=POWER_DOWN_FORCE")
 }
 
+// SetIdle lets nodes that are powered down take jobs. Resume would also mark
+// them as not responding, and slurmctld sends no job to those once it has restarted.
+func (c Cluster) SetIdle(ctx context.Context, name string) error {
+	return c.update(ctx, name, "State=IDLE", "Reason=none")
+}
+
+// BootTime returns when slurmctld started or, from Slurm 23.11, was last reconfigured.
+func (c Cluster) BootTime(ctx context.Context) (time.Time, error) {
+	config, err := c.config(ctx)
+	return parseTime(config["BOOT_TIME"]), err
+}
+
 var partitionSuspends = regexp.MustCompile(`\bSuspendTime=\d`)
 
 // LacksForPowerSaving returns what slurm.conf must gain, or lose, for elastic workers to wake and to sleep.

@@ -67,9 +67,13 @@ func (s *Slurm) update(user, name string, fields map[string]string) error {
 	}
 	switch {
 	case fields["State"] == "":
-	case fields["State"] == "RESUME":
-		if node.Is(slurm.InvalidReg) || !node.Is(slurm.Unavailable) {
+	case fields["State"] == "RESUME", state == slurm.Idle:
+		resumes := state != slurm.Idle
+		if node.Is(slurm.InvalidReg) || resumes && !node.Is(slurm.Unavailable) {
 			return errState
+		}
+		if resumes && node.Is(slurm.PoweredDown) {
+			node.State |= slurm.NotResponding // Any other node soon answers.
 		}
 		if node.Is(slurm.Down) {
 			node.State |= slurm.Idle
