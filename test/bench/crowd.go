@@ -16,22 +16,18 @@ const crowdPods, gatesEach = 8, 250
 
 // crowdCase is a reason for many gates to wait. Its two scripts run in the controller's Pod.
 type crowdCase struct {
-	title string
-	// With yields, the gates have the lowest priority, as if they had machines of their own.
-	unnamed, yields bool
+	title           string
+	unnamed         bool
 	before, release string
 }
 
 const startController = "slurmctld -D >/tmp/log 2>&1 </dev/null & echo $! >/tmp/pid; until grep -qs '" + servingLine + "' /tmp/log; do sleep 0.01; done"
 
-// The kernel accepts for a stopped controller as it does for one that waits for slurmdbd.
-const stopController, continueController = "; kill -STOP $(cat /tmp/pid)", "kill -CONT $(cat /tmp/pid)"
-
 var crowdCases = []crowdCase{
 	{title: "The name does not resolve", unnamed: true, before: startController, release: "true"},
 	{title: "The port refuses", before: "true", release: startController},
-	{title: "The controller listens, silent", before: startController + stopController, release: continueController},
-	{title: "The same, and the gates yield the cores", yields: true, before: startController + stopController, release: continueController},
+	// The kernel accepts for a stopped controller as it does for one that waits for slurmdbd.
+	{title: "The controller listens, silent", before: startController + "; kill -STOP $(cat /tmp/pid)", release: "kill -CONT $(cat /tmp/pid)"},
 }
 
 func (b *bench) crowd() []table {
@@ -68,13 +64,9 @@ func (n namespace) holdGates(controller string, c crowdCase) (logs [][]record.Co
 		n.expose(controller, "", controllerPort)
 	}
 	var names []string
-	niceness := 0
-	if c.yields {
-		niceness = 19
-	}
 	for i := range crowdPods {
 		names = append(names, fmt.Sprint(controller, "-crowd", i))
-		n.create(n.newPod(names[i], sandbox.BusyboxImage, fmt.Sprintf("renice %d -p $$ >/dev/null; exec /bench/inpod crowd %d %s", niceness, gatesEach, controller)))
+		n.create(n.newPod(names[i], sandbox.BusyboxImage, fmt.Sprint("exec /bench/inpod crowd ", gatesEach, " ", controller)))
 	}
 	for _, name := range names {
 		n.await(name, hasStarted)

@@ -28,16 +28,14 @@ func (b *bench) rollout() []table {
 	s.objects = append(s.objects, managed, rolling)
 	defer s.start().stop()
 
-	var ours, theirs samples
+	var theirs float64
 	var both sync.WaitGroup
-	both.Go(func() { theirs = append(theirs, s.timeRollout(rolling.Name)) })
-	for range b.repeats(3) {
-		ours = append(ours, s.timeRollout(managed.Name))
-	}
+	both.Go(func() { theirs = s.timeRollout(rolling.Name) })
+	ours := s.timeRollout(managed.Name)
 	both.Wait()
-	t := table{{"Rolling 12 busy workers", "Runs", "Seconds: median (quartiles)", "Beyond the longest job"}}
-	t.add("`slurm.max-unavailable: 100%`", count(len(ours)), ours.summary(), ours.above(samples{longestJob}))
-	t.add("`RollingUpdate`", count(len(theirs)), figure(theirs.median()), theirs.above(samples{longestJob}))
+	t := table{{"Rolling 12 busy workers, once", "Seconds", "Beyond the longest job"}}
+	t.add("`slurm.max-unavailable: 100%`", figure(ours), figure(ours-longestJob))
+	t.add("`RollingUpdate`", figure(theirs), figure(theirs-longestJob))
 	return []table{t}
 }
 
@@ -83,6 +81,5 @@ func (s site) timeRollout(set string) float64 {
 		check(fmt.Errorf("the rollout of %s lost jobs:\n%s", set, lost))
 	}
 	s.shell(login, "scancel --name="+set)
-	s.when(login, `[ -z "$(`+jobsAre("PENDING,RUNNING,COMPLETING")+`)" ]`)()
 	return seconds
 }
