@@ -6,11 +6,8 @@ package agent
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/api"
@@ -19,17 +16,8 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
-// How often the controller is asked. Each question is a process and an RPC, so
-// a wait that lasts slows down.
-const (
-	// fastInterval is for while a node that should be drained may take jobs.
-	fastInterval = 50 * time.Millisecond
-	askInterval  = 500 * time.Millisecond
-	slowAfter    = time.Minute
-	slowdown     = 10
-	// lastWordsTimeout bounds what is told to Slurm as the Pod ends.
-	lastWordsTimeout = 10 * time.Second
-)
+// lastWordsTimeout bounds what is told to Slurm as the Pod ends.
+const lastWordsTimeout = 10 * time.Second
 
 // Options are the flags of the agent's commands.
 type Options struct {
@@ -82,52 +70,4 @@ func (a *Agent) show(ctx context.Context) (record slurm.Node, err error) {
 		}
 	}
 	return a.slurm.Node(ctx, a.Name)
-}
-
-// waitError is an error with a reason code.
-type waitError struct {
-	cause   api.Cause
-	message string
-}
-
-func (e waitError) Error() string { return e.message }
-
-func waiting(cause api.Cause, format string, args ...any) error {
-	return waitError{cause, fmt.Sprintf(format, args...)}
-}
-
-// repeat calls try until it returns nil, and logs why it does not.
-func (a *Agent) repeat(ctx context.Context, subject api.Subject, try func() error) error {
-	jobs := jobWatch{proc: a.proc}
-	for start := time.Now(); ; {
-		asked := time.Now()
-		err := try()
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case errors.Is(err, exec.ErrNotFound):
-			return fmt.Errorf("slurm.manage-node and slurm.drain-timeout need scontrol and squeue in the Slurm container's image: %w", err)
-		case err == nil:
-			return nil
-		}
-		reason := api.Reason{Cause: api.Pending, Message: err.Error()}
-		if coded, ok := errors.AsType[waitError](err); ok {
-			reason.Cause = coded.cause
-		}
-		a.log.Waiting(subject, reason)
-		interval := askInterval
-		if subject == api.Registration && a.state.savedHold() != (hold{}) {
-			interval = fastInterval
-		}
-		switch {
-		case subject == api.Jobs && reason.Cause == api.Pending:
-			jobs.pause(ctx, time.Since(asked))
-		case reason.Cause == api.Invalid, reason.Cause == api.NameTaken:
-			progress.Pause(ctx, slowdown*askInterval)
-		case time.Since(start) > slowAfter:
-			progress.Pause(ctx, slowdown*interval)
-		default:
-			progress.Pause(ctx, interval)
-		}
-	}
 }

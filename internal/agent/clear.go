@@ -19,7 +19,7 @@ func (a *Agent) Clear(ctx context.Context) error {
 		if err := a.state.locked(func() error { return errors.Join(a.state.remove(claimFile), a.state.remove(previousFile)) }); err != nil {
 			return err
 		}
-		return a.repeat(ctx, api.OldRecord, func() error {
+		return a.repeat(ctx, api.OldRecord, usualPace, func() error {
 			return a.state.locked(func() error { return a.clear(ctx) })
 		})
 	})
@@ -75,7 +75,7 @@ func (a *Agent) takeDown(ctx context.Context, record slurm.Node, cause slurm.Cau
 	if err != nil || len(ours) == 0 {
 		return err
 	}
-	return a.repeat(ctx, api.OldJobs, func() error {
+	return a.repeat(ctx, api.OldJobs, usualPace, func() error {
 		jobs, err := a.slurm.Jobs(ctx)
 		jobs = slices.DeleteFunc(jobs, func(job slurm.Job) bool {
 			return job.State != slurm.JobCompleting || !slices.ContainsFunc(ours, func(our slurm.Job) bool { return our.ID == job.ID })

@@ -18,7 +18,8 @@ func (a *Agent) Drain(ctx context.Context) error {
 	_ = a.followSlurmd() // Jobs can outlive slurmd.
 	limited, cancel := context.WithTimeout(ctx, a.Timeout)
 	defer cancel()
-	err := a.repeat(limited, api.Jobs, func() error {
+	jobs := jobWatch{proc: a.proc}
+	err := a.repeat(limited, api.Jobs, jobs.pace, func() error {
 		return a.state.locked(func() error { return a.checkDrained(limited) })
 	})
 	if !errors.Is(err, context.DeadlineExceeded) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/progress"
 )
 
@@ -25,9 +26,12 @@ type jobWatch struct {
 	quiet time.Duration
 }
 
-// pause returns when it is worth asking again. took is how long the last answer took.
-func (w *jobWatch) pause(ctx context.Context, took time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, min(max(slowdown*askInterval, answerFactor*took), longestPause))
+func (w *jobWatch) pace(ctx context.Context, last failure) {
+	if last.cause != api.Pending {
+		usualPace(ctx, last)
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(max(slowdown*askInterval, answerFactor*last.took), longestPause))
 	defer cancel()
 	for {
 		for _, pid := range w.proc.find(stepDaemon) {

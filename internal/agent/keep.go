@@ -22,7 +22,7 @@ func (a *Agent) Keep(ctx context.Context) error {
 	<-ctx.Done()
 	// The kubelet kills this container when the Pod's grace period is over.
 	return a.log.Within(context.WithoutCancel(ctx), lastWordsTimeout, func(ctx context.Context) error {
-		return a.repeat(ctx, api.Controller, func() error {
+		return a.repeat(ctx, api.Controller, usualPace, func() error {
 			return a.state.locked(func() error { return a.markDownOnExit(ctx) })
 		})
 	})

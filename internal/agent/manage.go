@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-
-	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 // Manage is the command manage-node. It does the work of Clear and Keep around slurmd, in the Slurm
@@ -41,23 +38,4 @@ func (a *Agent) clearOnce(ctx context.Context) error {
 		return err
 	}
 	return a.state.write(clearedFile, start)
-}
-
-// Follow takes the node's name from slurmd's command line, and points this process's commands at slurmd's configuration.
-func (a *Agent) Follow(args []string) error {
-	const file, server = "SLURM_CONF", "SLURM_CONF_SERVER"
-	options := slurm.Slurmd.Options(args)
-	if name := options["-N"]; slurm.IsNodeName(name) {
-		a.Name = name
-	}
-	switch {
-	case options["-f"] != "":
-		return os.Setenv(file, options["-f"])
-	case options["--conf-server"] != "" && os.Getenv(server) == "":
-		return errors.Join(os.Unsetenv(file), os.Setenv(server, options["--conf-server"]))
-	case options["--conf-server"] != "":
-		// It can only name slurmd's cache, which does not exist yet.
-		return os.Unsetenv(file)
-	}
-	return nil
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -48,28 +47,6 @@ func (p procFS) find(program string) (pids []string) {
 func (p procFS) rootMount(pid string) string {
 	line, _, _ := strings.Cut(p.read(pid, "mountinfo"), "\n")
 	return line
-}
-
-// followSlurmd is for the commands that run in the Slurm container. It takes the node's
-// name and the path of slurm.conf from the running slurmd, whatever script has started it.
-func (a *Agent) followSlurmd() error {
-	pids := a.proc.find(slurm.Slurmd.Program)
-	if len(pids) == 0 {
-		return waiting(api.Missing, "slurmd is not running")
-	}
-	options := slurm.Slurmd.Options(strings.Split(a.proc.read(pids[0], "cmdline"), "\x00"))
-	if name := options["-N"]; slurm.IsNodeName(name) {
-		a.Name = name
-	}
-	for variable := range strings.SplitSeq(a.proc.read(pids[0], "environ"), "\x00") {
-		if path, ok := strings.CutPrefix(variable, "SLURM_CONF="); ok && options["-f"] == "" {
-			options["-f"] = path
-		}
-	}
-	if path := options["-f"]; path != "" {
-		return os.Setenv("SLURM_CONF", path)
-	}
-	return nil
 }
 
 // StopSlurmd sends slurmd the SIGTERM that process 1 will not pass on, if that is a shell

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/progress"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
@@ -22,9 +23,18 @@ func (a *Agent) Check(ctx context.Context) error {
 	})
 }
 
+// registrationPace hurries while there is a hold to put back.
+func (a *Agent) registrationPace(ctx context.Context, last failure) {
+	interval := askInterval
+	if a.state.savedHold() != (hold{}) {
+		interval = fastInterval
+	}
+	progress.Pause(ctx, last.slowed(interval))
+}
+
 // waitForRegistration calls prepare before each look at the record.
 func (a *Agent) waitForRegistration(ctx context.Context, prepare func() error) error {
-	return a.repeat(ctx, api.Registration, func() error {
+	return a.repeat(ctx, api.Registration, a.registrationPace, func() error {
 		if err := prepare(); err != nil {
 			return err
 		}
