@@ -2,13 +2,12 @@ package slurm
 
 import (
 	"iter"
-	"path"
 	"slices"
 	"strings"
 )
 
-// longestScript bounds the memory that a script's words take.
-const longestScript = 64 << 10
+// These bound the cost of reading a script: its bytes, and the words that are kept of each command.
+const longestScript, longestCommand = 64 << 10, 256
 
 // Arguments returns what follows the daemon's name in a command line, or in the script of a command line
 // like sh -c SCRIPT. Variables in a script stay as they are written.
@@ -27,7 +26,7 @@ func (d Daemon) Arguments(words []string) (arguments []string, found bool) {
 		// In the foreground a daemon has options, or is the command itself. In "pgrep slurmd" it is neither.
 		if at := slices.IndexFunc(command, d.isProgram); at >= 0 {
 			if rest := command[at+1:]; at == 0 || command[at-1] == "exec" || len(rest) > 0 && strings.HasPrefix(rest[0], "-") {
-				arguments, found = rest, true
+				arguments, found = append(arguments[:0], rest...), true
 			}
 		}
 	}
@@ -36,11 +35,13 @@ func (d Daemon) Arguments(words []string) (arguments []string, found bool) {
 
 // isProgram tells /usr/sbin/slurmd from /var/spool/slurmd.
 func (d Daemon) isProgram(word string) bool {
-	dir, name := path.Split(word)
-	return (name == d.Program || name == "run-"+d.Program) && (dir == "" || strings.HasSuffix(dir, "bin/"))
+	dir, named := strings.CutSuffix(word, d.Program)
+	dir = strings.TrimSuffix(dir, "run-")
+	return named && (dir == "" || strings.HasSuffix(dir, "bin/"))
 }
 
 // commands splits a shell script into the words of its simple commands. It knows quotes, escapes and comments, and no more.
+// The next command overwrites the last.
 func commands(script string) iter.Seq[[]string] {
 	return func(yield func([]string) bool) {
 		var words []string
@@ -60,19 +61,22 @@ func commands(script string) iter.Seq[[]string] {
 				quote, inWord = c, true
 			case c == '#' && !inWord:
 				i += strings.IndexByte(text[i:], '\n') - 1
-			case quote != 0 || strings.IndexByte(" \t\r\n;&|", c) < 0:
+			case quote != 0 || !endsCommand(c) && c != ' ' && c != '\t' && c != '\r':
 				word, inWord = append(word, c), true
 			default:
-				if inWord {
-					words, word, inWord = append(words, string(word)), word[:0], false
+				if inWord && len(words) < longestCommand {
+					words = append(words, string(word))
 				}
-				if len(words) > 0 && strings.IndexByte("\n;&|", c) >= 0 {
+				word, inWord = word[:0], false
+				if len(words) > 0 && endsCommand(c) {
 					if !yield(words) {
 						return
 					}
-					words = nil
+					words = words[:0]
 				}
 			}
 		}
 	}
 }
+
+func endsCommand(c byte) bool { return c == '\n' || c == ';' || c == '&' || c == '|' }

@@ -97,6 +97,9 @@ var costlyPods = map[string]costlyPod{
 	"scripts": {50, "3 MiB", func(n int) []byte {
 		return review("", "", `"initContainers":[`+list(n, `{"name":"c#","command":["sh","-c","slurmd -f`+strings.Repeat(" $a", 20_000)+`"]}`)+"]")
 	}},
+	"scripts of many commands": {50, "3 MiB", func(n int) []byte {
+		return review("", "", `"initContainers":[`+list(n, `{"name":"c#","command":["sh","-c","`+strings.Repeat("slurmd -f $a;ab;cd;e", 3000)+`"]}`)+"]")
+	}},
 	"limits": {29_900, entries, func(n int) []byte {
 		return review(`"slurm.gpu":"true"`, `"resources":{"limits":{`+list(n, `"nvidia.com/mig-#":"1"`)+"}}", "")
 	}},
@@ -124,7 +127,10 @@ func answer(t testing.TB, request []byte) (response *admissionv1.AdmissionRespon
 func TestAPodIsAdmittedUpToALimitThatItsDenialNames(t *testing.T) {
 	for name, c := range costlyPods {
 		t.Run(name, func(t *testing.T) {
-			within, _ := answer(t, c.review(c.largest))
+			within, allocated := answer(t, c.review(c.largest))
+			if allocated > 50<<20 {
+				t.Errorf("admission allocated %d MiB", allocated>>20)
+			}
 			expect.Equal(t, "the denial at the limit", within.Result.Message, "")
 			if size := len(within.Patch); size == 0 || size > patch.MaxBytes {
 				t.Errorf("the patch has %d bytes", size)
