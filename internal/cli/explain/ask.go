@@ -62,7 +62,7 @@ func (r *records) of(pod *corev1.Pod) (v view) {
 
 // nodeName returns the name that the Pod's slurmd takes, as far as the Pod's spec tells.
 func nodeName(pod *corev1.Pod) string {
-	if name := slurm.Slurmd.Options(slurmdArguments(*slurmContainer(pod)))["-N"]; slurm.IsNodeName(name) {
+	if name := slurm.Slurmd.Options(kube.CommandLine(slurmContainer(pod), slurm.Slurmd))["-N"]; slurm.IsNodeName(name) {
 		return name
 	}
 	return kube.ShortHostname(pod)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -92,15 +92,26 @@ func (e *Explainer) gateLog(ctx context.Context, pod *corev1.Pod, container stri
 	return e.log(ctx, pod, corev1.PodLogOptions{Container: container})
 }
 
+// logKey names one run of a container.
+type logKey struct {
+	pod, container string
+	previous       bool
+}
+
 // log returns the end of a container's log; empty if it cannot be read.
 func (e *Explainer) log(ctx context.Context, pod *corev1.Pod, options corev1.PodLogOptions) string {
+	key := logKey{pod.Name, options.Container, options.Previous}
+	if key == e.lastLog.key {
+		return e.lastLog.text
+	}
 	// Up to 101 warnings can follow the gate's last reason, and slurmd's lines follow those of the preStop hook.
 	options.TailLines = new(int64(1000))
 	log, err := e.Client.CoreV1().Pods(e.Namespace).GetLogs(pod.Name, &options).DoRaw(ctx)
 	if err != nil {
 		return ""
 	}
-	return string(log)
+	e.lastLog.key, e.lastLog.text = key, string(log)
+	return e.lastLog.text
 }
 
 // slurmContainer returns the container that the webhook took for Slurm's.
@@ -109,7 +120,7 @@ func slurmContainer(pod *corev1.Pod) *corev1.Container {
 	for _, is := range []func(corev1.Container) bool{
 		func(c corev1.Container) bool { return strings.EqualFold(c.Name, wanted) },
 		hasDrainHook,
-		func(c corev1.Container) bool { return slurmdArguments(c) != nil },
+		func(c corev1.Container) bool { return kube.CommandLine(&c, slurm.Slurmd) != nil },
 		func(c corev1.Container) bool {
 			_, found := slurm.Slurmd.Arguments(slices.Concat(c.Command, c.Args))
 			return found
@@ -132,13 +143,4 @@ func slurmStatus(pod *corev1.Pod) corev1.ContainerStatus {
 		return pod.Status.ContainerStatuses[i]
 	}
 	return corev1.ContainerStatus{Name: name}
-}
-
-// slurmdArguments is nil unless the container spells out slurmd's command line.
-func slurmdArguments(c corev1.Container) []string {
-	words := slices.Concat(c.Command, c.Args)
-	if i := slices.IndexFunc(words, func(word string) bool { return path.Base(word) == slurm.Slurmd.Program || word == api.RunSlurmdPath }); i >= 0 {
-		return words[i:]
-	}
-	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/util/exec"
 	"k8s.io/streaming/pkg/httpstream"
 
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
@@ -88,7 +89,7 @@ func (p *podCommands) run(ctx context.Context, program string, args ...string) (
 	var prefix []string
 	if !p.withoutEnv {
 		prefix = []string{"env", scontrol.TimeFormat}
-		if file := slurm.Slurmd.Options(slurmdArguments(*container))["-f"]; strings.HasPrefix(file, "/") {
+		if file := slurm.Slurmd.Options(kube.CommandLine(container, slurm.Slurmd))["-f"]; strings.HasPrefix(file, "/") {
 			prefix = append(prefix, "SLURM_CONF="+file)
 		}
 	}

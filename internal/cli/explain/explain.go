@@ -98,6 +98,11 @@ type Explainer struct {
 	records *records
 	// failedAsks are the errors of the workers in which Slurm could not be asked.
 	failedAsks []error
+	// lastLog is kept because several questions on one Pod read it.
+	lastLog struct {
+		key  logKey
+		text string
+	}
 }
 
 // Explain returns the findings for a target; always at least one, or an error.

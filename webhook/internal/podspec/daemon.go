@@ -1,30 +1,22 @@
 package podspec
 
 import (
-	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
 // Options returns those of a daemon, if the container spells out its command line.
 func Options(c *corev1.Container, daemon slurm.Daemon) map[string]string {
-	words := slices.Concat(c.Command, c.Args)
-	if len(c.Command) > 0 {
-		// What comes before the program are the options of a wrapper.
-		start := slices.IndexFunc(words, func(word string) bool {
-			return path.Base(word) == daemon.Program || word == api.RunSlurmdPath && daemon.Program == slurm.Slurmd.Program
-		})
-		if start < 0 {
-			return nil
-		}
-		words = words[start:]
+	if len(c.Command) == 0 {
+		return daemon.Options(c.Args) // The image's entrypoint is taken for the daemon.
 	}
-	return daemon.Options(words)
+	return daemon.Options(kube.CommandLine(c, daemon))
 }
 
 // Runs reports whether the container's command line, or the script in it, starts a daemon.
