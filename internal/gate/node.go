@@ -46,11 +46,11 @@ func parseNodeOptions(command string, args []string, help io.Writer) (nodeOption
 			args, o.Then = args[:i], args[i+1:]
 		}
 	}
-	synopsis := "--state-dir DIRECTORY [flags]"
+	rest := noOperand
 	if command == api.ManageNode {
-		synopsis += commandOperand
+		rest = commandOperand
 	}
-	err := parseFlags(flags, args, synopsis, help)
+	err := parseFlags(flags, args, "--state-dir DIRECTORY [flags]", rest, help)
 	switch o.Slurmd = flags.Args(); {
 	case err != nil:
 		return o, err

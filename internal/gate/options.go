@@ -53,7 +53,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	flags.StringVar(&o.Install, "install", "", "copy this program into this `directory`, for a later container to run")
 	flags.StringVar(&o.TerminationLog, "termination-log", defaultTerminationLog, "the `file` that takes the reason for giving up")
 
-	switch err := parseFlags(flags, args, "--role ROLE [flags]", help); {
+	switch err := parseFlags(flags, args, "--role ROLE [flags]", noOperand, help); {
 	case err != nil:
 		return o, err
 	case o.StageMungeKey != "" && o.MungeSecret == "":
@@ -70,27 +70,32 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	return o, nil
 }
 
-// parseFlags reads args, which must all be flags unless the synopsis ends in a command.
-func parseFlags(flags *flag.FlagSet, args []string, synopsis string, help io.Writer) error {
+// operand is what follows the flags, as the usage line has it.
+type operand string
+
+const (
+	noOperand      operand = ""
+	commandOperand operand = " COMMAND..."
+)
+
+func parseFlags(flags *flag.FlagSet, args []string, synopsis string, rest operand, help io.Writer) error {
 	flags.SetOutput(io.Discard)
 	err := flags.Parse(args)
 	if errors.Is(err, flag.ErrHelp) {
-		fmt.Fprintln(help, "Usage: slurmgate-gate", flags.Name(), synopsis)
+		fmt.Fprintln(help, "Usage: slurmgate-gate", flags.Name(), synopsis+string(rest))
 		flags.SetOutput(help)
 		flags.PrintDefaults()
 	}
-	switch wantsCommand := strings.HasSuffix(synopsis, commandOperand); {
+	switch {
 	case err != nil:
 		return err
-	case wantsCommand && flags.NArg() == 0:
+	case rest == commandOperand && flags.NArg() == 0:
 		return errors.New("a command is required")
-	case !wantsCommand && flags.NArg() > 0:
+	case rest == noOperand && flags.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
 	return nil
 }
-
-const commandOperand = " COMMAND..."
 
 // into makes a flag's handler from a parser. An empty value leaves the flag unset.
 func into[T any](target *T, parse func(string) (T, error)) func(string) error {

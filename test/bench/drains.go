@@ -47,7 +47,7 @@ func (b *bench) drains() []table {
 
 func (n namespace) drainAll(workers int) (rows table) {
 	controller, pool := fmt.Sprint("ctl", workers), fmt.Sprint("pool", workers)
-	n.store(configFor(controller, workers, "SlurmdSpoolDir=/tmp/%n/spool\nSlurmdPidFile=/tmp/%n/pid\nTaskPlugin=task/none\nSchedulerParameters=default_queue_depth=1000\n"))
+	n.store(configFor(controller, controller, workers, "SlurmdSpoolDir=/tmp/%n/spool\nSlurmdPidFile=/tmp/%n/pid\nTaskPlugin=task/none\nSchedulerParameters=default_queue_depth=1000\n"))
 	n.expose(controller, "", controllerPort)
 	n.create(n.controllerPod(controller, "exec slurmctld -D"))
 	n.logged(controller, servingLine)

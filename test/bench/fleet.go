@@ -67,9 +67,7 @@ func (n namespace) addRunningWorker(model *corev1.Node, i int) slurm.Owner {
 // measureFleet starts a controller for Pods that all exist, which is when it needs the most memory.
 func (n namespace) measureFleet(owners []slurm.Owner) []string {
 	name := fmt.Sprint("ctl", len(owners))
-	configMap := configFor(name, len(owners), "SlurmdTimeout=0\n")
-	configMap.Data["slurm.conf"] = strings.Replace(configMap.Data["slurm.conf"], "("+name+")", "(localhost)", 1)
-	n.store(configMap)
+	n.store(configFor(name, "localhost", len(owners), "SlurmdTimeout=0\n"))
 	pod := n.newPod(name, sandbox.Slurm2411.Image(), "exec slurmctld -D")
 	pod.Annotations = map[string]string{annotations.Role: "controller", annotations.Config: name, annotations.MungeSecret: "munge", annotations.ManageWorkers: "true"}
 	pod.Spec.Hostname, pod.Spec.NodeName = "ctl", sandbox.CPUNode

@@ -58,7 +58,6 @@ func (s site) timeRollout(set string) float64 {
 			return kube.IsReady(pod)
 		})
 	}
-	delete(old, "")
 	jobsAre := func(states string) string { return "squeue --noheader --name=" + set + " --states=" + states }
 	submit := func(jobs int, seconds string) {
 		s.shell(login, fmt.Sprintf("sbatch --job-name=%s --constraint=%[1]s --exclusive --no-requeue --output=/dev/null --array=0-%d --wrap 'i=$SLURM_ARRAY_TASK_ID; sleep $((%s))'", set, jobs-1, seconds))

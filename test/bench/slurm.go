@@ -25,9 +25,9 @@ func config(name, address, more string) *corev1.ConfigMap {
 	}}
 }
 
-// configFor returns a ConfigMap for so many dynamic nodes, whose controller has a Service of its name.
-func configFor(name string, nodes int, more string) *corev1.ConfigMap {
-	configMap := config(name, name, "PartitionName=all Nodes=ALL Default=YES\n"+more)
+// configFor returns a ConfigMap for so many dynamic nodes.
+func configFor(name, address string, nodes int, more string) *corev1.ConfigMap {
+	configMap := config(name, address, "PartitionName=all Nodes=ALL Default=YES\n"+more)
 	configMap.Data["slurm.conf"] = regexp.MustCompile(`MaxNodeCount=\d+`).ReplaceAllString(configMap.Data["slurm.conf"], fmt.Sprint("MaxNodeCount=", nodes))
 	configMap.Data["cgroup.conf"] = "CgroupPlugin=disabled\n"
 	return configMap

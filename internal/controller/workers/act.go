@@ -19,21 +19,19 @@ import (
 const batch = 100
 
 func (r *reconciler) changeDrains(ctx context.Context, p plan) (err error) {
-	for cause, all := range p.drain {
-		for names := range slices.Chunk(all, batch) {
-			err = errors.Join(err, r.done(actionDrain, r.Slurm.Set(ctx, strings.Join(names, ","), slurm.Drain, string(cause)), names...))
+	for cause, names := range p.drain {
+		drain := func(ctx context.Context, list string) error {
+			return r.Slurm.Set(ctx, list, slurm.Drain, string(cause))
 		}
+		err = errors.Join(err, r.inBatches(ctx, actionDrain, drain, names))
 	}
-	err = errors.Join(err, r.setIdle(ctx, p.idle))
-	for names := range slices.Chunk(p.resume, batch) {
-		err = errors.Join(err, r.done(actionResume, r.Slurm.Resume(ctx, strings.Join(names, ",")), names...))
-	}
-	return err
+	return errors.Join(err, r.inBatches(ctx, actionResume, r.Slurm.SetIdle, p.idle), r.inBatches(ctx, actionResume, r.Slurm.Resume, p.resume))
 }
 
-func (r *reconciler) setIdle(ctx context.Context, all []string) (err error) {
+// inBatches gives a command the nodes as lists, and goes on after one that fails.
+func (r *reconciler) inBatches(ctx context.Context, a action, command func(ctx context.Context, list string) error, all []string) (err error) {
 	for names := range slices.Chunk(all, batch) {
-		err = errors.Join(err, r.done(actionResume, r.Slurm.SetIdle(ctx, strings.Join(names, ",")), names...))
+		err = errors.Join(err, r.done(a, command(ctx, strings.Join(names, ",")), names...))
 	}
 	return err
 }

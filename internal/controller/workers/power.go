@@ -106,7 +106,7 @@ func (r *reconciler) keepAvailable(ctx context.Context, s *snapshot, names []str
 	if err != nil || boot.Equal(r.power.boot) && s.now.Sub(r.power.repaired) < trustFor {
 		return err
 	}
-	if err = r.setIdle(ctx, names); err == nil {
+	if err = r.inBatches(ctx, actionResume, r.Slurm.SetIdle, names); err == nil {
 		r.power.boot, r.power.repaired = boot, s.now
 	}
 	return err
