@@ -51,8 +51,8 @@ func New(o Options, logger *log.Logger) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Anybody may write to an emptyDir, and the Slurm container's is within reach of jobs. Only root has jobs of other users, and may change that.
-	_ = os.Chmod(o.StateDir, 0o755) //nolint:gosec // It is a directory.
+	// Anybody may write to an emptyDir or lock it, and the Slurm container's is within reach of jobs. Only root has jobs of other users, and may change that.
+	_ = os.Chmod(o.StateDir, 0o700) //nolint:gosec // It is a directory.
 	return &Agent{
 		Options: o, log: &progress.Log{Logger: logger}, slurm: scontrol.Local,
 		pod: slurm.Owner{

@@ -16,6 +16,10 @@ import (
 // the node, and returns once its jobs and their epilogs have ended, or the time is up.
 func (a *Agent) Drain(ctx context.Context) error {
 	_ = a.followSlurmd() // Jobs can outlive slurmd.
+	// The drain matters more than the pin.
+	if pin, err := a.state.pin(drainFile); err == nil {
+		defer pin.Close()
+	}
 	limited, cancel := context.WithTimeout(ctx, a.Timeout)
 	defer cancel()
 	jobs := jobWatch{proc: a.proc}
@@ -75,6 +79,13 @@ func (a *Agent) checkDrained(ctx context.Context) error {
 	}
 	a.log.Printf("%s is drained", a.Name)
 	return nil
+}
+
+// hookHasDrained reports whether the preStop hook has run for the record's slurmd, and not for an earlier one.
+// While the hook runs the start time says nothing: since Slurm 23.11, a reconfigure renews it.
+func (a *Agent) hookHasDrained(record slurm.Node) bool {
+	started, _ := a.state.read(drainFile)
+	return started == record.SlurmdStarted.String() || a.state.isPinned(drainFile)
 }
 
 // unlessNoJobCanRun returns the error of a look-up, which means "keep waiting", unless no job

@@ -43,12 +43,12 @@ func (a *Agent) waitForRegistration(ctx context.Context, prepare func() error) e
 			if err == nil {
 				err = a.claim(ctx, record)
 			}
-			switch draining, _ := a.state.read(drainFile); {
+			switch {
 			case errors.Is(err, scontrol.ErrNoRecord):
 				return waiting(api.Missing, "%v", err)
 			case err != nil:
 				return err
-			case record.Cause().IsOfPod() && draining == record.SlurmdStarted.String():
+			case record.Cause().IsOfPod() && a.hookHasDrained(record):
 				// Once the probe has passed, nobody would lift that drain.
 				return waiting(api.Missing, "the record of %s is from the slurmd that was drained", a.Name)
 			case record.Is(slurm.InvalidReg):
@@ -79,8 +79,7 @@ func (a *Agent) claim(ctx context.Context, record slurm.Node) error {
 	succeeds := !claimed && previous.UID != "" && previous.UID != a.pod.UID
 	held := cmp.Or(a.state.savedHold(), a.holdOf(record))
 	// The drain may be this slurmd's own, if the Pod is deleted as soon as it has started.
-	draining, _ := a.state.read(drainFile)
-	ended := record.Cause().IsOfPod() && draining != record.SlurmdStarted.String()
+	ended := record.Cause().IsOfPod() && !a.hookHasDrained(record)
 
 	err := a.restoreHold(ctx)
 	// Slurm 22.05 keeps a dynamic node's first address.

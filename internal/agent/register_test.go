@@ -50,6 +50,17 @@ func TestTheProbe(t *testing.T) {
 		p.start()
 		expect.Equal(g.t, "the address", g.Node("n").Address, p.slurmd.Address)
 	})
+	// Since Slurm 23.11, a reconfigure executes slurmd again, which then has a later start time.
+	scenario(t, "leaves the drain of a hook that still runs, after a reconfigure", func(g rig) {
+		p := g.worker()
+		g.run()
+		p.drain().waits("job 7")
+		p.startSlurmd()
+		g.Changes()
+		expect.ErrorContains(g.t, p.check(), "slurmd that was drained")
+		g.expectChanges("")
+		g.expectNode(draining)
+	})
 	// A failed liveness probe runs the hook, and then starts the container again.
 	scenario(t, "lifts the hook's drain once the container's next slurmd has registered", func(g rig) {
 		p := g.worker()

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -22,7 +23,7 @@ const (
 	claimFile stateFile = "claim"
 	// clearedFile names the start of the Pod for which Manage has deleted the old record.
 	clearedFile stateFile = "cleared"
-	// drainFile has the start time of the slurmd that is being drained.
+	// drainFile has the start time of the slurmd that is being drained. The preStop hook pins it while it runs.
 	drainFile stateFile = "drain"
 )
 
@@ -46,11 +47,36 @@ func (d stateDir) locked(work func() error) error {
 		return err
 	}
 	defer dir.Close()
-	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
-		err = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX)
-	}
-	if err != nil {
+	if err := flock(dir, syscall.LOCK_EX); err != nil {
 		return err
 	}
 	return work()
+}
+
+// pin marks a file as in use, until the result is closed or the process ends.
+func (d stateDir) pin(file stateFile) (io.Closer, error) {
+	f, err := os.OpenFile(d.path(file), os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := flock(f, syscall.LOCK_SH); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+func (d stateDir) isPinned(file stateFile) bool {
+	f, err := os.Open(d.path(file))
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	return errors.Is(flock(f, syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}
+
+func flock(f *os.File, how int) (err error) {
+	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
+		err = syscall.Flock(int(f.Fd()), how)
+	}
+	return err
 }
