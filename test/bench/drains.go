@@ -12,7 +12,8 @@ import (
 )
 
 // manyWorkers starts $WORKERS real slurmds in one Pod, each with a host name and processes of its own, and each with
-// its own probe and hook. Those and the jobs wait for the pipe /tmp/go. They yield the cores, as if they had machines of their own.
+// its own probe and hook. Those and the jobs wait for the pipe /tmp/go.
+// With the kernel's autogroups the Pod competes with slurmctld as one process. Without them, nice keeps 500 from starving it.
 const manyWorkers = `mkfifo /tmp/go
 for i in $(seq $WORKERS); do
   mkdir /tmp/w$i
