@@ -11,6 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
@@ -28,6 +29,7 @@ func TestWithAnAPIServer(t *testing.T) {
 		"short jobs make few writes, and rest makes none":   testWrites,
 		"a Node that is leaving drains its workers":         testCordons,
 		"a rollout keeps its order and its budget":          testRollout,
+		"a rollout deletes a Pod before it writes to it":    testDeletionComesFirst,
 		"a rollout halts, and goes on":                      testHalt,
 		"the records of workers that are gone are removed":  testCleanUp,
 		"only one of two replicas acts":                     testReplicas,
@@ -177,6 +179,28 @@ func testRollout(t *testing.T, server *apiserver.Server) {
 	g.staysAt("idle idle idle idle")
 	expect.Eventually(t, "w-3 Normal Updating", g.events)
 	expect.Equal(t, "the lost jobs", g.Lost(), "")
+}
+
+func testDeletionComesFirst(t *testing.T, server *apiserver.Server) {
+	g := newRig(t, server, 1, "1")
+	g.run("w-0")
+	g.start()
+	g.waitForOwner("w-0")
+	g.setRevision("2")
+	g.staysAt("draining")
+	pods := kubernetes.NewForConfigOrDie(server.ServiceAccount(g.namespace, account)).CoreV1().Pods(g.namespace)
+	changes, err := pods.Watch(t.Context(), metav1.ListOptions{ResourceVersion: g.pod("w-0").ResourceVersion})
+	expect.NoError(t, err)
+	defer changes.Stop()
+	g.EndJob("w-0")
+	for change := range changes.ResultChan() {
+		// A pass can read the job before its end and the node after, and so write news of a Pod that is still draining.
+		if pod := change.Object.(*corev1.Pod); pod.DeletionTimestamp != nil || stateOf(pod) != api.StateDraining {
+			expect.Equal(t, "the state at the deletion", stateOf(pod), api.StateDraining)
+			return
+		}
+	}
+	t.Error("the Pod was not deleted")
 }
 
 func (g *rig) replace(name string) {

@@ -107,8 +107,9 @@ func (r *reconciler) pass(ctx context.Context) (unsettled bool, err error) {
 	r.reportRollouts(p.rollouts)
 	r.timeWakeups(s, p.workers)
 	// The drains go first: Slurm cannot make a change depend on what was read, so the less time between the two the better.
-	err = errors.Join(r.changeDrains(ctx, p), r.followPowerSaving(ctx, s, p.elasticPlan), r.showStates(ctx, s, p.workers),
-		r.replacePods(ctx, p.replace), r.writeOwners(ctx, p.comments), r.cleanUp(ctx, p.gone))
+	// A Pod is deleted before it is written to: after a write, its kubelet does nothing more for up to a second.
+	err = errors.Join(r.changeDrains(ctx, p), r.followPowerSaving(ctx, s, p.elasticPlan), r.replacePods(ctx, p.replace),
+		r.showStates(ctx, s, p.workers), r.writeOwners(ctx, p.comments), r.cleanUp(ctx, p.gone))
 	return err == nil && (p.isUnsettled() || len(r.waking) > 0), err
 }
 
