@@ -45,15 +45,18 @@ func (d Daemon) isProgram(word string) bool {
 func commands(script string) iter.Seq[[]string] {
 	return func(yield func([]string) bool) {
 		var words []string
-		var word []byte
 		var quote byte
-		text, inWord := script+"\n", false
+		// All words share one string, in which the current one begins at start.
+		var unquoted strings.Builder
+		unquoted.Grow(len(script))
+		text, start, inWord := script+"\n", 0, false
 		for i := 0; i < len(text); i++ {
 			switch c := text[i]; {
 			case c == '\\' && quote != '\'' && i+1 < len(text)-1:
 				i++
 				if text[i] != '\n' {
-					word, inWord = append(word, text[i]), true
+					unquoted.WriteByte(text[i])
+					inWord = true
 				}
 			case quote != 0 && c == quote:
 				quote = 0
@@ -62,12 +65,13 @@ func commands(script string) iter.Seq[[]string] {
 			case c == '#' && !inWord:
 				i += strings.IndexByte(text[i:], '\n') - 1
 			case quote != 0 || !endsCommand(c) && c != ' ' && c != '\t' && c != '\r':
-				word, inWord = append(word, c), true
+				unquoted.WriteByte(c)
+				inWord = true
 			default:
 				if inWord && len(words) < longestCommand {
-					words = append(words, string(word))
+					words = append(words, unquoted.String()[start:])
 				}
-				word, inWord = word[:0], false
+				start, inWord = unquoted.Len(), false
 				if len(words) > 0 && endsCommand(c) {
 					if !yield(words) {
 						return
