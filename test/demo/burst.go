@@ -6,7 +6,8 @@ import "context"
 func (d *demo) wakeAWorker(ctx context.Context) error {
 	return runSteps(ctx,
 		d.show("The four workers of burst sleep: no Node has them, and Slurm takes jobs for them.", login+"sinfo --partition=burst"),
-		d.show("A job wakes one.", login+"srun -p burst hostname"),
+		d.show("A job wakes one.", login+"srun -p burst --nodelist=burst-0 hostname"),
+		d.awaitState("burst-0", "idle"),
 		d.showStatus("It sleeps again after a minute without jobs."),
 	)
 }

@@ -11,10 +11,7 @@ import (
 
 // rollOutUnderAJob updates the workers while one of them runs a job that could not be requeued.
 func (d *demo) rollOutUnderAJob(ctx context.Context) error {
-	const (
-		job    = login + "squeue --states=all --name=survivor --noheader --format=%T"
-		worker = "-n slurm get pod worker-0 --output=jsonpath={.metadata.labels.slurmgate\\.io/state}"
-	)
+	const job = login + "squeue --states=all --name=survivor --noheader --format=%T"
 	_, err := d.Kubectl(ctx, append(strings.Fields(login+"sbatch --job-name=survivor --no-requeue --nodelist=worker-0 --time=5 --chdir=/tmp --wrap"), "until [ -e /tmp/done ]; do sleep 1; done")...)
 	if err != nil {
 		return err
@@ -22,10 +19,10 @@ func (d *demo) rollOutUnderAJob(ctx context.Context) error {
 	return runSteps(ctx,
 		d.await(job, "RUNNING"),
 		d.show("A job runs on worker-0, and now the workers get an update.", "-n slurm rollout restart statefulset worker"),
-		d.await(worker, "draining"),
+		d.awaitState("worker-0", "draining"),
 		d.showStatus("The worker takes no new jobs, and keeps its Pod."),
 		d.show("The job ends in its own time.", "-n slurm exec worker-0 -c slurm -- touch /tmp/done"),
-		d.await(worker, "idle"),
+		d.awaitState("worker-0", "idle"),
 		d.await(job, "COMPLETED"),
 		d.showStatus("Only then is the Pod replaced."),
 		d.show("No job was lost.", login+"squeue --states=all --name=survivor --Format=name:10,state:11,nodelist:10"),
@@ -43,6 +40,11 @@ func (d *demo) await(args, want string) step {
 			return err
 		})
 	}
+}
+
+// awaitState waits for a worker's state label, which follows Slurm by a few seconds.
+func (d *demo) awaitState(pod, want string) step {
+	return d.await("-n slurm get pod "+pod+` --output=jsonpath={.metadata.labels.slurmgate\.io/state}`, want)
 }
 
 func (d *demo) showStatus(caption string) step {
