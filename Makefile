@@ -50,7 +50,7 @@ test-e2e: ## Run the tests in the sandbox
 test-latest: ## Run the sandbox's tests on the Slurm of Debian testing, as root
 	SLURM_SUITE=forky go test -v -count 1 -parallel 6 -timeout 60m -skip Survive ./test/e2e
 
-soak: ## Run the long resilience tests, 500 mutations of slurm.conf, and the example with 60 workers, as root
+soak: ## Run the long resilience tests, 500 mutations of slurm.conf, 200 acts of maintenance, and the example with 60 workers, as root
 	SOAK=1 SLURM_SUITE=trixie go test -v -count 1 -p 1 -timeout 120m -run 'Survive|Mutations|TestTheExample$$' ./webhook/... ./test/e2e
 
 fuzz: ## Run each fuzz target for FUZZTIME
