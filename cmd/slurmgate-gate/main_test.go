@@ -15,8 +15,8 @@ func TestTheGateIsSmallAndStopsOnSIGTERM(t *testing.T) {
 	path, config := program.Build(t, "slurmgate-gate"), t.TempDir()+"/slurm.conf"
 	info, err := os.Stat(path)
 	expect.NoError(t, err)
-	if info.Size() > 4<<20 {
-		t.Errorf("the program has %d bytes, want at most 4 MiB", info.Size())
+	if info.Size() > 8<<20 {
+		t.Errorf("the program has %d bytes, want at most 8 MiB", info.Size())
 	}
 
 	// The gate reads the whole file, then waits for an accounting that it does not name.

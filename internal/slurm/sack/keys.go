@@ -5,6 +5,7 @@ package sack
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/tailscale/hujson"
 )
 
 // The key files, and the variables that tell a daemon where they are. Slurm prefers the first.
@@ -24,6 +27,9 @@ const (
 
 // minKeySize is Slurm's limit for a key in slurm.jwks.
 const minKeySize = 16
+
+// maxBrackets bounds the nesting of slurm.jwks. hujson has no limit of its own, and would overflow the stack.
+const maxBrackets = 10_000
 
 // key has no id if it is slurm.key.
 type key struct {
@@ -50,16 +56,39 @@ func ParseKeys(name string, content []byte) (Keys, error) {
 	return Keys{{secret: content}}, nil
 }
 
-// parseJWKS refuses what ends a daemon at its start.
+// jwksEntries returns the objects in the file's list "keys", or nothing if the file has another form.
+// It drops the parsers' errors, because they quote the text and so could show a key.
+func jwksEntries(content []byte) []map[string]any {
+	if bytes.Count(content, []byte("["))+bytes.Count(content, []byte("{")) > maxBrackets {
+		return nil
+	}
+	// Slurm reads JSON with json-c, which allows comments and trailing commas.
+	// hujson overwrites its input, and needs a newline after a final comment.
+	standard, err := hujson.Standardize(slices.Concat(content, []byte("\n")))
+	if err != nil {
+		return nil
+	}
+	// Slurm matches names by exact case. Maps do so too, and structs would not.
+	var file map[string]json.RawMessage
+	var entries []map[string]any
+	if json.Unmarshal(standard, &file) != nil || json.Unmarshal(file["keys"], &entries) != nil {
+		return nil
+	}
+	return entries
+}
+
+// parseJWKS refuses a file with which a Slurm daemon would not start.
 func parseJWKS(content []byte) (Keys, error) {
-	file, ok := parseJSON(content)
-	entries := file.fields["keys"].items
-	if !ok || len(entries) == 0 {
+	entries := jwksEntries(content)
+	if len(entries) == 0 {
 		return nil, errors.New(`it is not JSON like {"keys": [{"kid": "1", "kty": "oct", "alg": "HS256", "k": "BASE64"}]}`)
 	}
 	keys, seen, hasDefault := make(Keys, len(entries)), map[string]bool{}, false
 	for i, entry := range entries {
-		field := func(name string) string { return entry.fields[name].text }
+		field := func(name string) string {
+			text, _ := entry[name].(string)
+			return text
+		}
 		id, isDefault := field("kid"), strings.EqualFold(field("use"), "default")
 		secret, err := base64.RawURLEncoding.DecodeString(strings.NewReplacer("+", "-", "/", "_", "=", "").Replace(field("k")))
 		switch {

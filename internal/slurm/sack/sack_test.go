@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math"
@@ -14,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
+	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/slurmgate/slurmgate/test/expect"
 )
@@ -45,6 +44,7 @@ func TestAFileIsReadAsPeopleWriteIt(t *testing.T) {
 		"escaped slashes": strings.NewReplacer("/", `\/`),
 		"other case":      strings.NewReplacer("oct", "OCT", "HS256", "hs256"),
 		"trailing commas": strings.NewReplacer("}", ",}", "]", ",]"),
+		"comments":        strings.NewReplacer("[", "[ /* rotated in May */", "]}", "]} // the end"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			keys, err := ParseKeys(JWKSFile, []byte(spelling.Replace(jwks(entry("a", "")))))
@@ -63,6 +63,8 @@ func TestAFileThatWouldEndADaemonIsRefused(t *testing.T) {
 		"no keys":      {jwks(), "not JSON like"},
 		"deep":         {strings.Repeat("[", 1<<20), "not JSON like"},
 		"a number":     {jwks(strings.Replace(good, `"a"`, "1", 1)), "key number 1 has no kid"},
+		"capital KEYS": {strings.Replace(jwks(good), "keys", "KEYS", 1), "not JSON like"},
+		"capital KID":  {jwks(strings.Replace(good, "kid", "KID", 1)), "key number 1 has no kid"},
 		"twice":        {jwks(good, good), `two keys have the kid "a"`},
 		"RSA":          {jwks(strings.Replace(good, "HS256", "RS256", 1)), `needs "kty": "oct" and "alg": "HS256"`},
 		"short":        {jwks(entry("a", `, "k": "c2hvcnQ="`)), "not 16 bytes or more"},
@@ -75,23 +77,13 @@ func TestAFileThatWouldEndADaemonIsRefused(t *testing.T) {
 	}
 }
 
-func TestStringsAgreeWithTheStandardLibrary(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.String().Draw(t, "text")
-		encoded, _ := json.Marshal([]string{text})
-		if v, ok := parseJSON(encoded); !ok || v.items[0].text != text {
-			t.Fatalf("%s was read as %v", encoded, v)
-		}
-		var decoded string
-		if err := json.Unmarshal([]byte(quote(text)), &decoded); err != nil || decoded != text {
-			t.Fatalf("%s was read as %q: %v", quote(text), decoded, err)
-		}
-	})
-}
-
 func TestATokenHoldsOnlyForItsKeyItsReaderAndItsTime(t *testing.T) {
 	a, b, now := entry("a", ""), entry("b", ""), time.Now()
-	sign := func(reader uint32) string { return keysOf(t, a)[0].sign(1, reader, nil, now) }
+	sign := func(reader uint32) string {
+		token, err := keysOf(t, a)[0].sign(1, reader, nil, now)
+		expect.NoError(t, err)
+		return token
+	}
 	token := sign(math.MaxUint32)
 	expect.Equal(t, "after a change of the default", keysOf(t, b, a).verify(token, now), true)
 	expect.Equal(t, "after the key's removal", keysOf(t, b).verify(token, now), false)
@@ -99,6 +91,29 @@ func TestATokenHoldsOnlyForItsKeyItsReaderAndItsTime(t *testing.T) {
 	expect.Equal(t, "for this user", keysOf(t, a).verify(sign(uint32(os.Getuid())), now), true)
 	expect.Equal(t, "for another", keysOf(t, a).verify(sign(uint32(os.Getuid()+1)), now), false)
 	expect.Equal(t, "unsigned", keysOf(t, a).verify(token[:strings.LastIndex(token, ".")+1], now), false)
+}
+
+func TestATokenNeedsTheMethodAndTheClaimsOfSlurm(t *testing.T) {
+	keys, now := keysOf(t, entry("a", "")), time.Now()
+	for name, c := range map[string]struct {
+		method  jwt.SigningMethod
+		without string
+		want    bool
+	}{
+		"as a daemon signs it": {jwt.SigningMethodHS256, "", true},
+		"another method":       {jwt.SigningMethodHS512, "", false},
+		"no expiry":            {jwt.SigningMethodHS256, "exp", false},
+		"no reader":            {jwt.SigningMethodHS256, "ruid", false},
+		"no context":           {jwt.SigningMethodHS256, "context", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			content := jwt.MapClaims{"exp": now.Unix(), "ruid": os.Getuid(), "context": "auth", "cluster": "lab"}
+			delete(content, c.without)
+			token, err := jwt.NewWithClaims(c.method, content).SignedString(keys[0].secret)
+			expect.NoError(t, err)
+			expect.Equal(t, "verified", keys.verify(token, now), c.want)
+		})
+	}
 }
 
 func request(kind uint32, body []byte) []byte {

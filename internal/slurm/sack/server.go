@@ -81,7 +81,11 @@ func answer(request io.Reader, keys Keys, now time.Time) []byte {
 	switch kind {
 	case createRequest:
 		// The reader, the payload's length, and the payload.
-		token := keys[0].sign(version, order.Uint32(body), body[8:], now) + "\x00"
+		token, err := keys[0].sign(version, order.Uint32(body), body[8:], now)
+		if err != nil {
+			return nil
+		}
+		token += "\x00"
 		return append(order.AppendUint32(nil, uint32(len(token))), token...) //nolint:gosec // maxRequest bounds it.
 	case verifyRequest:
 		// The token's length, and the token.

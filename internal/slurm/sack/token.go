@@ -1,58 +1,67 @@
 package sack
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
-	"fmt"
+	"math"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/golang-jwt/jwt/v5"
 )
 
 const (
-	// anyUser lets everybody verify a token.
-	anyUser = "4294967295"
-	// lifetime is Slurm's default.
+	// anyUser, as a token's reader, lets every user verify the token.
+	anyUser = math.MaxUint32
+	// lifetime is Slurm's default for a token.
 	lifetime = 5 * time.Minute
 )
 
-func (k key) signature(text string) string {
-	mac := hmac.New(sha256.New, k.secret)
-	mac.Write([]byte(text))
-	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+// claims are the content of a credential of auth/slurm, which is a JSON Web Token.
+type claims struct {
+	jwt.RegisteredClaims
+	// Version is the version of Slurm's protocol that the command speaks.
+	Version uint16 `json:"ver"`
+	// Reader is the only user who may verify the token. It is a pointer so that a missing claim does not mean root.
+	Reader  *uint32 `json:"ruid"`
+	Context string  `json:"context"`
+	UID     int64   `json:"uid"`
+	GID     int64   `json:"gid"`
+	Host    string  `json:"host"`
+	Payload []byte  `json:"payload,omitempty"`
 }
 
-// sign returns a credential of this process's user, which is a JSON Web Token. Only the user reader may verify it.
-func (k key) sign(version uint16, reader uint32, payload []byte, now time.Time) string {
-	header := `{"alg":"HS256","typ":"JWT"`
-	if k.id != "" {
-		header += `,"kid":` + quote(k.id)
-	}
-	host, _ := os.Hostname() // Slurm takes an empty one.
+// sign returns a credential of this process's user.
+func (k key) sign(version uint16, reader uint32, payload []byte, now time.Time) (string, error) {
+	host, _ := os.Hostname() // Slurm accepts an empty host name.
 	host, _, _ = strings.Cut(host, ".")
-	claims := fmt.Sprintf(`{"iat":%d,"exp":%d,"ver":%d,"ruid":%d,"context":"sack","uid":%d,"gid":%d,"host":%s`,
-		now.Unix(), now.Add(lifetime).Unix(), version, reader, os.Getuid(), os.Getgid(), quote(host))
-	if len(payload) > 0 {
-		claims += `,"payload":` + quote(base64.StdEncoding.EncodeToString(payload))
+	token := jwt.NewWithClaims(jwt.SigningMethodHS256, claims{
+		RegisteredClaims: jwt.RegisteredClaims{IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(now.Add(lifetime))},
+		Version:          version,
+		Reader:           &reader,
+		Context:          "sack",
+		UID:              int64(os.Getuid()),
+		GID:              int64(os.Getgid()),
+		Host:             host,
+		Payload:          payload,
+	})
+	if k.id != "" {
+		token.Header["kid"] = k.id
 	}
-	text := base64.RawURLEncoding.EncodeToString([]byte(header+"}")) + "." + base64.RawURLEncoding.EncodeToString([]byte(claims+"}"))
-	return text + "." + k.signature(text)
+	return token.SignedString(k.secret)
 }
 
-// verify reports whether one of the keys has signed a token that this process's user may read now. Whatever its header says, only HS256 is tried.
+// verify reports whether one of the keys has signed the token, and this process's user may read it now.
 func (keys Keys) verify(token string, now time.Time) bool {
-	parts := strings.Split(token, ".")
-	if len(parts) != 3 || !slices.ContainsFunc(keys, func(k key) bool {
-		return hmac.Equal([]byte(k.signature(parts[0]+"."+parts[1])), []byte(parts[2]))
-	}) {
-		return false
+	var secrets jwt.VerificationKeySet
+	for _, k := range keys {
+		secrets.Keys = append(secrets.Keys, k.secret)
 	}
-	content, err := base64.RawURLEncoding.DecodeString(parts[1])
-	claims, ok := parseJSON(content)
-	expires, _ := strconv.ParseInt(claims.fields["exp"].literal, 10, 64) // Zero is long past.
-	reader, context := claims.fields["ruid"].literal, claims.fields["context"].text
-	return err == nil && ok && expires >= now.Unix() && (reader == anyUser || reader == strconv.Itoa(os.Getuid())) && (context == "auth" || context == "sack")
+	var c claims
+	_, err := jwt.ParseWithClaims(token, &c, func(*jwt.Token) (any, error) { return secrets, nil },
+		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}),
+		jwt.WithExpirationRequired(),
+		jwt.WithLeeway(time.Second), // Slurm still accepts a token during the second in which it expires.
+		jwt.WithTimeFunc(func() time.Time { return now }))
+	mayRead := c.Reader != nil && (*c.Reader == anyUser || int64(*c.Reader) == int64(os.Getuid()))
+	return err == nil && mayRead && (c.Context == "auth" || c.Context == "sack")
 }
