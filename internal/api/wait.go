@@ -9,19 +9,30 @@ import (
 // Subject is the code of a thing that the gate or the agent waits for.
 type Subject string
 
-// The subjects. Their values are stable.
+// The subjects. Their values are stable, and "make docs" copies each comment into the reference.
 const (
-	Config       Subject = "Config"
-	Munge        Subject = "MungeKey"
-	AuthKey      Subject = "AuthKey"
-	Facts        Subject = "NodeFacts"
-	Dependency   Subject = "Dependency"
-	Accounting   Subject = "Accounting"
-	Controller   Subject = "Controller"
-	OldRecord    Subject = "OldRecord"
-	OldJobs      Subject = "OldJobs"
+	// Config is slurm.conf and its includes.
+	Config Subject = "Config"
+	// Munge is the key in the Secret of `slurm.munge-secret`.
+	Munge Subject = "MungeKey"
+	// AuthKey is the key in the Secret of `slurm.auth-secret`.
+	AuthKey Subject = "AuthKey"
+	// Facts is the Node's facts, which the relay delivers.
+	Facts Subject = "NodeFacts"
+	// Dependency is a port in `slurm.wait-for`.
+	Dependency Subject = "Dependency"
+	// Accounting is slurmdbd.
+	Accounting Subject = "Accounting"
+	// Controller is slurmctld.
+	Controller Subject = "Controller"
+	// OldRecord is the removal of the previous Pod's node record.
+	OldRecord Subject = "OldRecord"
+	// OldJobs is the end of the jobs on the previous Pod's node record.
+	OldJobs Subject = "OldJobs"
+	// Registration is the registration of this Pod's slurmd.
 	Registration Subject = "Registration"
-	Jobs         Subject = "Jobs"
+	// Jobs is the end of a draining worker's jobs.
+	Jobs Subject = "Jobs"
 )
 
 var subjectWords = map[Subject]string{
@@ -41,19 +52,32 @@ var subjectWords = map[Subject]string{
 // Cause is the code of why a Subject is not ready.
 type Cause string
 
-// The causes. Their values are stable, and docs/gate.md explains each.
+// The causes. Their values are stable, and "make docs" copies each comment into the reference.
 const (
-	Missing     Cause = "Missing"
-	Unreadable  Cause = "Unreadable"
-	Invalid     Cause = "Invalid"
-	NotReady    Cause = "NotReady"
+	// Missing means that the file, key, facts or registration is not there yet. For `Controller`, no `SlurmctldHost` was found: set
+	// `slurm.controller`.
+	Missing Cause = "Missing"
+	// Unreadable means that the file may not be read. Set the Slurm container's `runAsUser` to its owner, or set an `fsGroup` for a
+	// key.
+	Unreadable Cause = "Unreadable"
+	// Invalid means that slurm.conf or the key is wrong, or that Slurm calls the node invalid.
+	Invalid Cause = "Invalid"
+	// NotReady means that the file `ready` beside slurm.conf does not read `true`.
+	NotReady Cause = "NotReady"
+	// NotResolved means that DNS does not know the name. A headless Service needs a ready Pod, or `publishNotReadyAddresses`.
 	NotResolved Cause = "NotResolved"
+	// Unreachable means that the connection is refused or gets no answer. Check the daemon, NetworkPolicies and `slurm.after`.
 	Unreachable Cause = "Unreachable"
-	NotServing  Cause = "NotServing"
-	BadReply    Cause = "BadReply"
-	Standby     Cause = "Standby"
-	Pending     Cause = "Pending"
-	NameTaken   Cause = "NameTaken"
+	// NotServing means that slurmctld listens, but is loading its state or waiting for slurmdbd.
+	NotServing Cause = "NotServing"
+	// BadReply means that another program answers on the port, or that slurmctld is crashing.
+	BadReply Cause = "BadReply"
+	// Standby means that only a backup controller answers, and it may not have taken over.
+	Standby Cause = "Standby"
+	// Pending means that Slurm has not finished yet. The message has Slurm's answer.
+	Pending Cause = "Pending"
+	// NameTaken means that another Pod has the Slurm node of this name.
+	NameTaken Cause = "NameTaken"
 )
 
 // Reason says why something is not ready. The zero value means that it is ready.

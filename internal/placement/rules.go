@@ -25,15 +25,23 @@ type Rule struct {
 	parse func(value string, catalog *hardware.Catalog) ([]expression, error)
 }
 
-// Rules lists the placement annotations. A new one needs only a row here.
+// Rules lists the placement annotations. A new one needs only a row here, whose comment "make docs" copies into the reference.
 var Rules = []Rule{
+	// Selects Nodes by GPU: `true`, `false`, any of some vendors (`nvidia`, `amd`, `intel`), or any of some models (`h100,a100`).
 	{"gpu", parseGPU},
+	// Selects Nodes with at least this many GPUs. It allocates none.
 	{"min-gpus", atLeast(labels.GPUCount, ParseCount)},
+	// Selects Nodes whose GPUs all have at least this many gigabytes, such as `80` or `80Gi`. A Node with MIG never matches.
 	{"gpu-memory", atLeast(labels.GPUMemory, ParseMemory)},
+	// Selects Nodes that can run at least this CUDA version, such as `12` or `12.4`.
 	{"cuda", atLeast(labels.CUDACode, hardware.ParseCUDA)},
+	// Selects Nodes with all of the listed kinds of storage, such as `nvme,lustre`.
 	{"storage", allOf(labels.StorageKinds)},
+	// Selects Nodes with all of the listed networks: `infiniband`, `roce`, `efa`.
 	{"network", allOf(labels.NetworkKinds)},
+	// Selects Nodes at any of the listed sites: `edge`, `cloud`, `on-prem`.
 	{"locality", parseLocality},
+	// Selects the Nodes of a Slurm partition, given as `NAME` or `CLUSTER/NAME`.
 	{"partition", parsePartition},
 }
 

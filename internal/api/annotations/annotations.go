@@ -22,34 +22,66 @@ import (
 // Prefix begins every key.
 const Prefix = "slurm."
 
-// The keys, but for those of placement.Rules.
+// The keys on a Pod, but for those of placement.Rules. "make docs" copies each comment into the reference.
 const (
-	Role          = Prefix + "role"
-	Controller    = Prefix + "controller"
-	Config        = Prefix + "config"
-	WaitFor       = Prefix + "wait-for"
-	Timeout       = Prefix + "timeout"
-	Template      = Prefix + "template"
+	// Role is `controller` (or `slurmctld`, `master`), `worker` (`slurmd`, `compute`), `login` (`client`, `submit`), `accounting`
+	// (`slurmdbd`) or `rest` (`slurmrestd`). It turns injection on.
+	Role = Prefix + "role"
+	// Controller is the controllers to wait for, as `host[:port]`, primary first. Default: those in slurm.conf or `--conf-server`.
+	Controller = Prefix + "controller"
+	// Config is the ConfigMap with slurm.conf, which is mounted at `/etc/slurm`. With `none`, nothing is mounted or checked.
+	Config = Prefix + "config"
+	// WaitFor is more ports to wait for, as `host:port`. `accounting` means the slurmdbd in slurm.conf.
+	WaitFor = Prefix + "wait-for"
+	// Timeout is when the gate gives up, such as `90s`; `0` means never. Default: the webhook's `timeout`; else never under
+	// `restartPolicy: Always`, and `15m` otherwise.
+	Timeout = Prefix + "timeout"
+	// Template is the name of the gate's template. Default: `default`.
+	Template = Prefix + "template"
+	// CommandsImage is an image to copy `slurm.commands-dir` from. It needs no shell.
 	CommandsImage = Prefix + "commands-image"
-	CommandsDir   = Prefix + "commands-dir"
-	Container     = Prefix + "container"
-	After         = Prefix + "after"
-	MungeSecret   = Prefix + "munge-secret"
-	AuthSecret    = Prefix + "auth-secret"
-	NodeFacts     = Prefix + "node-facts"
-	ManageNode    = Prefix + "manage-node"
-	Prefer        = Prefix + "prefer"
+	// CommandsDir is a directory of that image, which appears at the same path in the Pod's containers. System directories such as
+	// `/usr/bin` are refused.
+	CommandsDir = Prefix + "commands-dir"
+	// Container is the name of the container that runs Slurm. Default: the container that looks like it.
+	Container = Prefix + "container"
+	// After is the init containers that must start before the gate, such as a VPN sidecar.
+	After = Prefix + "after"
+	// MungeSecret is the Secret with the munge key. The Pod gets a munged sidecar.
+	MungeSecret = Prefix + "munge-secret"
+	// AuthSecret is the Secret with `slurm.key` or `slurm.jwks`, for auth/slurm. A Pod without a daemon gets a sackd sidecar.
+	AuthSecret = Prefix + "auth-secret"
+	// NodeFacts gives the Slurm container its Node's features and its own limits as variables. Default: `true` if the container
+	// mentions `SLURMGATE_` or `run-slurmd`.
+	NodeFacts = Prefix + "node-facts"
+	// ManageNode keeps Slurm's record of a dynamic worker true: the previous Pod's record is replaced, and the node is marked down
+	// when slurmd stops. Default: `true`; `false` opts out.
+	ManageNode = Prefix + "manage-node"
+	// Prefer turns the listed hardware annotations, such as `storage,locality`, into preferences of weight 50.
+	Prefer = Prefix + "prefer"
 
-	DrainTimeout   = Prefix + "drain-timeout"
-	ManageWorkers  = Prefix + "manage-workers"
-	Reconfigure    = Prefix + "reconfigure"
+	// DrainTimeout is how long a deleted worker waits for its jobs, such as `90m` or `7d`. Default: as long as the jobs run, at
+	// most `365d`. `0` ends the jobs with the Pod.
+	DrainTimeout = Prefix + "drain-timeout"
+	// ManageWorkers runs the worker controller beside the Slurm container, if `true`.
+	ManageWorkers = Prefix + "manage-workers"
+	// Reconfigure has the worker controller check and apply each edit of slurm.conf's ConfigMap, if `true`. It needs
+	// `slurm.manage-workers` on the same Pod.
+	Reconfigure = Prefix + "reconfigure"
+	// MaxUnavailable is how many workers of an `OnDelete` StatefulSet the worker controller updates at once, such as `2` or `25%`.
 	MaxUnavailable = Prefix + "max-unavailable"
-	Topology       = Prefix + "topology"
-	Elastic        = Prefix + "elastic"
+	// Topology puts a dynamic worker into the switch tree that its Node's labels describe, if `true`.
+	Topology = Prefix + "topology"
+	// Elastic lets a StatefulSet's worker sleep until Slurm has a job for it, if `true`.
+	Elastic = Prefix + "elastic"
 )
 
-// Check is for a ConfigMap that has a slurm.conf, and so is not among Keys.
-const Check = Prefix + "check"
+// The keys on a ConfigMap, which are not among Keys.
+const (
+	// Check decides what happens to mistakes in the ConfigMap's slurm.conf: `strict` refuses the write, and `off` skips
+	// the check. Default: they are warnings.
+	Check = Prefix + "check"
+)
 
 // Keys returns every key that has an effect.
 var Keys = sync.OnceValue(func() []string {

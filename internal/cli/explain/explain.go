@@ -21,42 +21,76 @@ import (
 // Reason is a code that scripts can rely on.
 type Reason string
 
-// The reasons. docs/troubleshooting.md explains each.
+// The reasons. "make docs" copies each comment into the reference.
 const (
-	Running              Reason = "Running"
-	Completed            Reason = "Completed"
-	Starting             Reason = "Starting"
-	NoPods               Reason = "NoPods"
-	NotInjected          Reason = "NotInjected"
-	Denied               Reason = "Denied"
-	WebhookDown          Reason = "WebhookDown"
-	Unschedulable        Reason = "Unschedulable"
-	ImageNotPulled       Reason = "ImageNotPulled"
-	VolumeNotMounted     Reason = "VolumeNotMounted"
-	WaitingForConfig     Reason = "WaitingForConfig"
-	WaitingForMungeKey   Reason = "WaitingForMungeKey"
-	WaitingForAuthKey    Reason = "WaitingForAuthKey"
+	// Running means that the Pod runs. The exit code is 0.
+	Running Reason = "Running"
+	// Completed means that the Pod has finished. The exit code is 0.
+	Completed Reason = "Completed"
+	// Starting means that nothing is wrong so far.
+	Starting Reason = "Starting"
+	// NoPods means that the workload has no replicas, or has not tried again to create them.
+	NoPods Reason = "NoPods"
+	// NotInjected means that `slurm.role` is missing or in the wrong place, or that the webhook did not see the Pod.
+	NotInjected Reason = "NotInjected"
+	// Denied means that slurmgate, a LimitRange, a quota or a policy refuses the workload's Pods.
+	Denied Reason = "Denied"
+	// WebhookDown means that no Pod can be created until the webhook answers.
+	WebhookDown Reason = "WebhookDown"
+	// Unschedulable means that no Node fits. The details say how many Nodes each annotation rules out.
+	Unschedulable Reason = "Unschedulable"
+	// ImageNotPulled means that the kubelet cannot pull an image.
+	ImageNotPulled Reason = "ImageNotPulled"
+	// VolumeNotMounted means that the kubelet cannot mount a volume.
+	VolumeNotMounted Reason = "VolumeNotMounted"
+	// WaitingForConfig means that slurm.conf is missing or has a mistake.
+	WaitingForConfig Reason = "WaitingForConfig"
+	// WaitingForMungeKey means that the Secret is missing, or that its key is too short.
+	WaitingForMungeKey Reason = "WaitingForMungeKey"
+	// WaitingForAuthKey means that the Secret is missing, wrong or unreadable, or that slurm.conf does not name auth/slurm.
+	WaitingForAuthKey Reason = "WaitingForAuthKey"
+	// WaitingForDependency means that slurmdbd or a port in `slurm.wait-for` does not answer.
 	WaitingForDependency Reason = "WaitingForDependency"
-	WaitingForOldNode    Reason = "WaitingForOldNode"
-	WaitingForClaim      Reason = "WaitingForClaim"
-	RelayDown            Reason = "RelayDown"
-	NameNotResolving     Reason = "NameNotResolving"
+	// WaitingForOldNode means that the previous Pod's node record cannot be cleared yet.
+	WaitingForOldNode Reason = "WaitingForOldNode"
+	// WaitingForClaim means that the relay cannot tell which GPUs the Pod's resource claims hold.
+	WaitingForClaim Reason = "WaitingForClaim"
+	// RelayDown means that the Node's facts, or a file of the ConfigMap, have not reached the Pod.
+	RelayDown Reason = "RelayDown"
+	// NameNotResolving means that DNS does not know the controller's name.
+	NameNotResolving Reason = "NameNotResolving"
+	// ControllerNotServing means that slurmctld does not answer the gate.
 	ControllerNotServing Reason = "ControllerNotServing"
-	ContainerFailing     Reason = "ContainerFailing"
+	// ContainerFailing means that a container ends, or cannot be created. The details have a Slurm daemon's fatal line.
+	ContainerFailing Reason = "ContainerFailing"
 
-	WorkerInvalid      Reason = "WorkerInvalid"
-	WorkerDraining     Reason = "WorkerDraining"
-	WorkerDrained      Reason = "WorkerDrained"
-	WorkerDown         Reason = "WorkerDown"
-	NotRegistered      Reason = "NotRegistered"
-	NameTaken          Reason = "NameTaken"
-	SlurmUnreachable   Reason = "SlurmUnreachable"
-	Terminating        Reason = "Terminating"
-	RolloutHalted      Reason = "RolloutHalted"
+	// WorkerInvalid means that slurmd registered with fewer CPUs or GPUs, or less memory, than its node declares.
+	WorkerInvalid Reason = "WorkerInvalid"
+	// WorkerDraining means that the worker is finishing its jobs, and takes no new ones. `heldBy` says who drained it: `admin`,
+	// `slurm` or `slurmgate`.
+	WorkerDraining Reason = "WorkerDraining"
+	// WorkerDrained means that the worker has no jobs and takes none.
+	WorkerDrained Reason = "WorkerDrained"
+	// WorkerDown means that Slurm has the node as down.
+	WorkerDown Reason = "WorkerDown"
+	// NotRegistered means that slurmctld does not know this Pod's slurmd. The usual cause is a different key.
+	NotRegistered Reason = "NotRegistered"
+	// NameTaken means that another Pod has this worker's name in Slurm.
+	NameTaken Reason = "NameTaken"
+	// SlurmUnreachable means that slurmctld does not answer the worker or the worker controller.
+	SlurmUnreachable Reason = "SlurmUnreachable"
+	// Terminating means that the Pod is deleted, and waits for the listed jobs.
+	Terminating Reason = "Terminating"
+	// RolloutHalted means that a new Pod of the StatefulSet fails, so the outdated Pods stay.
+	RolloutHalted Reason = "RolloutHalted"
+	// NoWorkerController means that a rollout or an elastic worker needs a worker controller, and none is active.
 	NoWorkerController Reason = "NoWorkerController"
-	Asleep             Reason = "Asleep"
-	CannotWake         Reason = "CannotWake"
-	WakeFailed         Reason = api.WakeFailed
+	// Asleep means that an elastic worker has no job. The exit code is 0.
+	Asleep Reason = "Asleep"
+	// CannotWake means that Slurm refuses the elastic worker's node, or that slurm.conf lacks a line for power saving.
+	CannotWake Reason = "CannotWake"
+	// WakeFailed means that an elastic worker missed `ResumeTimeout` in the last hour.
+	WakeFailed Reason = api.WakeFailed
 )
 
 // Finding is the state of one Pod, or of a workload that lacks some.
