@@ -41,15 +41,15 @@ func TestEveryKeyOfTheConfigFileReachesThePods(t *testing.T) {
 	expect.Equal(t, "the init containers outside namespaces", len(elsewhere.InitContainers), 0)
 }
 
-func initContainer(t *testing.T, pod corev1.PodSpec, name string) corev1.Container {
+func initContainer(t *testing.T, pod corev1.PodSpec, name string) *corev1.Container {
 	t.Helper()
 	for _, container := range pod.InitContainers {
 		if container.Name == name {
-			return container
+			return &container
 		}
 	}
 	t.Fatalf("the Pod has no init container %s", name)
-	return corev1.Container{}
+	return nil
 }
 
 func TestTheGPUTableNamesAnUnknownCard(t *testing.T) {
