@@ -30,7 +30,6 @@ import (
 	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/slurmgate/slurmgate/internal/kube"
-	"github.com/slurmgate/slurmgate/internal/nodelabels"
 	slurmrest "github.com/slurmgate/slurmgate/internal/slurm/rest"
 	"github.com/slurmgate/slurmgate/test/apiserver"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -66,7 +65,6 @@ func TestWithAnAPIServer(t *testing.T) {
 		"too many labels refuse only that cluster":      tooManyLabels,
 		"too many labels refuse the node config":        tooManyConfigLabels,
 		"a cluster name has one owner":                  nameHasOneOwner,
-		"objects of an earlier release are adopted":     earlierRelease,
 		"old objects stay until new ones are created":   failedCreation,
 		"storage Pods mark their Nodes":                 storagePods,
 		"skippy's locality yields to everybody":         skippyYields,
@@ -399,28 +397,6 @@ func nameHasOneOwner(r *rig) {
 	r.start(o)
 	r.expectRefusal(clusterID("two"), "two", reasonConflict, "belongs to partitions-lab")
 	r.expectLabels(clusterID("two"), "")
-}
-
-func earlierRelease(r *rig) {
-	publish := func(namespace, node string, keys ...string) {
-		all := map[string]string{}
-		for _, key := range keys {
-			all[key] = "true"
-		}
-		object := objectFor(clusterID(namespace), newNode(node), nodelabels.Properties{Labels: all}, nil)
-		object.Namespace = system
-		expect.NoError(r, r.Client.Create(r.Context(), object))
-	}
-	publish("three", "a", "lab.partition.slurmgate.io/p")
-	publish("two", "b", "lab.partition.slurmgate.io/p")
-	publish("one", "a", strings.Fields(slurmconfs.Repeat(10_000, "partition.slurmgate.io/p%d "))...)
-	r.setCluster("two", "lab", "PartitionName=p Nodes=b")
-	r.setCluster("one", "large", slurmconfs.Repeat(5000, "PartitionName=p%d Nodes=ALL\n"))
-	r.start(withClusters("one", "two", "three"))
-	r.expectRefusal(clusterID("two"), "two", reasonConflict, "belongs to "+string(clusterID("three")))
-	r.expectLabels(clusterID("one"), "")
-	r.expectLabels(clusterID("two"), "")
-	r.expectLabels(clusterID("three"), "a:lab.p")
 }
 
 func failedCreation(r *rig) {

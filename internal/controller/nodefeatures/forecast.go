@@ -2,11 +2,11 @@ package nodefeatures
 
 import (
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/slurmgate/slurmgate/internal/nodelabels"
@@ -53,8 +53,7 @@ func (o observer) admit(ctx context.Context, s *source, r reading) error {
 	}
 	lease, err := readStatus(ctx, o.live, o.settings.Namespace)
 	if err != nil {
-		// The role of an earlier release does not allow it.
-		log.FromContext(ctx).Error(err, "assuming that the cluster's name is its own", "source", s.id)
+		return refusal{ReasonUnreadable, fmt.Errorf("cannot read the Lease %s: %w", StatusLease, err)}
 	}
 	return o.settings.ownersIn(lease).claim(s.id, r.cluster)
 }

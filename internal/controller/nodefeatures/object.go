@@ -25,7 +25,7 @@ const (
 )
 
 // The keys of a summary. None is a valid label.
-const summaryHash, summaryCluster, summaryOversized = " hash", " cluster", " oversized"
+const summaryHash, summaryCluster = " hash", " cluster"
 
 var seed = maphash.MakeSeed()
 
@@ -41,11 +41,7 @@ func summarize(id sourceID, all map[string]string) map[string]string {
 		prefix, _ := nodelabels.CutClusterPrefix(key)
 		cluster = max(cluster, prefix)
 	}
-	summary := map[string]string{summaryHash: strconv.FormatUint(sum, 16), summaryCluster: strings.Clone(cluster)}
-	if nodelabels.ClusterQuota(1).Check(nodelabels.Properties{Labels: all}) != nil {
-		summary[summaryOversized] = labels.True
-	}
-	return summary
+	return map[string]string{summaryHash: strconv.FormatUint(sum, 16), summaryCluster: strings.Clone(cluster)}
 }
 
 func trimNodeFeature(object *nfd.NodeFeature) {

@@ -59,8 +59,7 @@ func (r *orphanReconciler) isReplaced(ctx context.Context, orphan *nfd.NodeFeatu
 	for _, s := range r.sources {
 		describe := s.describer()
 		if describe == nil {
-			// An oversized object blocks NFD, so its labels are not on the Node.
-			if s.id.kind() == sourceID(orphan.Labels[SourceLabel]).kind() && orphan.Spec.Labels[summaryOversized] == "" {
+			if s.id.kind() == sourceID(orphan.Labels[SourceLabel]).kind() {
 				return false, nil
 			}
 			continue

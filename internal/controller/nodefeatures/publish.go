@@ -89,7 +89,7 @@ func (p *publisher) Reconcile(ctx context.Context, request reconcile.Request) (n
 			p.source.reread.fire()
 			return none, nil //nolint:nilerr // Trying again would not help.
 		}
-	case cached != nil && !p.harms(cached):
+	case cached != nil && !p.usesForeignName(cached):
 		// The input has not been read, but zeroed resources are still restored.
 		properties = nodelabels.Properties{Labels: cached.Spec.Labels, Resources: resourcesOf(cached)}
 	}
@@ -105,8 +105,8 @@ func (p *publisher) Reconcile(ctx context.Context, request reconcile.Request) (n
 	return none, err
 }
 
-// harms reports whether an object from before this process blocks NFD, or uses a name that another cluster owns.
-func (p *publisher) harms(cached *nfd.NodeFeature) bool {
+// usesForeignName reports whether an object has the labels of a cluster name that now belongs to another source.
+func (p *publisher) usesForeignName(cached *nfd.NodeFeature) bool {
 	owner := p.status.ownerOf(cached.Spec.Labels[summaryCluster])
-	return cached.Spec.Labels[summaryOversized] != "" || owner != "" && owner != p.source.id
+	return owner != "" && owner != p.source.id
 }

@@ -1,7 +1,6 @@
 package nodefeatures
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -17,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	nfd "sigs.k8s.io/node-feature-discovery/api/nfd/v1alpha1"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 )
@@ -134,11 +132,6 @@ func (t *status) update(ctx context.Context, change func(o owners, problems map[
 		return nil, err
 	}
 	o, problems := t.settings.ownersIn(lease), Problems(lease)
-	if lease.UID == "" {
-		if err := t.claimPublished(ctx, o); err != nil {
-			return nil, err
-		}
-	}
 	if err := change(o, problems); err != nil {
 		return nil, err
 	}
@@ -162,24 +155,6 @@ func (t *status) update(ctx context.Context, change func(o owners, problems map[
 	}
 	t.owners.Store(o)
 	return lease, nil
-}
-
-// claimPublished gives each name to the cluster that published it first. Earlier releases kept no Lease.
-func (t *status) claimPublished(ctx context.Context, o owners) error {
-	var list nfd.NodeFeatureList
-	if err := t.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
-		return err
-	}
-	slices.SortFunc(list.Items, func(a, b nfd.NodeFeature) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
-	for _, object := range list.Items {
-		id, cluster := sourceID(object.Labels[SourceLabel]), object.Spec.Labels[summaryCluster]
-		if cluster != "" && slices.ContainsFunc(t.settings.clusters, func(c slurmCluster) bool { return c.id == id && c.name == "" }) {
-			_ = o.claim(id, cluster) // A later one is refused when it is read.
-		}
-	}
-	return nil
 }
 
 // readStatus returns the Lease, which has no UID if it does not exist yet.
