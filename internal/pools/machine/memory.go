@@ -10,8 +10,8 @@ import (
 	"github.com/slurmgate/slurmgate/internal/hardware"
 )
 
-// formerSizes are those that the GPU table of an earlier release had wrong, and that a pool's config may therefore have.
-var formerSizes = map[string]int{"b300": 288, "gb300": 288}
+// datasheetMargin is how far a datasheet's size may be above the driver's. A B300 is sold with 288 GB, and its driver shows 269.
+const datasheetMargin = 1.08
 
 // checkMemory refuses a size that no node would be labelled with, since its server would stay
 // tainted and be paid for. It warns where it had to guess a size.
@@ -39,7 +39,7 @@ func (m *Machine) checkMemory(w Words, catalog *hardware.Catalog) error {
 	if promised == 0 || fromDriver || fromKubelet || w.SelfLabelled || len(known) > 0 && promised <= slices.Max(known) {
 		return nil
 	}
-	if promised == formerSizes[model] && len(known) > 0 {
+	if len(known) > 0 && float64(promised) <= datasheetMargin*float64(slices.Max(known)) {
 		m.Detected[string(labels.GPUMemory)] = strconv.Itoa(slices.Max(known))
 		m.warn("gpu-memory: the driver shows %s GB of the %s, so that is promised, and not %d", list(known), model, promised)
 		return nil
