@@ -30,10 +30,6 @@ linters:
       # files must be readable by its unprivileged user.
       - path: (^|/)test/|_test\.go$
         linters: [gosec]
-      # The roles of earlier releases allow only core/v1 Events. A nolint comment would
-      # be called unused whenever the linter's cache lacks the deprecation.
-      - path: internal/controller/startuptaint/
-        text: "SA1019: mgr.GetEventRecorderFor"
 formatters:
   enable:
     - gofmt

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -237,10 +236,7 @@ func (p *pass) emit(n notice) {
 	if n.reason == api.Reconfigured || n.reason == api.ReconfiguredAgain || n.reason == api.ConfigInEffect {
 		kind = corev1.EventTypeNormal
 	}
-	// The API server takes 1,024 bytes.
-	note := strings.ToValidUTF8(n.message[:min(len(n.message), 1000)], "")
-	// The recorder folds Events of one action and reason into the first one's text.
-	p.events.Eventf(regarding, nil, kind, string(n.reason), "Reconfigure/"+digestOf(note), "%s", note)
+	kube.RecordEvent(p.events, regarding, kind, string(n.reason), "Reconfigure", n.message)
 	p.Log.Info(n.message, "reason", n.reason)
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -45,7 +45,7 @@ type Options struct {
 type reconciler struct {
 	Options
 	client   client.Client
-	recorder record.EventRecorder
+	recorder events.EventRecorder
 	starting prometheus.Gauge
 	// tainted has the last Event of each Node with the taint, by name. The controller has one worker.
 	tainted map[string]warning
@@ -67,7 +67,7 @@ func SetupWithManager(mgr manager.Manager, o Options) error {
 		WatchesRawSource(source.Kind(o.Nodes, &corev1.Node{}, &handler.TypedEnqueueRequestForObject[*corev1.Node]{})).
 		Complete(&reconciler{
 			Options: o, client: mgr.GetClient(), tainted: map[string]warning{},
-			recorder: mgr.GetEventRecorderFor("slurmgate-pools"), // The roles of earlier releases allow only core/v1 Events.
+			recorder: mgr.GetEventRecorder("slurmgate-pools"),
 			starting: promauto.With(o.Metrics).NewGauge(prometheus.GaugeOpts{Name: "slurmgate_pools_nodes_starting", Help: "Nodes that have the startup taint."}),
 		})
 }
@@ -106,7 +106,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if message != r.tainted[node.Name].message && r.Clock.Since(node.CreationTimestamp.Time) >= r.LabelTimeout {
 		r.tainted[node.Name] = warning{node.UID, message}
 		log.FromContext(ctx).Info(message)
-		r.recorder.Event(node, corev1.EventTypeWarning, "LabelsDiffer", message)
+		kube.RecordEvent(r.recorder, node, corev1.EventTypeWarning, "LabelsDiffer", "KeepTaint", message)
 	}
 	return reconcile.Result{RequeueAfter: recheckInterval}, nil
 }

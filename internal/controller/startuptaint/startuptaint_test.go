@@ -26,13 +26,6 @@ import (
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
-// releasedEventsRole is the role of release d63aed7, which is narrower than today's.
-const releasedEventsRole = `
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: slurmgate-pools-events}
-rules: [{apiGroups: [""], resources: [events], verbs: [create]}]`
-
 func shippedRoles(t *testing.T) string {
 	helm := exec.CommandContext(t.Context(), "sh", "-c",
 		`"$(scripts/tool helm)" template manifests/chart --namespace=default --show-only=templates/pools/rbac.yaml '--set=pools.enabled=true,pools.nodes={0:1:a}'`)
@@ -49,7 +42,6 @@ func setGPU(t *testing.T, s *apiserver.Server, name, gpu string) {
 func TestTheTaintStaysUntilTheCheckPasses(t *testing.T) {
 	s := apiserver.New(t, apiserver.Options{})
 	s.Apply(t, shippedRoles(t))
-	s.Apply(t, releasedEventsRole)
 	for name, gpu := range map[string]string{"right": "a100", "wrong": "v100", "gone": "t4"} {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"gpu": gpu}}}
 		for _, key := range []string{"first", config.StartupTaint, "last"} {

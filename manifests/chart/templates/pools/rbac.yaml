@@ -29,7 +29,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "slurmgate.clusterMetadata" (list $ "slurmgate-pools-events") | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 ---
 {{ include "slurmgate.binding" (list $ "slurmgate-pools-events" "slurmgate-pools" "default") }}
 ---
