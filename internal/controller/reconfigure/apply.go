@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/kube/refresh"
 	"github.com/slurmgate/slurmgate/internal/kube"
 )
 
@@ -20,7 +21,7 @@ const (
 )
 
 // retryAfter has the pause after each failed attempt. After one more, only another edit or a restart of slurmctld helps.
-var retryAfter = []time.Duration{5 * time.Second, kubeletPeriod}
+var retryAfter = []time.Duration{5 * time.Second, refresh.KubeletPeriod}
 
 func (p *pass) mayAttempt() bool {
 	last := p.rec.Attempt
@@ -113,7 +114,7 @@ func (p *pass) nextRepeat(changed bool) (next repeat) {
 		if !m.hasDaemon() || m.Name == p.Pod {
 			continue
 		}
-		next.After, next.Always = p.Clock.Now().UTC().Add(kubeletPeriod), changed
+		next.After, next.Always = p.Clock.Now().UTC().Add(refresh.KubeletPeriod), changed
 		// A Pod that was ready at an earlier repeat has had its turn.
 		wasLate := changed || p.rec.Repeat.Always || slices.Contains(p.rec.Repeat.Late, string(m.UID))
 		if wasLate && !kube.IsReady(m.Pod) && len(next.Late) < maxLate {

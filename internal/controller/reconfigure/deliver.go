@@ -7,26 +7,18 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/kube/refresh"
 )
 
 const (
-	// roundGap is the time between two rounds of annotations. The kubelet watches the Pod
-	// and the ConfigMap apart, so it may act on the first before it has heard of the change.
+	// roundGap is the time between two rounds of annotations. It is shorter than refresh.RepeatAfter,
+	// because the last round also waits until the controller's own Pod has the files.
 	roundGap = time.Second
 	// settleTime is what the kubelets get after the last round. One that is not overloaded takes a tenth of it.
 	settleTime = 2 * time.Second
-	// kubeletPeriod is above the 90 s within which a kubelet refreshes volumes by itself.
-	kubeletPeriod = 2 * time.Minute
 	// quickRounds is how many rounds the controller's own Pod gets before its delay is worth an Event.
 	quickRounds = 10
-	writers     = 16
 )
 
 // delivery is the bringing of one edition to the Pods. No kubelet reports that it has refreshed a volume,
@@ -47,14 +39,14 @@ func (p *pass) deliver(ctx context.Context) time.Duration {
 	}
 	arrived := p.hasArrived()
 	d.last = d.rounds > 0 && arrived
-	failed := p.annotate(ctx, slices.DeleteFunc(slices.Clone(p.pods), func(m member) bool {
+	failed := p.refreshVolumes(ctx, slices.DeleteFunc(slices.Clone(p.pods), func(m member) bool {
 		return !m.isRefreshed() || d.rounds > 0 && !arrived && m.Name != p.Pod
 	}))
 	d.rounds++
 	wait := roundGap
 	switch {
 	case d.last && len(failed) > 0:
-		wait = kubeletPeriod
+		wait = refresh.KubeletPeriod
 		p.hold(notice{api.ReconfigureWaiting, fmt.Sprintf("The change waits %v for the kubelets, because %s could not be annotated. The log of %s says why", wait, some(failed), api.WorkersName)})
 	case d.last:
 		wait = settleTime
@@ -71,24 +63,15 @@ func (p *pass) hasArrived() bool {
 	return maps.Equal(readLocal(p.want.digests, p.rec.Files), p.want.files)
 }
 
-// annotate makes the kubelets refresh the Pods' volumes, and returns the Pods for which that failed.
-func (p *pass) annotate(ctx context.Context, pods fleet) []string {
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, api.RefreshAnnotation, p.Clock.Now().UTC().Format(time.RFC3339Nano))
-	var group errgroup.Group
-	group.SetLimit(writers)
-	failed := make([]string, len(pods))
-	for i, m := range pods {
-		group.Go(func() error {
-			target := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name}}
-			err := client.IgnoreNotFound(p.client.Status().Patch(ctx, target, client.RawPatch(types.MergePatchType, patch)))
-			if err != nil {
-				failed[i] = m.Name
-			}
-			return err
-		})
+// refreshVolumes returns the names of the Pods that could not be annotated.
+func (p *pass) refreshVolumes(ctx context.Context, pods fleet) []string {
+	var targets []refresh.Target
+	for _, m := range pods {
+		targets = append(targets, refresh.Target{Namespace: m.Namespace, Name: m.Name})
 	}
-	if err := group.Wait(); err != nil && ctx.Err() == nil {
+	failed, err := refresh.Pods(ctx, p.client, targets, api.RefreshAnnotation, p.Clock.Now())
+	if err != nil && ctx.Err() == nil {
 		p.Log.Error(err, "cannot have a Pod's volumes refreshed")
 	}
-	return slices.DeleteFunc(slices.Sorted(slices.Values(failed)), func(name string) bool { return name == "" })
+	return failed
 }

@@ -27,7 +27,7 @@ const (
 	keepLookUp = 10 * time.Minute
 )
 
-// errNoClaimsAPI is a failure that lasts until an admin acts.
+// errNoClaimsAPI means that the cluster does not serve resource.k8s.io/v1.
 var errNoClaimsAPI = errors.New("the relay cannot read resource claims")
 
 // claims looks up what Pods' resource claims hold. It watches nothing, so a cluster without claims pays nothing.
@@ -106,7 +106,7 @@ func (r claimReader) Slices(ctx context.Context, driver string) ([]resourcev1.Re
 func withRemedy(err error, right, role string) error {
 	switch {
 	case apierrors.IsForbidden(err):
-		return fmt.Errorf("%w: its account may not %s; apply this release's ClusterRole %s", errNoClaimsAPI, right, role)
+		return fmt.Errorf("the relay cannot read resource claims: its account may not %s; apply this release's ClusterRole %s", right, role)
 	case apierrors.IsNotFound(err):
 		return fmt.Errorf("%w: the cluster does not serve resource.k8s.io/v1; use Kubernetes 1.34 or later, or set %s: \"false\"", errNoClaimsAPI, annotations.NodeFacts)
 	}

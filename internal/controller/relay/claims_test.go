@@ -123,24 +123,15 @@ func testLateClaim(t *testing.T, n namespace) {
 
 func testForbiddenClaims(t *testing.T, n namespace) {
 	grant := func(rules string) {
-		n.Apply(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: released}, rules: [
+		n.Apply(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: no-claims}, rules: [
   {apiGroups: [""], resources: [pods, configmaps, nodes], verbs: [list, watch]}, {apiGroups: [""], resources: [pods/status], verbs: [patch]}, `+rules+`]}`)
 	}
 	grant("")
-	n.Apply(t, "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: released}, roleRef: {kind: ClusterRole, name: released}, subjects: [{kind: User, name: released}]}")
+	n.Apply(t, "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: no-claims}, roleRef: {kind: ClusterRole, name: no-claims}, subjects: [{kind: User, name: no-claims}]}")
 	clock := clocktesting.NewFakeClock(time.Now())
-	r := start(t, n.User("released"), Options{Namespaces: []string{n.name}, Clock: clock})
+	r := start(t, n.User("no-claims"), Options{Namespaces: []string{n.name}, Clock: clock})
 	n.addGPUNode()
-	n.Apply(t, "{apiVersion: v1, kind: Node, metadata: {name: plugin, labels: {slurmgate.io/gpu.vendor: nvidia}}, status: {capacity: {nvidia.com/gpu: 8}}}")
 	n.addPod("p", withClaim)
-	n.addPod("no-gpus-there", withClaim, func(pod *corev1.Pod) { pod.Spec.NodeName = "n1" })
-	n.addPod("a-plugin-has-them", withClaim, func(pod *corev1.Pod) { pod.Spec.NodeName = "plugin" })
-	n.addPod("has-a-limit", withClaim, func(pod *corev1.Pod) {
-		pod.Spec.Containers[1].Resources.Limits = newPod(t).Spec.Containers[1].Resources.Limits
-	})
-	for pod, want := range map[string]string{"no-gpus-there": "none", "a-plugin-has-them": "none", "has-a-limit": "nvidia:h100:1"} {
-		n.waitForGPUs(clock, pod, want)
-	}
 
 	n.addClaim("p")
 	n.allocate("p", "gpu-0")
@@ -165,7 +156,16 @@ func testNoClaimsAPI(t *testing.T, n namespace) {
 	clock := clocktesting.NewFakeClock(time.Now())
 	start(t, config, Options{Namespaces: []string{n.name}, Clock: clock})
 	n.addGPUNode()
+	n.Apply(t, "{apiVersion: v1, kind: Node, metadata: {name: plugin, labels: {slurmgate.io/gpu.vendor: nvidia}}, status: {capacity: {nvidia.com/gpu: 8}}}")
 	n.addPod("p", withClaim)
+	n.addPod("no-gpus-there", withClaim, func(pod *corev1.Pod) { pod.Spec.NodeName = "n1" })
+	n.addPod("a-plugin-has-them", withClaim, func(pod *corev1.Pod) { pod.Spec.NodeName = "plugin" })
+	n.addPod("has-a-limit", withClaim, func(pod *corev1.Pod) {
+		pod.Spec.Containers[1].Resources.Limits = newPod(t).Spec.Containers[1].Resources.Limits
+	})
+	for pod, want := range map[string]string{"no-gpus-there": "none", "a-plugin-has-them": "none", "has-a-limit": "nvidia:h100:1"} {
+		n.waitForGPUs(clock, pod, want)
+	}
 	n.addPod("plain")
 	n.waitForFacts("plain")
 	n.waitForProblem(clock, "the cluster does not serve resource.k8s.io/v1")

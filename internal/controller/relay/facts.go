@@ -11,7 +11,7 @@ import (
 // factsChanges returns the annotations to change, and when to look again; zero for never.
 func (r *reconciler) factsChanges(ctx context.Context, pod *slurmPod, host gres.Host) (map[string]string, time.Duration) {
 	claimed, again, err := r.claims.of(ctx, pod)
-	// Under the roles of earlier releases, a Pod whose claims are for other devices must still start.
+	// Kubernetes before 1.34 has claims, but not the API that the relay reads. A Pod whose claims cannot be for GPUs must start there too.
 	if err == nil || errors.Is(err, errNoClaimsAPI) && (pod.container.HasGPULimit() || !host.MayHaveClaimedGPUs()) {
 		return pod.newFacts(host.Facts(pod.container, claimed)), 0
 	}

@@ -2,19 +2,22 @@ package relay
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/gres"
+	"github.com/slurmgate/slurmgate/internal/kube/refresh"
 )
+
+// nudgeAnnotation is what the relay changes to have a waiting Pod's volumes refreshed. refresh.Next gives its values.
+const nudgeAnnotation = labels.Prefix + "config-seen"
 
 // reconciler annotates the Pods of one namespace, or of all.
 type reconciler struct {
@@ -43,7 +46,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		if err != nil {
 			return result, err
 		}
-		nudge, again := nextNudge(pod.nudge, versions, r.clock.Now())
+		nudge, again := refresh.Next(pod.nudge, versions, r.clock.Now())
 		if again > 0 {
 			result.RequeueAfter = again
 		}
@@ -80,31 +83,12 @@ func (r *reconciler) configDigest(ctx context.Context, pod *slurmPod) (string, e
 	return fmt.Sprintf("%016x", digest(versions)), nil
 }
 
-// annotate goes through pods/status, which cannot change a Pod's images. An empty value removes its key.
+// annotate writes only if the Pod is still as the cache has it.
 func (r *reconciler) annotate(ctx context.Context, pod *slurmPod, annotations map[string]string) error {
-	var change struct {
-		Metadata struct {
-			ResourceVersion string             `json:"resourceVersion"`
-			Annotations     map[string]*string `json:"annotations"`
-		} `json:"metadata"`
-	}
-	change.Metadata.ResourceVersion, change.Metadata.Annotations = pod.ResourceVersion, map[string]*string{}
-	for key, value := range annotations {
-		change.Metadata.Annotations[key] = nil
-		if value != "" {
-			change.Metadata.Annotations[key] = &value
-		}
-	}
-	patch, err := json.Marshal(change)
-	if err != nil {
-		return err
-	}
-	target := metadataOf("Pod")
-	target.Namespace, target.Name = pod.Namespace, pod.Name
-	err = r.client.Status().Patch(ctx, target, client.RawPatch(types.MergePatchType, patch))
+	err := refresh.Pod(ctx, r.client, refresh.Target{Namespace: pod.Namespace, Name: pod.Name, ResourceVersion: pod.ResourceVersion}, annotations)
 	// After a conflict the newer Pod is on its way to the cache, and may have stopped waiting.
 	if apierrors.IsConflict(err) {
 		return nil
 	}
-	return client.IgnoreNotFound(err)
+	return err
 }

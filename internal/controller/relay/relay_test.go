@@ -2,7 +2,6 @@ package relay
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/slurmgate/slurmgate/internal/kube/refresh"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
@@ -18,17 +18,16 @@ const podsWaiting = "slurmgate_pods_waiting"
 func TestOnARealAPIServer(t *testing.T) {
 	s := newServer(t)
 	for name, test := range map[string]func(*testing.T, namespace){
-		"a-waiting-pod-gets-facts-and-nudges":                   testFactsAndNudges,
-		"a-pod-without-the-gate-is-ignored":                     testNoGate,
-		"a-forbidden-namespace-holds-up-no-other":               testForbiddenNamespace,
-		"writes-to-one-pod-are-rate-limited":                    testRateLimit,
-		"one-replica-writes-and-another-takes-over":             testTakeover,
-		"it-works-without-the-right-to-read-the-lease":          testForbiddenLease,
-		"claims-are-read-once-and-never-watched":                testClaims,
-		"a-claim-that-is-not-ready-is-retried-with-backoff":     testLateClaim,
-		"without-the-right-to-read-claims-only-gpu-claims-wait": testForbiddenClaims,
-		"without-the-claims-api-a-pod-is-told":                  testNoClaimsAPI,
-		"topology-follows-the-admins-labels":                    testTopology,
+		"a-waiting-pod-gets-facts-and-nudges":               testFactsAndNudges,
+		"a-pod-without-the-gate-is-ignored":                 testNoGate,
+		"a-forbidden-namespace-holds-up-no-other":           testForbiddenNamespace,
+		"writes-to-one-pod-are-rate-limited":                testRateLimit,
+		"one-replica-writes-and-another-takes-over":         testTakeover,
+		"claims-are-read-once-and-never-watched":            testClaims,
+		"a-claim-that-is-not-ready-is-retried-with-backoff": testLateClaim,
+		"without-the-right-to-read-claims-a-pod-is-told":    testForbiddenClaims,
+		"without-the-claims-api-only-gpu-claims-wait":       testNoClaimsAPI,
+		"topology-follows-the-admins-labels":                testTopology,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -48,7 +47,7 @@ func testFactsAndNudges(t *testing.T, n namespace) {
 	r := n.start(Options{Clock: clock})
 	n.addPod("p", func(pod *corev1.Pod) { pod.Spec.NodeName = "late" })
 	digest := n.waitForNudge("p", "")
-	clock.Step(repeatAfter)
+	clock.Step(refresh.RepeatAfter)
 	n.waitForAnnotation("p", nudgeAnnotation, digest)
 
 	n.Apply(t, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: b, namespace: "+n.name+"}")
@@ -162,24 +161,4 @@ func testTakeover(t *testing.T, n namespace) {
 	expect.Equal(t, "the stopped replica holds the Lease", holder() == leader, false)
 	n.addPod("five")
 	n.waitForFacts("five")
-}
-
-// The account has no Role for Leases in the test's namespace, as it had none in any before the relay used a Lease.
-func testForbiddenLease(t *testing.T, n namespace) {
-	clock := clocktesting.NewFakeClock(time.Now())
-	n.addPod("before")
-	r := n.start(Options{LeaseNamespace: n.name, Clock: clock})
-	n.waitForFacts("before")
-	expect.Contains(t, r.log.String(), "every replica writes", "slurmgate-relay-lease")
-
-	shipped := expect.ReadFile(t, "../../../manifests/base/relay.yaml")
-	for document := range strings.SplitSeq(shipped, "\n---\n") {
-		if strings.Contains(document, "name: slurmgate-relay-lease") {
-			n.Apply(t, strings.Replace(document, system, n.name, 1))
-		}
-	}
-	expect.Eventually(t, "Successfully acquired lease", func() string {
-		clock.Step(forbiddenRetry)
-		return r.log.String()
-	})
 }

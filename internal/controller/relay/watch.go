@@ -15,10 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/kube/refresh"
 )
-
-// workers is how many Pods are patched at once, when thousands wait for one ConfigMap.
-const workers = 16
 
 func (r *reconciler) setupWithManager(ctx context.Context, mgr manager.Manager, namespace string, metrics metrics) (err error) {
 	if r.pods, err = cachePods(ctx, mgr, namespace); err != nil {
@@ -31,7 +29,7 @@ func (r *reconciler) setupWithManager(ctx context.Context, mgr manager.Manager, 
 		return err
 	}
 	options := kube.ControllerOptions()
-	options.MaxConcurrentReconciles = workers
+	options.MaxConcurrentReconciles = refresh.Writers
 	// A standby queues nothing: all Pods are queued when it is elected.
 	writing := predicate.NewPredicateFuncs(func(client.Object) bool { return r.election.mayWrite() })
 	hostChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
