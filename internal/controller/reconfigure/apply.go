@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/api"
-	"github.com/slurmgate/slurmgate/internal/kube/refresh"
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/kube/refresh"
 )
 
 const (

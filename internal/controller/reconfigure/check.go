@@ -42,11 +42,11 @@ func objection(file string, e edition, rec *record, pods fleet) notice {
 		name = path.Join(path.Dir(file), name)
 		other, broken := readOutline(name, open)
 		all = slices.Concat(all, other)
-		changed := func(s statement) bool {
-			return e.digests[s.file] != rec.Files[s.file] || e.digests[s.target] != rec.Files[s.target]
-		}
-		if slices.ContainsFunc(other, changed) {
-			findings = append(findings, checkOtherFile(path.Base(name), other, broken, rec.Release)...)
+		changed := func(file string) bool { return e.digests[file] != rec.Files[file] }
+		// Slurm starts without these files, so an edit may remove one.
+		_, exists := e.files[name]
+		if exists && changed(name) || slices.ContainsFunc(other, func(s conf.Statement) bool { return changed(s.File) || changed(s.Target) }) {
+			findings = slices.Concat(findings, broken, checkOtherFile(path.Base(name), other, rec.Release))
 		}
 	}
 	if findings = append(findings, checkConfigless(main, e, rec, pods)...); len(findings) > 0 {
@@ -94,17 +94,14 @@ var otherKeys = map[string][]string{
 const otherKeysUpTo lint.Release = 2605
 
 // checkOtherFile looks at the syntax and the keys, and not at the values.
-func checkOtherFile(name string, o, broken outline, release lint.Release) (findings []conf.Finding) {
-	for _, s := range broken {
-		findings = append(findings, s.finding(fmt.Sprintf("the included file %.200q cannot be read", s.target)))
-	}
+func checkOtherFile(name string, o outline, release lint.Release) (findings []conf.Finding) {
 	for _, s := range o {
 		if s.Problem != "" {
-			findings = append(findings, s.finding(s.Problem))
+			findings = append(findings, s.Finding(s.Problem))
 		}
 		for _, key := range s.Keys {
 			if release <= otherKeysUpTo && !slices.ContainsFunc(otherKeys[name], func(known string) bool { return strings.EqualFold(key, known) }) {
-				findings = append(findings, s.finding(fmt.Sprintf("%.80q is not a key of %s%s", key, name, suggest.Hint(key, otherKeys[name]))))
+				findings = append(findings, s.Finding(fmt.Sprintf("%.80q is not a key of %s%s", key, name, suggest.Hint(key, otherKeys[name]))))
 			}
 		}
 		if len(findings) > 100 {
@@ -120,8 +117,8 @@ func checkConfigless(main outline, e edition, rec *record, pods fleet) (findings
 		return nil
 	}
 	for _, s := range main {
-		if _, ours := e.files[s.target]; ours && strings.Contains(s.Include, "/") && !slices.Contains(rec.Running.Includes, s.Include) {
-			findings = append(findings, s.finding("configless workers get an included file only if it lies beside slurm.conf, and is named without a directory"))
+		if _, ours := e.files[s.Target]; ours && strings.Contains(s.Include, "/") && !slices.Contains(rec.Running.Includes, s.Include) {
+			findings = append(findings, s.Finding("configless workers get an included file only if it lies beside slurm.conf, and is named without a directory"))
 		}
 	}
 	return findings

@@ -163,8 +163,13 @@ func (g *rig) warnings() {
 func (g *rig) otherFiles() {
 	g.edit("cgroup.conf", "CgroupPlugin=disabled\r\nConstrainCore=yes\r\n", "topology.conf", "Include none.conf\nSwitchName s0\n")
 	g.expect(promised, "", invalid+`/etc/slurm/cgroup.conf:2: "ConstrainCore" is not a key of cgroup.conf (did you mean "ConstrainCores"?); `+
-		`/etc/slurm/topology.conf:1: the included file "/etc/slurm/none.conf" cannot be read; /etc/slurm/topology.conf:2: "SwitchName s0" is not Key=Value`)
-	g.edit("cgroup.conf", "cgroupplugin=disabled\r\n", "topology.conf", "")
+		`/etc/slurm/topology.conf:1: the included file "/etc/slurm/none.conf" does not exist; /etc/slurm/topology.conf:2: "SwitchName s0" is not Key=Value`)
+	g.edit("cgroup.conf", "\ufeffCgroupPlugin=disabled\n", "topology.conf", "Include topology.conf\n")
+	g.expect(promised, "", invalid+"/etc/slurm/cgroup.conf:1: the file starts with a UTF-8 byte order mark (BOM), which Slurm refuses; save it as UTF-8 without BOM; "+
+		"/etc/slurm/topology.conf:1: include cycle")
+	g.edit("cgroup.conf", "# Converted\rCgroupPlugin=disabled\r", "topology.conf", "")
+	g.expect(promised, "", invalid+"/etc/slurm/cgroup.conf:1: lines end in a bare CR")
+	g.edit("cgroup.conf", "cgroupplugin=disabled\r\n")
 	g.expect(promised, once, reconfigured+" for the change of cgroup.conf")
 	g.edit("cgroup.conf", "", "slurm.conf", base+"Include more.conf\n", "more.conf", "KillWait=31\n")
 	g.expect(promised, once, reconfigured+" for the change of cgroup.conf, more.conf, slurm.conf")

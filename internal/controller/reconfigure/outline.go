@@ -1,70 +1,28 @@
 package reconfigure
 
 import (
-	"io"
-	"path"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 )
 
 // outline is the statements of a file and of those that it includes, in Slurm's order.
-type outline []statement
+type outline []conf.Statement
 
-type statement struct {
-	conf.Statement
-	file string
-	// target is the path of an Include's file.
-	target string
+// readOutline also returns the errors about files and Include lines.
+func readOutline(file string, open conf.OpenFunc) (outline, []conf.Finding) {
+	return conf.Statements(file, open)
 }
 
-func (s statement) finding(message string) conf.Finding {
-	return conf.Finding{File: s.file, Line: s.Line, Message: message}
-}
-
-func (s statement) is(key string) bool { return len(s.Keys) > 0 && strings.EqualFold(s.Keys[0], key) }
-
-// readOutline reads each file once. It also returns the Includes whose file cannot be opened.
-func readOutline(file string, open conf.OpenFunc) (all, broken outline) {
-	seen, cluster := map[string]bool{}, ""
-	var read func(name string) bool
-	read = func(name string) bool {
-		if seen[name] {
-			return true
-		}
-		in, err := open(name)
-		if err != nil {
-			return false
-		}
-		content, err := io.ReadAll(io.LimitReader(in, conf.MaxBytes))
-		_ = in.Close() // It was only read.
-		seen[name] = true
-		for each := range conf.Statements(string(content)) {
-			s := statement{Statement: each, file: name}
-			if s.is("ClusterName") {
-				cluster = strings.ToLower(s.Values[0])
-			}
-			if s.Include != "" {
-				s.target = path.Clean(strings.ReplaceAll(s.Include, "%c", cluster))
-				if !path.IsAbs(s.target) {
-					s.target = path.Join(path.Dir(file), s.target)
-				}
-			}
-			all = append(all, s)
-			if s.target != "" && !read(s.target) {
-				broken = append(broken, s)
-			}
-		}
-		return err == nil
-	}
-	read(file)
-	return all, broken
+// sets reports whether a line starts with the key.
+func sets(s conf.Statement, key string) bool {
+	return len(s.Keys) > 0 && strings.EqualFold(s.Keys[0], key)
 }
 
 // last returns the statement that decides a setting, and whether there is one.
-func (o outline) last(key string) (last statement, ok bool) {
+func (o outline) last(key string) (last conf.Statement, ok bool) {
 	for _, s := range o {
-		if s.is(key) {
+		if sets(s, key) {
 			last, ok = s, true
 		}
 	}

@@ -83,7 +83,7 @@ func (rule restartRule) valueIn(o outline, release lint.Release) string {
 		// Each of these lines counts.
 		var pairs []string
 		for _, s := range o {
-			for i := 0; s.is(rule.key) && i < len(s.Keys); i++ {
+			for i := 0; sets(s, rule.key) && i < len(s.Keys); i++ {
 				// A reconfigure does change the nodes' features and weights.
 				if key := strings.ToLower(s.Keys[i]); !slices.Contains([]string{"feature", "features", "weight"}, key) {
 					pairs = append(pairs, key, s.Values[i])
@@ -136,7 +136,7 @@ func explainRestart(rules []restartRule, o outline, release lint.Release) string
 	for _, rule := range rules {
 		name := rule.name()
 		if s, isSet := o.last(rule.key); isSet {
-			name += fmt.Sprintf(" (%s:%d)", s.file, s.Line)
+			name += fmt.Sprintf(" (%s:%d)", s.File, s.Line)
 		}
 		names = append(names, name)
 	}

@@ -6,12 +6,9 @@ package conf
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 	"time"
 	"unique"
 
@@ -127,35 +124,23 @@ func parse(path string, open OpenFunc, forLabels bool, visit func(Line) bool) *C
 		partitionAt:     map[string]position{},
 		lists:           map[string]*group{},
 		defaultFeatures: map[string]unique.Handle[string]{},
-		open:            open,
-		dir:             filepath.Dir(path),
 		settings:        map[string]setting{},
 	}
-	whole := position{file: path}
-	if p.readFile(whole, filepath.Clean(path)) && !p.stopped {
-		p.resolveCluster(whole)
+	p.walker = walker{open: open, onPairs: p.readPairs}
+	if p.walk(path) && !p.stopped {
+		p.resolveCluster(position{file: path})
 		p.checkTopology()
 	}
+	p.config.Errors, p.config.Warnings, p.config.Tolerated = p.errors, p.warnings, p.tolerated
 	return p.config
 }
 
+// parser gives meaning to the lines of slurm.conf, which its walker finds.
 type parser struct {
+	walker
 	config    *Config
-	open      OpenFunc
 	forLabels bool
 	visit     func(Line) bool
-	// dir holds the main file. Every relative include starts from there.
-	dir string
-
-	// including is the chain of open files, the main one first.
-	including []string
-	bytes     int64
-	includes  int
-	// stopped is set at a limit, past which nothing more is read or checked.
-	stopped bool
-	// unmounted is set if an include is not mounted, and lost if a line or an
-	// include could not be read. Either may hold what seems to be missing.
-	unmounted, lost bool
 
 	settings        map[string]setting
 	controllerHosts []setting
@@ -170,75 +155,4 @@ type parser struct {
 	lists map[string]*group
 	// listed is the cost of the lists of partitions and NodeSets, and nameBytes the size of the nodes' names and addresses.
 	listed, nameBytes int
-}
-
-type position struct {
-	file string
-	line int
-}
-
-func (at position) String() string {
-	if at.line == 0 {
-		return at.file
-	}
-	return fmt.Sprintf("%s:%d", at.file, at.line)
-}
-
-// severity says which list a finding goes to.
-type severity func(at position, message string)
-
-func (p *parser) fail(at position, message string) {
-	if p.stopped {
-		return
-	}
-	p.config.Errors = append(p.config.Errors, Finding{at.file, at.line, message})
-	if len(p.config.Errors) == maxFindings {
-		p.stop(at, "too many errors; the rest was not checked")
-	}
-}
-
-func (p *parser) warn(at position, message string) {
-	switch n := len(p.config.Warnings); {
-	case n > maxFindings:
-		return
-	case n == maxFindings:
-		message = "too many warnings; the rest are left out"
-	}
-	p.config.Warnings = append(p.config.Warnings, Finding{at.file, at.line, message})
-}
-
-// tolerateLast adds the error that was just reported to Tolerated.
-func (p *parser) tolerateLast() {
-	if p.stopped {
-		return
-	}
-	if last := p.config.Errors[len(p.config.Errors)-1]; !slices.Contains(p.config.Tolerated, last) {
-		p.config.Tolerated = append(p.config.Tolerated, last)
-	}
-}
-
-// lose reports an error that leaves part of the configuration unknown.
-func (p *parser) lose(at position, message string) {
-	p.lost = true
-	p.fail(at, message)
-}
-
-// stop reports an error and ends the reading.
-func (p *parser) stop(at position, message string) {
-	if !p.stopped {
-		p.config.Errors = append(p.config.Errors, Finding{at.file, at.line, message})
-	}
-	p.stopped = true
-}
-
-// missing reports that something is not defined, as far as that can be known.
-func (p *parser) missing(at position, message string) {
-	switch {
-	case p.lost:
-		// The error that lost it has been reported, and is the one to fix.
-	case p.unmounted:
-		p.warn(at, message+", unless a file that is not mounted here defines it")
-	default:
-		p.fail(at, message)
-	}
 }

@@ -20,21 +20,10 @@ func (ps pairs) get(key string) (string, bool) {
 	return "", false
 }
 
-// readLine takes one logical line apart and hands it to the reader of its kind.
-func (p *parser) readLine(at position, line string) {
-	if path, rest, ok := cutInclude(line); ok {
-		if rest = strings.Trim(rest, space); rest != "" {
-			p.fail(at, fmt.Sprintf("%.80q follows the Include's path, which takes neither quotes nor spaces", rest))
-		}
-		p.include(at, path)
-		return
-	}
-	ps, rest := cutPairs(line)
+// readPairs hands a line to the reader of its kind. rest is the end of the line, if that is not Key=Value.
+func (p *parser) readPairs(at position, ps pairs, rest string) {
 	if rest != "" {
 		p.lose(at, explainLeftover(ps, rest))
-		return
-	}
-	if len(ps) == 0 {
 		return
 	}
 	if p.visit != nil && !p.visit(Line{at.file, at.line, ps}) {

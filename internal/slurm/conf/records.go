@@ -125,9 +125,9 @@ func (p *parser) readNodeSet(at position, ps pairs) {
 		return
 	}
 	nodes, _ := ps.get("Nodes")
-	before := len(p.config.Errors)
+	before := len(p.errors)
 	set := p.readGroup(at, nodes)
-	if len(p.config.Errors) > before {
+	if len(p.errors) > before {
 		p.tolerateLast() // Some releases take a NodeSet's bad list for an empty one.
 	}
 	set.feature, _ = ps.get("Feature")
