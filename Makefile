@@ -16,7 +16,7 @@ export DIST ?= dist
 SANDBOXED := ./test/e2e ./test/sandbox
 UNIT = $(filter-out $(shell go list $(SANDBOXED)),$(shell go list ./...))
 
-.PHONY: help build images dist manifests test test-unit test-race test-e2e test-latest soak fuzz bench lint demo demo-down
+.PHONY: help build images dist manifests docs test test-unit test-race test-e2e test-latest soak fuzz bench lint demo demo-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -32,6 +32,9 @@ dist: ## Make an archive of the programs and the chart in DIST
 
 manifests: ## Generate the kustomize base from the chart
 	scripts/manifests
+
+docs: ## Generate the pages of docs/reference from the code
+	go run ./test/docs
 
 test: test-unit test-e2e ## Run every test; those in the sandbox need root
 

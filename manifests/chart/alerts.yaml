@@ -1,4 +1,4 @@
-# Prometheus reads this file as it is, too. docs/operations.md says what to do about each.
+# Prometheus reads this file as it is, too. Each alert says what to do.
 groups:
   - name: slurmgate
     rules:

@@ -3,6 +3,7 @@ image:
   registry: localhost
   # The TAG of make images. Default: dev.
   tag: ""
+  # The imagePullPolicy of all images.
   pullPolicy: ""
   # Names of Secrets. The gate needs them in each Slurm Pod's namespace too.
   pullSecrets: []
@@ -14,7 +15,7 @@ namespaces: []
 # its image, imagePullPolicy, imagePullSecrets and namespaces.
 config: {}
 
-# More GPU models, as in docs/labels.md.
+# More GPU models, as in docs/hardware.md.
 gpus: |
   # model  memory-gb  family  compute  id...
 
@@ -26,6 +27,7 @@ topologyLabels: []
 skippy: false
 
 webhook:
+  # The number of webhook Pods.
   replicas: 2
   # Check annotated workloads as they are applied.
   checkWorkloads: true
@@ -40,12 +42,12 @@ webhook:
   podAnnotations: {}
 
 source:
-  # Install it as a hook, for NFD up to 0.16.
+  # Install the node source as a hook, for NFD up to 0.16.
   hook: false
   # edge, cloud or on-prem for every node. Default: detected.
   locality: ""
-  # What it may read. Not the whole of /etc or /proc: credentials there are sometimes readable by all.
-  # Only /usr/local is read of /usr, but Bottlerocket lacks it and cannot create it.
+  # What the node source may read. Do not add all of /etc or /proc, which can hold readable credentials.
+  # It reads only /usr/local of /usr, but Bottlerocket lacks that directory and cannot create it.
   hostPaths: [/sys, /proc/driver, /proc/1/mountinfo, /etc/alternatives, /usr, /opt]
   # Where those paths start on the node.
   hostRoot: /
@@ -60,16 +62,21 @@ source:
 
 # docs/cluster-source.md explains these.
 clusterSource:
+  # The number of Pods, of which one leads.
   replicas: 2
-  # Like [{slurmConf: slurm/slurm-conf}]. Bind the ClusterRole slurmgate-config-reader in each one's namespace.
+  # The Slurm clusters, like [{slurmConf: slurm/slurm-conf}]. Bind the ClusterRole slurmgate-config-reader in each one's namespace.
   clusters: []
+  # How often slurmrestd is asked.
   updateInterval: 30s
-  # Mounted at /etc/slurmgate/slurmrestd, if it exists.
+  # A Secret that is mounted at /etc/slurmgate/slurmrestd, if it exists.
   slurmrestdSecret: slurmgate-slurmrestd
+  # The ConfigMap with the node config, as [namespace/]name.
   nodeConfig: slurmgate-nodes
+  # The prefix for the node config's names that have no slash.
   prefix: slurmgate.io/
-  # They must exist.
+  # The namespaces with storage Pods. They must exist.
   storageNamespaces: []
+  # The labels of a storage Pod.
   storageSelector: app=minio
   resources:
     requests: {cpu: 10m, memory: 64Mi}
@@ -81,15 +88,17 @@ clusterSource:
 
 # Node pools on Cherry Servers, for Cluster Autoscaler. docs/pools.md explains these.
 pools:
+  # Run the node pools of docs/pools.md.
   enabled: false
-  # Like ["0:4:a100"].
+  # The pools, as MIN:MAX:NAME, like ["0:4:a100"].
   nodes: []
-  # For sections without a cluster-name.
+  # The cluster name for sections without a cluster-name.
   clusterName: ""
-  # It holds cloud-config and authtoken, and for the cloud-init token-id and token-secret.
+  # The Secret that holds cloud-config and authtoken, and for the cloud-init token-id and token-secret.
   secret: slurmgate-pools
-  # Default: Cherry's.
+  # The URL of the API. Default: Cherry's.
   apiURL: ""
+  # How long a new Node may lack its labels before an Event says which.
   labelTimeout: 5m
   resources:
     requests: {cpu: 10m, memory: 64Mi}
@@ -100,9 +109,11 @@ pools:
   priorityClassName: ""
   podAnnotations: {}
 
-# These two need the Prometheus Operator. The labels are those that your Prometheus selects by.
+# These need the Prometheus Operator.
 metrics:
   # A ServiceMonitor for slurmgate's servers, and a PodMonitor for the worker controllers in their own namespaces.
   serviceMonitor: false
+  # A PrometheusRule with the alerts.
   alerts: false
+  # The labels that your Prometheus selects those objects by.
   labels: {}

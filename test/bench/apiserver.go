@@ -95,6 +95,9 @@ func (c creator) calls(r route) string {
 	return fmt.Sprint(soFar()-before, " for ", pods, " Pods")
 }
 
+// apiServer stores the typical Pod, which is not scheduled. Every way has the same match condition. In each round the ways take
+// turns in a random order, with 100 Pods each, or five for each client. A webhook costs the API server about as much as the
+// policy does, and adds its round trip. With 64 clients, the spread is wider than the differences between the ways.
 func (b *bench) apiServer() []table {
 	for _, r := range slurmRoutes {
 		b.namespace(r.namespace)

@@ -30,6 +30,10 @@ var crowdCases = []crowdCase{
 	{title: "The controller listens, silent", before: startController + "; kill -STOP $(cat /tmp/pid)", release: "kill -CONT $(cat /tmp/pid)"},
 }
 
+// crowd runs the gate's own prober in goroutines, each with its own resolver, against a real slurmctld. They use the Service's
+// short name, so a name that does not resolve costs a query for each of three search domains, and one more. The counts are the
+// kernel's. sinfo queues behind the gates' first probes, and the gates also take slurmctld's cores, so the slowest call can
+// double from one run to the next. Slurm's clients give up at MessageTimeout, 10 s by default.
 func (b *bench) crowd() []table {
 	n := b.namespace("crowd")
 	load := table{{"While 2,000 gates wait", "Dials a second: 5 to 30 s", "after 40 s", "DNS queries a second: 5 to 30 s", "after 40 s", "Look-ups unanswered"}}

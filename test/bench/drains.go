@@ -37,6 +37,9 @@ var drainPhases = []struct {
 }{{"At rest", 20}, {"All begin to drain", 20}, {"They wait for their jobs", 30}, {"The jobs end", 30}}
 
 // drains measures what workers that all drain at once cost slurmctld.
+//
+// The workers share slurmctld's cores, and sinfo is called five times a second. Slurm answers a question about one node with
+// all nodes and all jobs, so a question costs more in a larger cluster.
 func (b *bench) drains() []table {
 	n := b.namespace("drains")
 	t := table{{"Workers", "Phase", "Seconds", "slurmctld's CPU seconds beyond rest", "ms of that for each worker", "`sinfo` in ms: median", "slowest"}}

@@ -11,6 +11,9 @@ import (
 )
 
 // example times the example from nothing, but for its images, its volume and its key.
+//
+// Without slurmgate, the Pods mount slurm.conf and the key themselves, start side by side, and retry until slurmctld answers.
+// With it, the kubelet starts the controller's containers one after another, and then those of the login Pod.
 func (b *bench) example() []table {
 	n := b.namespace(sandbox.Slurm2411.Namespace())
 	ways := []struct {

@@ -25,6 +25,9 @@ const (
 )
 
 // fleet runs the worker controller beside a real slurmctld. The workers are records without a slurmd, and Pods and Nodes without a kubelet.
+//
+// Each Pod has 5 KB and a Node of its own. Ten workers are drained one by one, and the rest that follows lasts a minute. The
+// CPU time includes scontrol and squeue, and the writes leave out the Lease.
 func (b *bench) fleet() []table {
 	n := b.namespace("fleet")
 	n.kubectl("wait --for=create configmap/kube-root-ca.crt --namespace=" + n.name)

@@ -50,6 +50,8 @@ func (b *bench) output(program string, args ...string) []byte {
 	return must(command.Output())
 }
 
+// handler times each way from the HTTP request to the reply, through controller-runtime's HTTP handler. The typical Pod has 5
+// KB, and the larger Pods have more environment variables. Ratios are taken round by round, and then their median.
 func (b *bench) handler() []table {
 	timings := b.goBenchmarks("./webhook/internal/admission", "BenchmarkAdmit", "100ms", 40)
 	t := table{{"Pod", "Handler", "µs: median (quartiles)", "p95", "Allocations", "KiB", "Time, against the fixed patch", "Time, against slurmgate"}}
@@ -64,6 +66,8 @@ func (b *bench) handler() []table {
 	return []table{t}
 }
 
+// limits times Pods that are each at one limit, and filled up with text to the 3 MiB that the API server takes. The time
+// includes garbage collection. The memory is all that is allocated, and so more than the peak.
 func (b *bench) limits() []table {
 	timings := b.goBenchmarks("./webhook/internal/admission", "BenchmarkCostliestPod", "2x", 7)
 	t := table{{"A Pod of 3 MiB, at the limit for", "ms: median (quartiles)", "p95", "MiB allocated"}}

@@ -18,6 +18,10 @@ import (
 const system = "slurmgate-system"
 
 // memory fills the API server with Nodes that have no kubelet, so that every Slurm Pod waits forever and the relay holds them all.
+//
+// A figure is that of the larger replica, and includes the program's own pages. An API server without streaming lists
+// (WatchList) sends a starting replica all Pods and Nodes at once, which takes more memory for a moment and has not been
+// measured.
 func (b *bench) memory() []table {
 	n := b.namespace("memory")
 	b.stopControllers()

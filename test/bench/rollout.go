@@ -19,6 +19,8 @@ import (
 const rolloutWorkers, shortestJob, longestJob = 12, 20, 60
 
 // rollout rolls two copies of the example's workers side by side. Both drain, and differ only in who replaces the Pods.
+//
+// RollingUpdate takes one worker at a time, while the other workers start new jobs.
 func (b *bench) rollout() []table {
 	s := b.namespace(sandbox.Slurm2411.Namespace()).newSite()
 	managed, rolling := s.copyWorkers("managed"), s.copyWorkers("rolling")

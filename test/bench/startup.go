@@ -30,6 +30,11 @@ type tally struct {
 	workers, early int
 }
 
+// startup times workers from the moment when the last thing that they wait for comes true, to their main container's first
+// line. A ConfigMap is ready when the request to change it is sent. A controller serves when it logs "Running as primary
+// controller", and a headless one must also be in an EndpointSlice. DNS caches no cluster names, as with current kubeadm; "with
+// DNS caching" is the earlier "cache 30". A longer wait is 40 to 70 s, when the gate has slowed to its lasting pace. A worker
+// that starts before the event counts as too early, and has no time.
 func (b *bench) startup() []table {
 	n := b.namespace("startup")
 	n.serve(sharedController)

@@ -16,6 +16,9 @@ import (
 )
 
 // method is how a worker waits.
+//
+// floor blocks on a pipe and is released directly, which leaves only the kubelet's delay. kubecluster is a shell that reads the
+// file "ready" every 5 s, and then runs nslookup every 2 s. stackhpc is a shell that tries a TCP connection every 2 s.
 type method string
 
 const (

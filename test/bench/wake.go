@@ -18,6 +18,9 @@ const (
 )
 
 // wake times srun true where no worker runs.
+//
+// The Node has room and the image. srun asks whether its nodes are ready after 0.1, 1.1, 2.6, 4.6 and 7.1 s, so the times come
+// in those steps. Slurm takes up to a second to power a node up. Plain power saving has no prolog.
 func (b *bench) wake() []table {
 	plain := b.namespace("plain").newSite().withoutSlurmgate().start()
 	// These two mostly wait, so they share the time. Their runs are spread evenly over their cycles.

@@ -30,6 +30,9 @@ var workerKinds = []struct {
 }
 
 // worker times a worker's start and its replacement, while all that it needs is ready.
+//
+// The kinds take turns in a random order, and sinfo is asked every 50 ms. A start is timed from the request that creates the
+// Pod, and a replacement from the last line of the old worker's job.
 func (b *bench) worker() []table {
 	s := b.namespace(sandbox.Slurm2411.Namespace()).newSite().start()
 	defer s.stop()

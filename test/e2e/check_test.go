@@ -12,6 +12,9 @@ import (
 	"github.com/slurmgate/slurmgate/test/slurmconfs"
 )
 
+// Each mutation changes one word of a good file, and a real slurmctld is started on the result. A file counts as accepted if
+// slurmctld comes up, and then ends well on SIGTERM. The figure in docs/performance.md is for a seed that was not used while
+// the tables were written. The files that the check missed there name a wrong host in SlurmctldHost, or a wrong SlurmUser.
 func TestCheckFindsTheMutationsThatSlurmRefuses(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)

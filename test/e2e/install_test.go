@@ -127,7 +127,7 @@ const workersMetrics = "slurmgate_workers_"
 const poolsMetrics = "slurmgate_pools_"
 
 func documentedMetrics(t *testing.T) []string {
-	text := expect.ReadFile(t, "../../manifests/chart/alerts.yaml") + expect.ReadFile(t, "../../docs/operations.md")
+	text := expect.ReadFile(t, "../../manifests/chart/alerts.yaml") + expect.ReadFile(t, "../../docs/reference/metrics.md")
 	return regexp.MustCompile(`slurmgate_\w+`).FindAllString(text, -1)
 }
 

@@ -217,5 +217,5 @@ func (a autoscaler) servesTheManualsMetrics() {
 	expect.EventuallyMetric(a.t, func() string { return a.metrics(pod) }, `slurmgate_pools_deletions_total{pool="a100",result="accepted"}`, 1)
 	served := a.metrics(pod)
 	expect.Metric(a.t, served, `slurmgate_pools_orders_total{pool="a100",result="accepted"}`, 1)
-	expect.Contains(a.t, served, regexp.MustCompile(`slurmgate_pools_\w+`).FindAllString(expect.ReadFile(a.t, "../../docs/pools.md")+expect.ReadFile(a.t, "../../manifests/chart/alerts.yaml"), -1)...)
+	expect.Contains(a.t, served, regexp.MustCompile(`slurmgate_pools_\w+`).FindAllString(expect.ReadFile(a.t, "../../docs/reference/metrics.md")+expect.ReadFile(a.t, "../../manifests/chart/alerts.yaml"), -1)...)
 }

@@ -143,6 +143,8 @@ func (n namespace) recovered() {
 	waitForFixtureLabels(n.t)
 }
 
+// Requests may fail during these outages, and afterwards admission, the relay and both sources must work again by themselves.
+// An open connection outlives its certificate, so it is only luck if no request fails while the certificate is expired.
 func TestSurvivesAndRecoversByItself(t *testing.T) {
 	survives := func(name string, disturb func(namespace)) {
 		rounds(t, name, func(n namespace) {

@@ -23,16 +23,24 @@ import (
 // PoolState is what a node pool means for a pending Pod. Scripts can rely on it.
 type PoolState string
 
-// The states. docs/pools.md explains each.
+// The states. "make docs" copies each comment into the reference.
 const (
+	// PoolStartupTaint means that a server has joined, and still lacks some labels.
 	PoolStartupTaint PoolState = "StartupTaint"
-	PoolJoining      PoolState = "Joining"
-	PoolOrdered      PoolState = "Ordered"
-	PoolCanGrow      PoolState = "CanGrow"
-	PoolOrderFailed  PoolState = "OrderFailed"
-	PoolBackOff      PoolState = "BackOff"
-	PoolAtMaximum    PoolState = "AtMaximum"
-	PoolRuledOut     PoolState = "RuledOut"
+	// PoolJoining means that a server is deployed and has no Node. After 10 minutes, check the cloud-init and the bootstrap token.
+	PoolJoining PoolState = "Joining"
+	// PoolOrdered means that an order is under way.
+	PoolOrdered PoolState = "Ordered"
+	// PoolCanGrow means that the Pod fits, and the autoscaler has not asked for a server.
+	PoolCanGrow PoolState = "CanGrow"
+	// PoolOrderFailed means that Cherry refused an order, for the reason that is shown.
+	PoolOrderFailed PoolState = "OrderFailed"
+	// PoolBackOff means that the autoscaler leaves the pool alone after a failure, for 5 to 30 minutes.
+	PoolBackOff PoolState = "BackOff"
+	// PoolAtMaximum means that the Pod fits, but the pool may not grow.
+	PoolAtMaximum PoolState = "AtMaximum"
+	// PoolRuledOut means that the pool's template does not meet the listed requirements.
+	PoolRuledOut PoolState = "RuledOut"
 )
 
 // poolStates begin with the state that is nearest to giving the Pod a node.

@@ -27,8 +27,11 @@ type Unknown string
 
 // The codes. Their values are stable.
 const (
-	NotManaged       Unknown = "NotManaged"
-	NoController     Unknown = "NoWorkerController"
+	// NotManaged means that no worker controller has seen the Pod. Set `slurm.manage-workers` on the Pod of slurmctld.
+	NotManaged Unknown = "NotManaged"
+	// NoController means that nobody has renewed the worker controller's Lease for 30 s, by your clock.
+	NoController Unknown = "NoWorkerController"
+	// SlurmUnreachable means that slurmctld has not answered the worker controller for a minute.
 	SlurmUnreachable Unknown = "SlurmUnreachable"
 )
 

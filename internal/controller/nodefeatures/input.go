@@ -18,12 +18,16 @@ import (
 
 // The reasons of Events.
 const (
-	// ReasonUnreadable is for an input that the API server does not hand out, as when its namespace is not set up yet.
+	// ReasonUnreadable means that the API server does not hand out the input, usually because a role is not bound yet.
 	ReasonUnreadable = "ReadFailed"
 
-	reasonInvalid    = "InvalidConfig"
-	reasonQuota      = "TooManyLabels"
-	reasonConflict   = "ClusterNameConflict"
+	// reasonInvalid means that the file has an error, or is too large.
+	reasonInvalid = "InvalidConfig"
+	// reasonQuota means that a Node would get more labels than this input's quota.
+	reasonQuota = "TooManyLabels"
+	// reasonConflict means that another cluster owns the `ClusterName`.
+	reasonConflict = "ClusterNameConflict"
+	// reasonSlurmrestd means that slurmrestd does not answer as it should.
 	reasonSlurmrestd = "SlurmrestdFailed"
 )
 

@@ -35,7 +35,7 @@ const (
 	resultFailed   result = "failed"
 )
 
-// metrics are those that docs/maintenance.md lists. Only the replica that leads has a state.
+// metrics are those that docs/reference/metrics.md lists. Only the replica that leads has a state.
 type metrics struct {
 	states  *prometheus.GaugeVec
 	results *prometheus.CounterVec

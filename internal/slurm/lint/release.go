@@ -12,6 +12,9 @@ import (
 type Release int
 
 // releases are those that the tables describe, oldest first.
+//
+// For a new release, also add its keys to keys.txt, and its plugins and options to words.txt. rules.go has the settings that
+// exclude or need each other. The tables of 23.02, 23.11, 24.05, 25.05 and 25.11 were read from Slurm's source, and not run.
 var releases = []Release{2205, 2302, 2311, 2405, 2411, 2505, 2511, 2605}
 
 var versionPattern = regexp.MustCompile(`^(?i:\s*(?:slurm(?:-wlm)?[ -])?v?)(\d\d)\.(\d\d?)(?:[.-]\S*)?\s*$`)

@@ -25,7 +25,7 @@ const (
 // unknownRole stands for any text that is no role, so that Pods cannot add series.
 const unknownRole slurm.Role = "unknown"
 
-// Metrics are those that docs/operations.md lists.
+// Metrics are those that docs/reference/metrics.md lists.
 type Metrics struct {
 	admissions *prometheus.CounterVec
 	latency    prometheus.Histogram
