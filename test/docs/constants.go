@@ -52,7 +52,10 @@ func (s *source) selectConstants(name string) (selected []*ast.ValueSpec) {
 // "Name is a thing", "Name means that it is so" and "Name does this" become "A thing", "It is so" and "Does this".
 func describe(name, comment string) string {
 	text := oneLine(comment)
-	for _, opening := range []string{" means that ", " means ", " is ", ": ", " "} {
+	if rest, ok := strings.CutPrefix(text, name+" means that "); ok {
+		return capitalize(strings.ReplaceAll(rest, ", or that ", ", or "))
+	}
+	for _, opening := range []string{" means ", " is ", ": ", " "} {
 		if rest, ok := strings.CutPrefix(text, name+opening); ok {
 			return capitalize(rest)
 		}
