@@ -16,13 +16,10 @@ import (
 )
 
 func main() {
-	// The first two become another program, which must not inherit what lowmem sets.
+	// run-slurmd becomes another program, which must not inherit what lowmem sets.
 	switch launcher := launch.Local(); {
 	case filepath.Base(os.Args[0]) == api.RunSlurmd:
 		launcher.Log.Fatal(launcher.Run(os.Args[1:]))
-	case len(os.Args) > 2 && os.Args[1] == "fit-topology":
-		launcher.Log.SetPrefix(api.Program + ": ")
-		launcher.Log.Fatal(launcher.FitTopology(os.Args[2:]))
 	case filepath.Base(os.Args[0]) == api.WaitForNodes:
 		// slurmctld gives its scripts no PATH. Any exit code but 0 would fail the job.
 		_ = os.Setenv("PATH", "/usr/local/bin:/usr/bin:/bin:/opt/slurm/bin")

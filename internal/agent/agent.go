@@ -1,73 +1,177 @@
-// Package agent is what runs in a Slurm Pod besides the gate. It keeps a
-// worker's record in Slurm true, and drains the worker before its Pod ends.
+// Package agent is what runs in a Slurm Pod besides the gate. In a worker, it supervises
+// slurmd, keeps the node's record in Slurm true, and drains the worker before its Pod ends.
 //
-// Its commands run in several containers of a Pod, and share a directory.
+// Package lifecycle decides what to do. The agent looks at its container and at Slurm, and does it.
+// Its preStop hook and its probe are other processes, which share a directory with it.
 package agent
 
 import (
 	"context"
+	"errors"
 	"log"
 	"os"
+	"os/exec"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/agent/launch"
+	"github.com/slurmgate/slurmgate/internal/agent/process"
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/progress"
+	"github.com/slurmgate/slurmgate/internal/record"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
-// lastWordsTimeout bounds what is told to Slurm as the Pod ends.
-const lastWordsTimeout = 10 * time.Second
-
 // Options are the flags of the agent's commands.
 type Options struct {
-	Name, StateDir string
-	// Timeout limits Clear and Drain. Zero is no limit.
+	StateDir string
+	// DrainTimeout is zero for a worker whose jobs end with its Pod.
+	DrainTimeout time.Duration
+	// Managed is slurm.manage-node.
+	Managed bool
+	// Timeout limits the wait before slurmd starts. Zero is no limit.
 	Timeout time.Duration
+	// Grace is the Pod's own grace period, which begins after the drain.
+	Grace time.Duration
 }
 
-// Agent manages the record of one node.
+// Agent looks after one worker.
 type Agent struct {
 	Options
 	log   *progress.Log
 	slurm scontrol.Cluster
-	// pod is zero in a Pod that release d63aed7 injected.
-	pod   slurm.Owner
-	podIP string
-	// started is a time after the Pod's start and before its slurmd's, by their clock.
-	started time.Time
-	state   stateDir
-	proc    procFS
-	// ownsSlurmd is set if slurmd is this process's child, so that neither outlives the other.
-	ownsSlurmd bool
-	// settings are zero until the controller has answered.
+	state StateDir
+	proc  process.Table
+	// pod has what never changes of the Pod.
+	pod    lifecycle.Pod
+	slurmd *supervisor
+	// name is the node's in Slurm.
+	name string
+	// settings are zero until slurmctld has answered.
 	settings scontrol.Settings
+	// hasScontrol is false in an image without Slurm's commands.
+	hasScontrol func() bool
+	// glance is the last reason that made the agent look at the record again, and status is what the probe was last told.
+	glance, status string
 }
 
 // New returns the agent of this Pod.
 func New(o Options, logger *log.Logger) (*Agent, error) {
-	// The gate copies this program each time the Pod starts.
+	// The gate copies this program each time the Pod starts, so no slurmd of this Pod is older.
 	program, err := os.Stat("/proc/self/exe")
 	if err != nil {
 		return nil, err
 	}
-	// Anybody may write to an emptyDir or lock it, and the Slurm container's is within reach of jobs. Only root has jobs of other users, and may change that.
-	_ = os.Chmod(o.StateDir, 0o700) //nolint:gosec // It is a directory.
-	return &Agent{
-		Options: o, log: &progress.Log{Logger: logger}, slurm: scontrol.Local,
-		pod: slurm.Owner{
-			Namespace: os.Getenv(api.NamespaceVariable), Pod: os.Getenv(api.PodVariable), UID: os.Getenv(api.UIDVariable), Machine: os.Getenv(api.MachineVariable),
+	hostname, err := os.Hostname()
+	a := &Agent{
+		Options: o, log: &progress.Log{Logger: logger}, slurm: scontrol.Local, state: StateDir(o.StateDir), proc: process.Local, name: slurm.ShortName(hostname),
+		pod: lifecycle.Pod{
+			Namespace: os.Getenv(api.NamespaceVariable), Name: os.Getenv(api.PodVariable), UID: os.Getenv(api.UIDVariable),
+			Machine: os.Getenv(api.MachineVariable), Address: os.Getenv(api.IPVariable), Elastic: os.Getenv(api.ElasticVariable) != "",
 		},
-		podIP: os.Getenv(api.IPVariable), started: program.ModTime().Truncate(time.Second), state: stateDir(o.StateDir), proc: "/proc",
-	}, nil
+	}
+	a.hasScontrol = func() bool {
+		_, err := exec.LookPath("scontrol")
+		return err == nil
+	}
+	a.slurmd = newSupervisor(a.proc, logger, program.ModTime())
+	return a, err
 }
 
-// show returns the node's record. It also reads the controller's settings, once.
-func (a *Agent) show(ctx context.Context) (record slurm.Node, err error) {
+// situation is what the caller knows, and a look at the container does not show.
+type situation struct {
+	fresh, nameIsGuess, terminating, overdue, stopped bool
+}
+
+// observe looks at the container and at Slurm.
+func (a *Agent) observe(ctx context.Context, s situation) (*lifecycle.Worker, error) {
+	slurmd := a.slurmd.look()
+	if err := a.follow(slurmd.Args, slurmd.Env); err != nil {
+		return nil, err
+	}
+	sighting, err := a.lookUp(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pod := a.pod
+	pod.Terminating, pod.Overdue, pod.Memory = s.terminating, s.overdue, a.state.memory()
+	cpus, memory := a.proc.Machine()
+	shape := launch.Shape(slurmd.Args, launch.Machine{CPUs: cpus, MemoryMiB: memory})
+	if a.Managed {
+		pod.Shape = shape
+	}
+	port := sighting.Record.Port
+	if port == 0 {
+		port = a.settings.SlurmdPort
+	}
+	pod.Slurmd = lifecycle.Slurmd{
+		Since: slurmd.since, Running: slurmd.pid != 0, PortTaken: a.proc.ListensOn(port), Dynamic: shape != "", New: !slurmd.served, Late: slurmd.isLate(),
+		Stopped: s.stopped, HasSteps: len(a.proc.Find(stepDaemon)) > 0, Managed: a.Managed, Fresh: s.fresh, NameIsGuess: s.nameIsGuess,
+	}
+	w := lifecycle.Recall(pod, sighting)
+	if w.Pod.Memory != pod.Memory {
+		err = a.state.remember(w.Pod.Memory)
+	}
+	return w, err
+}
+
+// lookUp returns the node's record. It also reads slurmctld's settings, once.
+func (a *Agent) lookUp(ctx context.Context) (s lifecycle.Sighting, err error) {
 	if a.settings.SlurmdPort == 0 {
 		if a.settings, err = a.slurm.Settings(ctx); err != nil {
-			return record, err
+			return s, err
 		}
 	}
-	return a.slurm.Node(ctx, a.Name)
+	s = lifecycle.Sighting{SlurmUser: a.settings.SlurmUser, Now: time.Now()}
+	switch s.Record, err = a.slurm.Node(ctx, a.name); {
+	case err == nil:
+		s.Name = a.name
+	case errors.Is(err, scontrol.ErrNoRecord):
+		err = nil
+	}
+	return s, err
+}
+
+// longestRun is more steps than the table has in a row. More would mean that Slurm or an admin keeps undoing one.
+const longestRun = 8
+
+// advance takes steps until the table has none, or says to wait. It returns the worker as it is then.
+func (a *Agent) advance(ctx context.Context, s situation) (w *lifecycle.Worker, wait lifecycle.Wait, err error) {
+	for range longestRun {
+		var step lifecycle.Step
+		err = a.state.locked(func() error {
+			// Once the preStop hook has begun, the worker must not be resumed.
+			s.terminating = s.terminating || a.state.isStopping()
+			if w, err = a.observe(ctx, s); err != nil {
+				return err
+			}
+			step = lifecycle.Next(lifecycle.Agent, w)
+			return a.act(ctx, step, w)
+		})
+		if err != nil || len(step.Actions) == 0 {
+			return w, step.Wait, err
+		}
+	}
+	return w, "", errors.New("the record of " + a.name + " keeps changing")
+}
+
+func (a *Agent) act(ctx context.Context, step lifecycle.Step, w *lifecycle.Worker) (err error) {
+	writer := record.Writer{Slurm: a.slurm, Actor: lifecycle.Agent, Carry: func(comment string) error {
+		memory := w.Pod.Memory
+		memory.Carried = comment
+		return a.state.remember(memory)
+	}}
+	for _, action := range step.Actions {
+		if action == lifecycle.Register {
+			err = a.slurmd.register(a.state.memory().Carried != "", a.settings.Version)
+		} else {
+			err = writer.Do(ctx, action, w)
+		}
+		if err != nil {
+			return err
+		}
+		a.log.Printf("%s %s: %s", action, a.name, step.Why)
+	}
+	return nil
 }

@@ -8,105 +8,121 @@ import (
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
+	"github.com/slurmgate/slurmgate/internal/progress"
 	"github.com/slurmgate/slurmgate/internal/slurm"
-	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
-// Drain is the command drain-node, the Slurm container's preStop hook. It drains
-// the node, and returns once its jobs and their epilogs have ended, or the time is up.
-func (a *Agent) Drain(ctx context.Context) error {
-	_ = a.followSlurmd() // Jobs can outlive slurmd.
-	// The drain matters more than the pin.
-	if pin, err := a.state.pin(drainFile); err == nil {
-		defer pin.Close()
-	}
-	limited, cancel := context.WithTimeout(ctx, a.Timeout)
-	defer cancel()
-	jobs := jobWatch{proc: a.proc}
-	err := a.repeat(limited, api.Jobs, jobs.pace, func() error {
-		return a.state.locked(func() error { return a.checkDrained(limited) })
-	})
-	if !errors.Is(err, context.DeadlineExceeded) {
-		return err
-	}
-	// Slurm would otherwise show the jobs as running until SlurmdTimeout.
-	a.log.Printf("slurm.drain-timeout of %v is over; marking %s down, which requeues or ends its jobs", a.Timeout, a.Name)
-	ctx, cancel = context.WithTimeout(ctx, lastWordsTimeout)
-	defer cancel()
-	record, err := a.show(ctx)
-	if err != nil || !a.owns(record) {
-		return err
-	}
-	return a.takeDown(ctx, record, slurm.PodTerminating)
+// A drain outlasts a slurmctld that does not answer. But that one may never come back, as when the namespace is deleted.
+const (
+	// answerTimeout is above the 10 s for which scontrol tries to reach slurmctld.
+	answerTimeout = 15 * time.Second
+	// idlePatience is how long a worker without a job waits for an answer.
+	idlePatience = 30 * time.Second
+	// resultPatience is how long a worker waits if none of its jobs has a process left, but Slurm has yet to learn how one has ended.
+	resultPatience = time.Hour
+)
+
+var errGaveUp = errors.New("the drain has ended without Slurm's word that the node has no job")
+
+// drain is one run of Drain.
+type drain struct {
+	*Agent
+	deadline time.Time
+	// quietSince is when Slurm last answered, or a job last had a process.
+	quietSince time.Time
+	// wasBusy is Slurm's last word.
+	wasBusy bool
 }
 
-// checkDrained returns nil once the Pod may end. Each call drains the node
-// again if need be: an admin may have resumed it, or a killed slurmctld forgotten.
-func (a *Agent) checkDrained(ctx context.Context) error {
-	record, err := a.show(ctx)
-	if err == nil && record.Is(slurm.Unpowered) && len(a.proc.find(stepDaemon)) == 0 {
-		// A drain would requeue the job that Slurm powers it up for, which the next Pod can run.
-		a.log.Printf("Slurm has not powered %s up, so there is nothing to drain", a.Name)
+// Drain keeps new jobs off the node, and returns once its jobs and their epilogs have ended, or the time is up.
+// It is the Slurm container's preStop hook. The agent calls it too, in case the hook was killed.
+func (a *Agent) Drain(ctx context.Context) error {
+	began, err := a.state.beginStop()
+	if err != nil {
+		a.log.Print(err) // The drain matters more than the note of it.
+	}
+	if outcome, _ := a.state.read(stoppingFile); outcome == gaveUp {
+		return errGaveUp
+	} else if a.DrainTimeout == 0 {
 		return nil
 	}
-	if err == nil && !a.owns(record) {
-		// The Pod may have been deleted between slurmd's registration and the probe that would have seen it.
-		if err = a.claim(ctx, record); err == nil {
-			record, err = a.show(ctx)
+	if pin, err := a.state.pin(); err == nil {
+		defer pin.Close()
+	}
+	d := drain{Agent: a, deadline: began.Add(a.DrainTimeout), quietSince: time.Now()}
+	watch := jobWatch{proc: a.proc}
+	limited, cancel := context.WithDeadline(ctx, d.deadline)
+	defer cancel()
+	for start := time.Now(); ctx.Err() == nil; {
+		asked := time.Now()
+		reason, err := d.check(ctx)
+		switch {
+		case errors.Is(err, errGaveUp):
+			return errors.Join(err, a.state.write(stoppingFile, gaveUp))
+		case reason == api.Reason{}:
+			return nil
+		}
+		if a.log.Waiting(api.Jobs, reason); reason.Cause == api.Pending {
+			watch.wait(limited, time.Since(asked))
+		} else {
+			progress.Pause(limited, backOff(start))
 		}
 	}
+	return ctx.Err()
+}
+
+// check returns why the Pod must stay. It drains the node again if need be: an admin may have resumed it, or a killed slurmctld forgotten.
+func (d *drain) check(ctx context.Context) (api.Reason, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	overdue := !time.Now().Before(d.deadline)
+	if overdue {
+		d.log.Printf("slurm.drain-timeout of %v is over; setting %s down, which requeues or ends its jobs", d.DrainTimeout, d.name)
+	}
+	w, wait, err := d.advance(ctx, situation{terminating: true, overdue: overdue})
+	var suspended []slurm.Job
+	if err == nil && wait == "" && !overdue && w.Claim >= lifecycle.Registered {
+		suspended, err = d.slurm.SuspendedOn(ctx, d.name, d.settings.Version)
+	}
+	steps := stepsIn(d.proc)
 	if err != nil {
-		return a.unlessNoJobCanRun(err)
+		return d.withoutSlurm(err, steps, overdue)
 	}
-	if err := a.state.write(drainFile, record.SlurmdStarted.String()); err != nil {
-		return err
-	}
-	if _, err := a.drain(ctx, record, slurm.PodTerminating); err != nil {
-		return err
-	}
-	jobs, _, err := a.slurm.JobsOn(ctx, a.Name)
-	if err == nil && len(jobs) == 0 && (!record.IsEmpty() || !record.Is(slurm.Drain|slurm.Fail)) {
-		// The record is from before the drain, or from before the last job ended.
-		record, err = a.show(ctx)
-	}
+	d.quietSince, d.wasBusy = time.Now(), w.IsBusy() || len(suspended) > 0
 	switch {
-	case err != nil:
-		return err
-	case len(jobs) > 0:
-		return errors.New(describeJobs(jobs))
-	case !record.IsEmpty() || !record.Is(slurm.Drain|slurm.Fail):
-		return errors.New(a.Name + " is " + record.State.String())
+	case overdue:
+	case len(suspended) > 0:
+		return api.Reason{Cause: api.Pending, Message: "job " + strings.Join(slurm.JobIDs(suspended), ", ") + ", which is suspended"}, nil
+	case wait != "" && len(steps.jobs) > 0:
+		return api.Reason{Cause: api.Pending, Message: steps.String()}, nil
+	case wait == lifecycle.ForJobs:
+		return api.Reason{Cause: api.Pending, Message: d.name + " is " + w.Record.State.String()}, nil
+	case wait != "":
+		return api.Reason{Cause: api.Missing, Message: "slurmd is about to register, and may get a job"}, nil
+	case w.Claim >= lifecycle.Registered && w.Record.Is(slurm.Unavailable):
+		d.log.Printf("%s is drained", d.name)
+	default:
+		d.log.Printf("no job can run on %s, so there is nothing to drain", d.name)
 	}
-	a.log.Printf("%s is drained", a.Name)
-	return nil
+	return api.Reason{}, nil
 }
 
-// hookHasDrained reports whether the preStop hook has run for the record's slurmd, and not for an earlier one.
-// While the hook runs the start time says nothing: since Slurm 23.11, a reconfigure renews it.
-func (a *Agent) hookHasDrained(record slurm.Node) bool {
-	started, _ := a.state.read(drainFile)
-	return started == record.SlurmdStarted.String() || a.state.isPinned(drainFile)
-}
-
-// unlessNoJobCanRun returns the error of a look-up, which means "keep waiting", unless no job
-// runs in this container and Slurm can send none: it has no record of this Pod, or never had.
-func (a *Agent) unlessNoJobCanRun(err error) error {
-	_, claimed := a.state.read(claimFile)
-	_, notOurs := errors.AsType[waitError](err)
-	switch {
-	case errors.Is(err, exec.ErrNotFound):
-		return err
-	case len(a.proc.find(stepDaemon)) > 0, claimed && !notOurs && !errors.Is(err, scontrol.ErrNoRecord):
-		return waiting(api.Unreachable, "%v", err)
+// withoutSlurm decides by the container alone. A job that has a process is always waited for.
+func (d *drain) withoutSlurm(err error, steps steps, overdue bool) (api.Reason, error) {
+	patience := idlePatience
+	switch missing := errors.Is(err, exec.ErrNotFound); {
+	case steps.working:
+		d.quietSince = time.Now()
+	case len(steps.jobs) > 0, d.wasBusy:
+		patience = resultPatience
+	case missing, !d.state.memory().Looked:
+		// Slurm has never answered in this Pod, or cannot be asked.
+		patience = 0
 	}
-	a.log.Printf("no job runs here, and there is nothing to drain: %v", err)
-	return nil
-}
-
-func describeJobs(jobs []slurm.Job) string {
-	text := "job " + strings.Join(slurm.JobIDs(jobs), ", ")
-	if end := slurm.LastEnd(jobs); !end.IsZero() {
-		return text + ", until " + end.Format(time.RFC3339) + " at the latest"
+	if !overdue && time.Since(d.quietSince) < patience {
+		return api.Reason{Cause: api.Unreachable, Message: err.Error()}, nil
 	}
-	return text + ", with no time limit"
+	d.log.Printf("giving up the drain, since Slurm does not answer: %v", err)
+	return api.Reason{}, errGaveUp
 }

@@ -3,78 +3,143 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/progress"
-	"github.com/slurmgate/slurmgate/internal/slurm"
-	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
+	"github.com/slurmgate/slurmgate/internal/record"
 )
 
-// slurmdExitTime is how long slurmd may outlive its sidecar's SIGTERM. That happens only at the end of the grace period, when all get it at once.
-const slurmdExitTime = 3 * time.Second
+// How often Slurm is asked. Each question is a process and a request, so a wait that lasts slows down.
+const (
+	fastInterval = 50 * time.Millisecond
+	askInterval  = 500 * time.Millisecond
+	slowInterval = 5 * time.Second
+	// restInterval is for a worker that serves. It is how soon the agent notices that slurmctld has lost the record.
+	restInterval = 15 * time.Second
+	// A pause that is answerFactor times as long as the answer took keeps the load of many workers from growing with their square.
+	answerFactor = 500
+	longestPause = 2 * time.Minute
+)
 
-// Keep is the command keep-node, which runs beside slurmd. It marks the node down once ctx ends, if slurmd has stopped.
-func (a *Agent) Keep(ctx context.Context) error {
-	if err := a.waitForRegistration(ctx, func() error { return nil }); err != nil && ctx.Err() == nil {
-		return err
-	}
-	<-ctx.Done()
-	// The kubelet kills this container when the Pod's grace period is over.
-	return a.log.Within(context.WithoutCancel(ctx), lastWordsTimeout, func(ctx context.Context) error {
-		return a.repeat(ctx, api.Controller, usualPace, func() error {
-			return a.state.locked(func() error { return a.markDownOnExit(ctx) })
-		})
-	})
+// backOff returns the pause in a wait that began at start.
+func backOff(start time.Time) time.Duration {
+	return min(max(fastInterval, time.Since(start)/5), slowInterval)
 }
 
-// markDownOnExit marks the node down if it is this Pod's.
-func (a *Agent) markDownOnExit(ctx context.Context) error {
-	record, err := a.show(ctx)
-	missing := errors.Is(err, scontrol.ErrNoRecord)
-	if err != nil && !missing {
-		return err
-	}
-	for start := time.Now(); a.slurmdListens(record); progress.Pause(ctx, fastInterval) {
-		if time.Since(start) <= slurmdExitTime {
-			continue
+// prepare returns when slurmd may start.
+//
+// If scontrol fails, slurmd starts all the same: a script may have yet to start munged, and
+// slurmd explains a wrong key best. Only a slurmd that is the command waits for a slurmctld that is away.
+func (a *Agent) prepare(ctx context.Context, isSlurmd bool) error {
+	for start := time.Now(); a.usesSlurm() && ctx.Err() == nil; progress.Pause(ctx, backOff(start)) {
+		limited, cancel := context.WithTimeout(ctx, answerTimeout)
+		w, wait, err := a.advance(limited, situation{fresh: true, nameIsGuess: !isSlurmd})
+		away := limited.Err() != nil || err != nil && strings.Contains(err.Error(), "Unable to contact slurm controller")
+		cancel()
+		switch {
+		case err != nil && isSlurmd && away:
+			a.report(api.OldRecord, api.Unreachable, err.Error())
+		case err != nil:
+			return ctx.Err()
+		case wait == lifecycle.ForName:
+			a.report(api.OldRecord, api.NameTaken, a.whoseName(w))
+		default:
+			return nil
 		}
-		if a.ownsSlurmd {
-			break // It hangs, and is about to be killed.
-		}
-		a.log.Printf("slurmd still runs, so the Pod is not ending, and %s is left as it is", a.Name)
-		return nil
 	}
-	switch held := a.state.savedHold(); {
-	case held != (hold{}) && (missing || record.Owner().UID == ""):
-		return a.passOnHold(ctx, held, missing)
-	case missing, !isDeletable(record):
-		return nil
-	case !a.owns(record):
-		a.log.Printf("the record of %s is not this Pod's, and is left as it is", a.Name)
-		return nil
-	}
-	if err := a.takeDown(ctx, record, slurm.PodStopped); err != nil {
-		return err
-	}
-	a.log.Printf("%s is down", a.Name)
-	return nil
+	return ctx.Err()
 }
 
-// passOnHold is for a Pod that ends before its record has got the hold. A record with nothing else carries it to the next Pod.
-func (a *Agent) passOnHold(ctx context.Context, held hold, create bool) error {
-	if create {
-		if err := a.slurm.Create(ctx, a.Name); err != nil {
-			return err
+// keep keeps the record true until ctx ends. It leaves the record to the preStop hook once that runs.
+func (a *Agent) keep(ctx context.Context) {
+	for start := time.Now(); ctx.Err() == nil; {
+		slurmd, pause := a.slurmd.look(), backOff(start)
+		switch {
+		case !a.usesSlurm() || a.state.isStopping():
+			<-ctx.Done()
+		case slurmd.pid == 0 && !a.hasScontrol():
+			a.reportReady(noScontrol)
+		case slurmd.pid == 0:
+			a.report(api.Registration, api.Missing, "slurmd is not running")
+			pause = min(pause, watchInterval)
+		case a.tend(ctx, slurmd):
+			a.rest(ctx)
+			start, pause = time.Now(), 0
+		}
+		if a.pause(ctx, pause) {
+			start = time.Now()
 		}
 	}
-	if comment, _ := a.state.read(previousFile); comment != "" {
-		if err := a.slurm.SetComment(ctx, a.Name, comment); err != nil {
-			return err
+}
+
+// pause reports whether it was cut short because slurmd has come or gone.
+func (a *Agent) pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-a.slurmd.changed:
+		return true
+	case <-ctx.Done():
+	case <-time.After(duration):
+	}
+	return false
+}
+
+// tend does what the table says for a running slurmd, and reports whether the worker is ready.
+func (a *Agent) tend(ctx context.Context, slurmd slurmdProcess) (ready bool) {
+	// The steps of an exchange of records are not cut short: no record exists between two of them.
+	acting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(exitTime, cancel) })()
+	w, wait, err := a.advance(acting, situation{})
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
+		a.reportReady(noScontrol)
+		return true
+	case errors.Is(err, record.ErrReserved):
+		a.reportReady(err.Error())
+		a.pause(ctx, restInterval)
+	case err != nil:
+		a.report(api.Registration, api.Unreachable, err.Error())
+	case wait == lifecycle.ForName:
+		a.report(api.Registration, api.NameTaken, a.whoseName(w))
+	case wait == lifecycle.ForValidSlurmd:
+		a.report(api.Registration, api.Invalid, fmt.Sprintf("Slurm calls %s invalid: %s", a.name, w.Record.Reason))
+	case wait == lifecycle.ForJobs:
+		a.report(api.OldJobs, api.Pending, a.name+" is "+w.Record.State.String())
+	case wait != "" && w.Claim == lifecycle.NoRecord:
+		a.report(api.Registration, api.Missing, "slurmctld has no node "+a.name)
+	case wait != "":
+		a.report(api.Registration, api.Missing, "the record of "+a.name+" is not from this Pod's slurmd")
+	case w.Claim == lifecycle.Own:
+		a.slurmd.noteServed(slurmd.since)
+		a.reportReady(a.name + " is registered at " + w.Record.Address)
+		return true
+	}
+	return false
+}
+
+const noScontrol = "warning: the image has no scontrol, so the node's record is not kept, and a drain only waits for the jobs' processes"
+
+// rest returns when slurmd has come or gone, or when the record is gone or has another reason.
+func (a *Agent) rest(ctx context.Context) {
+	for pause := restInterval; !a.pause(ctx, pause) && ctx.Err() == nil; {
+		asked := time.Now()
+		glance, err := a.slurm.Glance(ctx, a.name)
+		pause = min(max(restInterval, answerFactor*time.Since(asked)), longestPause)
+		if a.slurmd.look(); err == nil && (glance == "" || glance != a.glance) && !strings.HasPrefix(glance, a.name+" none\n") {
+			a.glance = glance
+			return
 		}
 	}
-	if err := a.restoreHold(ctx); err != nil {
-		return err
+}
+
+func (a *Agent) whoseName(w *lifecycle.Worker) string {
+	if w.Owner.Namespace == a.pod.Namespace && w.Owner.Pod == a.pod.Name {
+		return fmt.Sprintf("a later Pod %s has the Slurm node %s", w.Owner, a.name)
 	}
-	return a.slurm.Set(ctx, a.Name, slurm.Down, held.reason)
+	return fmt.Sprintf("the name %s belongs to the Pod %s; give this worker another name, or stop that one", a.name, w.Owner)
 }

@@ -1,82 +1,129 @@
 package agent
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
+
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 )
 
-// stateDir is the directory that the agent's commands share. It lives as long as the Pod.
-type stateDir string
+// StateDir is the directory that the agent shares with the Pod's hooks and its probe. It lives as long as the Pod.
+type StateDir string
 
 // stateFile names a file in it.
 type stateFile string
 
 const (
-	// holdFile has a hold that the next record is to get.
-	holdFile stateFile = "hold"
-	// previousFile has the Comment of the record that this Pod found, and so the previous owner.
-	previousFile stateFile = "previous"
-	// claimFile has the address of the record, once that is this Pod's.
-	claimFile stateFile = "claim"
-	// clearedFile names the start of the Pod for which Manage has deleted the old record.
-	clearedFile stateFile = "cleared"
-	// drainFile has the start time of the slurmd that is being drained. The preStop hook pins it while it runs.
-	drainFile stateFile = "drain"
+	// memoryFile has a lifecycle.Memory, as JSON.
+	memoryFile stateFile = "memory"
+	// statusFile has what the agent waits for. It is empty once the worker is ready.
+	statusFile stateFile = "status"
+	// stoppingFile exists from the start of the drain. It has gaveUp if the drain has ended without Slurm's word.
+	stoppingFile stateFile = "stopping"
+	// runningFile is locked while the Slurm container needs the Pod's other containers.
+	runningFile stateFile = "running"
+	// stepFile is locked from a look at Slurm until the action that follows from it.
+	stepFile stateFile = "step"
+
+	gaveUp = "gave up"
 )
 
-func (d stateDir) path(file stateFile) string { return filepath.Join(string(d), string(file)) }
+func (d StateDir) path(file stateFile) string { return filepath.Join(string(d), string(file)) }
 
-func (d stateDir) read(file stateFile) (content string, found bool) {
+// Reset forgets the Slurm container's last run.
+func (d StateDir) Reset() error {
+	// Anybody may write to an emptyDir, and jobs can reach this one. Only root has jobs of other users, and may change the mode.
+	_ = os.Chmod(string(d), 0o755) //nolint:gosec // It is a directory, and the Pod's other containers read it.
+	return errors.Join(os.RemoveAll(d.path(statusFile)), os.RemoveAll(d.path(stoppingFile)))
+}
+
+func (d StateDir) read(file stateFile) (content string, found bool) {
 	data, err := os.ReadFile(d.path(file))
 	return string(data), err == nil
 }
 
-func (d stateDir) write(file stateFile, content string) error {
-	return os.WriteFile(d.path(file), []byte(content), 0o644) //nolint:gosec // Another container reads it, and it holds no secret.
-}
-
-func (d stateDir) remove(file stateFile) error { return os.RemoveAll(d.path(file)) }
-
-// locked keeps one command from acting on what it read before another command changed it.
-func (d stateDir) locked(work func() error) error {
-	dir, err := os.Open(string(d))
+// write replaces a file in one step, so that neither a reader nor a crash finds half of it.
+func (d StateDir) write(file stateFile, content string) error {
+	temporary, err := os.CreateTemp(string(d), "")
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	if err := flock(dir, syscall.LOCK_EX); err != nil {
+	_, err = temporary.WriteString(content)
+	if err := errors.Join(err, temporary.Close()); err != nil {
 		return err
 	}
+	return os.Rename(temporary.Name(), d.path(file))
+}
+
+func (d StateDir) memory() (m lifecycle.Memory) {
+	content, _ := d.read(memoryFile)
+	_ = json.Unmarshal([]byte(content), &m) // A new Pod has none.
+	return m
+}
+
+func (d StateDir) remember(m lifecycle.Memory) error {
+	content, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return d.write(memoryFile, string(content))
+}
+
+func (d StateDir) isStopping() bool {
+	_, err := os.Stat(d.path(stoppingFile))
+	return err == nil
+}
+
+// beginStop returns when the drain began, which is now unless another process has begun it.
+func (d StateDir) beginStop() (time.Time, error) {
+	info, err := os.Stat(d.path(stoppingFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return time.Now(), d.write(stoppingFile, "")
+	} else if err != nil {
+		return time.Now(), err
+	}
+	return info.ModTime(), nil
+}
+
+// locked keeps one process from acting on what it read before another process changed it.
+func (d StateDir) locked(work func() error) error {
+	lock, err := d.lock(stepFile, os.O_CREATE, 0o600, syscall.LOCK_EX)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
 	return work()
 }
 
-// pin marks a file as in use, until the result is closed or the process ends.
-func (d stateDir) pin(file stateFile) (io.Closer, error) {
-	f, err := os.OpenFile(d.path(file), os.O_RDONLY|os.O_CREATE, 0o600)
+// pin keeps the Pod's other containers running, until the result is closed or this process ends.
+func (d StateDir) pin() (io.Closer, error) {
+	return d.lock(runningFile, os.O_CREATE, 0o644, syscall.LOCK_SH)
+}
+
+func (d StateDir) isPinned() bool {
+	lock, err := d.lock(runningFile, 0, 0, syscall.LOCK_EX|syscall.LOCK_NB)
+	if err == nil {
+		_ = lock.Close() // It was only a test.
+	}
+	return errors.Is(err, syscall.EWOULDBLOCK)
+}
+
+func (d StateDir) lock(file stateFile, flags int, mode fs.FileMode, how int) (io.Closer, error) {
+	f, err := os.OpenFile(d.path(file), os.O_RDONLY|flags, mode)
 	if err != nil {
 		return nil, err
 	}
-	if err := flock(f, syscall.LOCK_SH); err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	return f, nil
-}
-
-func (d stateDir) isPinned(file stateFile) bool {
-	f, err := os.Open(d.path(file))
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	return errors.Is(flock(f, syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK)
-}
-
-func flock(f *os.File, how int) (err error) {
 	for err = syscall.EINTR; errors.Is(err, syscall.EINTR); {
 		err = syscall.Flock(int(f.Fd()), how)
 	}
-	return err
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
 }

@@ -9,8 +9,8 @@ const (
 	RunSlurmdPath = "/slurmgate/bin/" + RunSlurmd
 	// LaunchDir is where run-slurmd may write.
 	LaunchDir = "/slurmgate/run"
-	// ManageNode is the command that runs run-slurmd and keeps its node's record, in place of ClearNodeName and KeepNodeName.
-	ManageNode = "manage-node"
+	// CloneLibrary is beside it too. slurmd loads it, so that it can read a user's environment without CAP_SYS_ADMIN.
+	CloneLibrary = "libslurmgate-clone.so"
 	// MungeKey is the key in a Secret, and its copy in the directory of --stage-munge-key.
 	MungeKey = "munge.key"
 )
@@ -25,13 +25,24 @@ const (
 // The names of the injected containers. Every template has the first, which
 // marks a Pod as injected; the others are slurmgate's own.
 const (
-	GateName      = "init-slurm"
-	CommandsName  = "slurm-commands"
-	MungeName     = "munged"
-	SackdName     = "sackd"
-	ClearNodeName = "slurm-clear-node"
-	KeepNodeName  = "slurm-keep-node"
+	GateName     = "init-slurm"
+	CommandsName = "slurm-commands"
+	MungeName    = "munged"
+	SackdName    = "sackd"
 	// WorkersName is the worker controller, whose program CopyWorkersName brings.
 	WorkersName     = "slurm-workers"
 	CopyWorkersName = "slurm-copy-workers"
+)
+
+// The commands of Program in a worker's containers.
+const (
+	// AgentCommand is process 1 of the Slurm container. AttachCommand starts the agent from a postStart hook instead.
+	AgentCommand  = "agent"
+	AttachCommand = "attach"
+	// CheckCommand is the Slurm container's probe, and DrainCommand its preStop hook.
+	CheckCommand = "check-node"
+	DrainCommand = "drain-node"
+	// InitCommand is process 1 of the Pod's other containers, and OutliveCommand their preStop hook.
+	InitCommand    = "init"
+	OutliveCommand = "outlive-drain"
 )

@@ -43,7 +43,7 @@ var subjectWords = map[Subject]string{
 	Dependency:   "a dependency",
 	Accounting:   "slurmdbd",
 	Controller:   "the controller",
-	OldRecord:    "the node's old record to go",
+	OldRecord:    "the node's old record",
 	OldJobs:      "the node's jobs",
 	Registration: "slurmd to register",
 	Jobs:         "the node's jobs to end",

@@ -8,20 +8,30 @@ import (
 // WorkerState is the value of a worker Pod's label slurmgate.io/state.
 type WorkerState string
 
-// The states. docs/maintenance.md explains each.
+// The states.
 const (
+	// StateStarting is a worker whose slurmd has not registered yet. An elastic worker has it while it wakes.
 	StateStarting WorkerState = "starting"
-	StateIdle     WorkerState = "idle"
-	StateBusy     WorkerState = "busy"
+	// StateIdle is a worker that takes jobs and has none.
+	StateIdle WorkerState = "idle"
+	// StateBusy is a worker that takes jobs and has some.
+	StateBusy WorkerState = "busy"
+	// StateDraining is a worker that finishes its jobs and takes no new ones.
 	StateDraining WorkerState = "draining"
-	StateDrained  WorkerState = "drained"
-	StateDown     WorkerState = "down"
-	StateInvalid  WorkerState = "invalid"
-	StateAsleep   WorkerState = "asleep"
+	// StateDrained is a worker that has no jobs and takes none.
+	StateDrained WorkerState = "drained"
+	// StateDown is a worker whose node is down in Slurm.
+	StateDown WorkerState = "down"
+	// StateInvalid is a worker that registered with less than its node declares.
+	StateInvalid WorkerState = "invalid"
+	// StateFailed is a worker whose slurmd does not start or does not register. The condition slurmgate.io/Failing says why.
+	StateFailed WorkerState = "failed"
+	// StateAsleep is an elastic worker that is powered down.
+	StateAsleep WorkerState = "asleep"
 )
 
 // WorkerStates lists every WorkerState.
-var WorkerStates = []WorkerState{StateStarting, StateIdle, StateBusy, StateDraining, StateDrained, StateDown, StateInvalid, StateAsleep}
+var WorkerStates = []WorkerState{StateStarting, StateIdle, StateBusy, StateDraining, StateDrained, StateDown, StateInvalid, StateFailed, StateAsleep}
 
 // TakesJobs reports whether Slurm sends jobs to a worker in this state.
 func (s WorkerState) TakesJobs() bool { return s == StateIdle || s == StateBusy }
@@ -29,13 +39,8 @@ func (s WorkerState) TakesJobs() bool { return s == StateIdle || s == StateBusy 
 // Reason returns the state as the reason of a condition or an Event.
 func (s WorkerState) Reason() string { return strings.ToUpper(string(s[:1])) + string(s[1:]) }
 
-const (
-	// TakesJobs is the type of a worker Pod's condition. It is True for an idle or a busy worker, and Unknown
-	// while Slurm does not answer. Its reason is the state with a capital, and its message is Slurm's reason.
-	TakesJobs = "slurmgate.io/TakesJobs"
-	// ReportAnnotation holds a WorkerReport, as JSON.
-	ReportAnnotation = "slurmgate.io/slurm"
-)
+// ReportAnnotation holds a WorkerReport, as JSON.
+const ReportAnnotation = "slurmgate.io/slurm"
 
 // WorkerReport is what the worker controller knows of a worker, besides its state.
 type WorkerReport struct {

@@ -1,6 +1,6 @@
 // Package gate is slurmgate-gate, the init container of every Slurm Pod: it waits and copies,
 // and passes the node's commands on to package agent. It links no Kubernetes
-// client and no HTTP stack, to stay small and start fast.
+// client, to stay small and start fast.
 package gate
 
 import (
@@ -13,7 +13,6 @@ import (
 	"os"
 
 	"github.com/slurmgate/slurmgate/internal/agent"
-	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm/sack"
 	"github.com/slurmgate/slurmgate/internal/version"
 )
@@ -30,16 +29,16 @@ const (
 
 const usage = `Usage:
   slurmgate-gate wait --role ROLE [flags]   wait until Slurm can take this Pod
-  slurmgate-gate clear-node [flags]         delete a dynamic node's old record
-  slurmgate-gate keep-node [flags]          put back its drain, and mark it down on SIGTERM
-  slurmgate-gate manage-node [flags] COMMAND...
-                                            do both, around a command that becomes slurmd
+  slurmgate-gate agent [flags] COMMAND...   run a worker's command, keep slurmd running, and drain on SIGTERM
+  slurmgate-gate attach [flags]             start the agent beside an image's entrypoint
   slurmgate-gate check-node [flags]         succeed once slurmd has registered validly
   slurmgate-gate drain-node [flags]         drain the node, and wait for its jobs
+  slurmgate-gate outlive-drain [flags]      wait until the Slurm container has ended
+  slurmgate-gate init [flags] COMMAND...    run a command, and kill it if it outlasts SIGTERM
+  slurmgate-gate kill-after [flags]         kill the container's processes after a time
   slurmgate-gate run-sackd [OPTION...]      run sackd, and reload it when its keys change
   slurmgate-gate check-sackd                succeed once sackd listens
   slurmgate-gate supervise COMMAND...       run a command, and again whenever it ends
-  slurmgate-gate fit-topology COMMAND...    become a command, without Topology= if slurmd is too old
   slurmgate-gate copy FROM TO               copy a directory's contents
   slurmgate-gate copy-program FROM TO       copy one executable file
   slurmgate-gate --version
@@ -68,12 +67,12 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			return refuse(err)
 		}
 		return finish(ctx, logger, options.TerminationLog, func() error { return wait(ctx, options, logger) })
-	case command == "clear-node", command == "keep-node", command == api.ManageNode, command == "check-node", command == "drain-node":
+	case nodeCommands[command] != nil:
 		options, err := parseNodeOptions(command, args, stdout)
 		if err != nil {
 			return refuse(err)
 		}
-		return runNodeCommand(ctx, command, options, logger)
+		return nodeCommands[command](ctx, options, logger)
 	case command == "run-sackd":
 		return finish(ctx, logger, defaultTerminationLog, func() error { return agent.RunSackd(ctx, args, logger) })
 	case command == "check-sackd":
@@ -112,12 +111,16 @@ func finish(ctx context.Context, logger *log.Logger, terminationLog string, work
 		return exitStopped
 	case err != nil:
 		logger.Print(err)
-		// The kubelet makes this file. Outside a Pod there is none, and none is made.
-		if file, openErr := os.OpenFile(terminationLog, os.O_WRONLY|os.O_TRUNC, 0); openErr == nil { //nolint:gosec // The caller names the file.
-			fmt.Fprint(file, err)
-			_ = file.Close() // The log has the same message.
-		}
+		leaveMessage(terminationLog, err)
 		return exitFailed
 	}
 	return exitOpen
+}
+
+// leaveMessage writes the container's termination message. The kubelet makes that file. Outside a Pod there is none, and none is made.
+func leaveMessage(path string, err error) {
+	if file, openErr := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC, 0); openErr == nil { //nolint:gosec // The caller names the file.
+		fmt.Fprint(file, err)
+		_ = file.Close() // The log has the same message.
+	}
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/slurmgate/slurmgate/internal/agent/clonelib"
 	"github.com/slurmgate/slurmgate/internal/api"
 )
 
@@ -25,6 +27,10 @@ func install(dir string) error {
 		if link := filepath.Join(dir, name); err == nil {
 			err = errors.Join(os.RemoveAll(link), os.Symlink(api.Program, link))
 		}
+	}
+	// An architecture that has no build of the library goes without it.
+	if library, missing := clonelib.Content(); err == nil && missing == nil {
+		err = writeFile(filepath.Join(dir, api.CloneLibrary), bytes.NewReader(library), 0o644)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot install the gate: %w", err)

@@ -4,138 +4,185 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"io"
 	"log"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/agent"
+	"github.com/slurmgate/slurmgate/internal/agent/clonelib"
+	"github.com/slurmgate/slurmgate/internal/agent/launch"
+	"github.com/slurmgate/slurmgate/internal/agent/process"
 	"github.com/slurmgate/slurmgate/internal/api"
-	"github.com/slurmgate/slurmgate/internal/progress"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// nodeOptions are the flags of the agent's commands.
+// killCommand is how a preStop hook leaves a timer behind.
+const killCommand = "kill-after"
+
+// nodeCommands are the commands in a worker's containers. Each returns its exit code.
+var nodeCommands = map[string]func(context.Context, nodeOptions, *log.Logger) int{
+	api.AgentCommand:   runAgent,
+	api.AttachCommand:  attach,
+	api.CheckCommand:   check,
+	api.DrainCommand:   drain,
+	api.InitCommand:    runInit,
+	api.OutliveCommand: outlive,
+	killCommand: func(_ context.Context, o nodeOptions, logger *log.Logger) int {
+		return exitCode(agent.KillAfter(process.Local, o.Grace), logger)
+	},
+}
+
+// nodeOptions are their flags.
 type nodeOptions struct {
 	agent.Options
-	// ThenSleep and Then are the Pod's own preStop hook.
-	ThenSleep time.Duration
-	Then      []string
-	// Slurmd is the command that manage-node runs.
-	Slurmd []string
+	// Attached is set in a container whose process 1 is not slurmgate's.
+	Attached bool
+	// Command follows the flags. It is the container's command, or that of its own hook.
+	Command []string
+	Hook    ownHook
+	// Flags are all that comes before Command.
+	Flags []string
 }
 
 func parseNodeOptions(command string, args []string, help io.Writer) (nodeOptions, error) {
 	var o nodeOptions
-	hostname, _ := os.Hostname() // Without one, --name is needed.
-	// slurmd leaves out the domain, which a Pod on the host's network may have.
-	hostname, _, _ = strings.Cut(hostname, ".")
 	flags := flag.NewFlagSet(command, flag.ContinueOnError)
-	flags.StringVar(&o.Name, "name", hostname, "the node's `name` in Slurm")
-	flags.StringVar(&o.StateDir, "state-dir", "", "a `directory` that the node's commands share")
-	if command == "clear-node" || command == api.ManageNode || command == "drain-node" {
-		flags.Func("timeout", "give up after this `duration`", into(&o.Timeout, slurm.ParseTimeout))
-	}
-	if command == "drain-node" {
-		flags.Func("then-sleep", "sleep for this `duration` afterwards; a command after -- is run afterwards", into(&o.ThenSleep, slurm.ParseTimeout))
-		if i := slices.Index(args, "--"); i >= 0 {
-			args, o.Then = args[:i], args[i+1:]
-		}
-	}
-	rest := noOperand
-	if command == api.ManageNode {
-		rest = commandOperand
-	}
-	err := parseFlags(flags, args, "--state-dir DIRECTORY [flags]", rest, help)
-	switch o.Slurmd = flags.Args(); {
+	flags.StringVar(&o.StateDir, "state-dir", "", "a `directory` that the Pod's agent, hooks and probe share")
+	flags.Func("drain-timeout", "wait at most this `duration` for the jobs (default: do not drain)", into(&o.DrainTimeout, slurm.ParseTimeout))
+	flags.BoolVar(&o.Managed, "manage-node", false, "keep the node's record true")
+	flags.Func("timeout", "give up if slurmd cannot start within this `duration` (default: never)", into(&o.Timeout, slurm.ParseTimeout))
+	flags.DurationVar(&o.Grace, "grace", 30*time.Second, "kill what has not ended this `duration` after SIGTERM")
+	flags.BoolVar(&o.Attached, "attached", false, "the container's process 1 is not slurmgate's")
+	o.Hook.addFlags(flags)
+	err := parseFlags(flags, args, "[flags]", commandOperand, help)
+	o.Command, o.Flags = flags.Args(), args[:len(args)-flags.NArg()]
+	switch {
 	case err != nil:
 		return o, err
-	case o.StateDir == "":
+	case o.StateDir == "" && command != api.InitCommand && command != killCommand:
 		return o, errors.New("--state-dir is required")
-	case command == "drain-node" && o.Timeout == 0:
-		return o, errors.New("--timeout is required")
-	case !slurm.IsNodeName(o.Name):
-		return o, fmt.Errorf("%.80q is not the name of one node", o.Name)
+	case len(o.Command) == 0 && (command == api.InitCommand || command == api.AgentCommand && !o.Attached):
+		return o, errors.New("a command is required")
 	}
 	return o, nil
 }
 
-// runNodeCommand returns the exit code of one of the agent's commands.
-func runNodeCommand(ctx context.Context, command string, o nodeOptions, logger *log.Logger) int {
-	// The termination message of the Slurm container is slurmd's.
-	terminationLog, agentLog := defaultTerminationLog, logger
-	switch command {
-	case "check-node":
-		// The kubelet puts all the output of a probe into an Event, and counts equal ones as one.
-		logger.SetFlags(0)
-		terminationLog, agentLog = "", log.New(io.Discard, "", 0)
-	case "drain-node":
-		terminationLog = ""
-		// The kubelet keeps no output of a hook, so write to the container's log.
-		if output, err := os.OpenFile("/proc/1/fd/2", os.O_WRONLY, 0); err == nil {
-			defer output.Close()
-			logger.SetOutput(io.MultiWriter(logger.Writer(), output))
-		}
+// exitCode passes on the code of a command that has failed.
+func exitCode(err error, logger *log.Logger) int {
+	const notFound = 127
+	failure, ran := err.(*exec.ExitError) //nolint:errorlint // Only the command's own error is not wrapped.
+	switch {
+	case err == nil:
+		return exitOpen
+	case ran:
+		return process.ExitCode(failure)
+	case errors.Is(err, context.Canceled):
+		return exitStopped
 	}
-	a, err := agent.New(o.Options, agentLog)
+	if logger.Print(err); errors.Is(err, exec.ErrNotFound) {
+		return notFound
+	}
+	return exitFailed
+}
+
+// newAgent returns an agent whose commands work as slurmd's would.
+func newAgent(o nodeOptions, slurmd process.Command, logger *log.Logger) (*agent.Agent, error) {
+	a, err := agent.New(o.Options, logger)
+	if err == nil {
+		err = a.Follow(slurmd)
+	}
+	if err := agent.SignForCommands(); err != nil {
+		logger.Print("warning: under auth/slurm, scontrol will work only while slurmd or sackd runs: ", err)
+	}
+	return a, err
+}
+
+func runAgent(ctx context.Context, o nodeOptions, logger *log.Logger) int {
+	if o.Attached {
+		a, err := newAgent(o, process.Local.Command(1), logger)
+		if err == nil {
+			err = a.Attach(ctx)
+		}
+		return exitCode(err, logger)
+	}
+	self, err := os.Executable()
+	if err := errors.Join(err, agent.StateDir(o.StateDir).Reset()); err != nil {
+		return exitCode(err, logger)
+	}
+	// The command gets none of the variables that the agent sets for scontrol.
+	command := process.Command{Args: o.Command, Env: os.Environ()}
+	if library := filepath.Join(filepath.Dir(self), api.CloneLibrary); fileExists(library) {
+		command.Env = clonelib.Preload(command.Env, library)
+	}
+	launcher := launch.Local()
+	launcher.Log = logger
+	launcher.FitTopology(command.Args, command.Env)
+	a, err := newAgent(o, command, logger)
+	if err == nil {
+		err = a.Run(ctx, command)
+	}
+	if _, ran := err.(*exec.ExitError); err != nil && !ran && ctx.Err() == nil { //nolint:errorlint // As in exitCode.
+		leaveMessage(defaultTerminationLog, err)
+	}
+	return exitCode(err, logger)
+}
+
+func fileExists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// attach is a postStart hook. The kubelet kills a container whose hook fails, so only the container's own hook may do that.
+func attach(ctx context.Context, o nodeOptions, logger *log.Logger) int {
+	err := errors.Join(agent.StateDir(o.StateDir).Reset(), process.Detach(slices.Concat([]string{api.AgentCommand}, o.Flags)...))
 	if err != nil {
 		logger.Print(err)
-		return exitFailed
 	}
-	// slurmd gets none of the variables that are set for scontrol.
-	environment := os.Environ()
-	// The probe waits for slurmd anyway, which signs for commands itself.
-	if command != "check-node" {
-		if err := agent.SignForCommands(); err != nil {
-			logger.Print("warning: under auth/slurm, scontrol will work only while slurmd or sackd runs: ", err)
-		}
-	}
-	// The work of these two goes on when they are told to stop.
-	switch command {
-	case "keep-node":
-		return finish(context.WithoutCancel(ctx), logger, terminationLog, func() error { return a.Keep(ctx) })
-	case api.ManageNode:
-		return manage(ctx, a, o.Slurmd, environment, logger)
-	}
-	return finish(ctx, logger, terminationLog, func() error {
-		switch command {
-		case "clear-node":
-			return a.Clear(ctx)
-		case "check-node":
-			return a.Check(ctx)
-		}
-		return o.preStop(ctx, a.Drain, a.StopSlurmd)
-	})
+	return exitCode(o.Hook.run(ctx, o.Command), logger)
 }
 
-// manage returns the exit code of slurmd, if that has run.
-func manage(ctx context.Context, a *agent.Agent, slurmd, environment []string, logger *log.Logger) int {
-	err := a.Follow(slurmd)
+func check(ctx context.Context, o nodeOptions, logger *log.Logger) int {
+	// The kubelet puts all the output of a probe into an Event, and counts equal ones as one.
+	logger.SetFlags(0)
+	return exitCode(agent.StateDir(o.StateDir).Check(ctx), logger)
+}
+
+func drain(ctx context.Context, o nodeOptions, logger *log.Logger) int {
+	if output, err := process.ContainerLog(); err == nil {
+		defer output.Close()
+		logger.SetOutput(io.MultiWriter(logger.Writer(), output))
+	}
+	a, err := newAgent(o, process.Local.Command(1), logger)
 	if err == nil {
-		err = a.Manage(ctx, func(ctx context.Context) error { return agent.RunChild(ctx, slurmd, environment) })
+		err = a.Drain(ctx)
 	}
-	if failure, ok := err.(*exec.ExitError); ok { //nolint:errorlint // Only slurmd's own is not wrapped.
-		return agent.ExitCode(failure)
+	// Each step is taken whatever became of the one before.
+	err = errors.Join(err, o.afterDrain(ctx))
+	if o.Attached {
+		err = errors.Join(err, agent.StopSlurmd(process.Local))
 	}
-	if !errors.Is(err, context.Canceled) {
-		ctx = context.WithoutCancel(ctx)
-	}
-	return finish(ctx, logger, defaultTerminationLog, func() error { return err })
+	return exitCode(err, logger)
 }
 
-// preStop takes each step whatever became of the one before.
-func (o nodeOptions) preStop(ctx context.Context, drain func(context.Context) error, stopSlurmd func() error) error {
-	return errors.Join(drain(ctx), o.runOwnHook(ctx), stopSlurmd())
+func outlive(ctx context.Context, o nodeOptions, logger *log.Logger) int {
+	agent.StateDir(o.StateDir).Outlive(ctx)
+	return exitCode(o.afterDrain(ctx), logger)
 }
 
-func (o nodeOptions) runOwnHook(ctx context.Context) error {
-	progress.Pause(ctx, o.ThenSleep)
-	if len(o.Then) == 0 {
-		return nil
+// afterDrain runs the container's own preStop hook. The Pod's own grace period limits that, as it would without slurmgate.
+func (o nodeOptions) afterDrain(ctx context.Context) (err error) {
+	limited, cancel := context.WithTimeout(ctx, o.Grace)
+	defer cancel()
+	if err = o.Hook.run(limited, o.Command); o.Attached && ctx.Err() == nil {
+		err = errors.Join(err, process.Detach(killCommand, "--grace="+o.Grace.String()))
 	}
-	return agent.Command(ctx, o.Then).Run()
+	return err
+}
+
+func runInit(ctx context.Context, o nodeOptions, logger *log.Logger) int {
+	return exitCode(process.Init(ctx, process.Command{Args: o.Command, Env: os.Environ()}, o.Grace), logger)
 }

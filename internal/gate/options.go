@@ -75,7 +75,7 @@ type operand string
 
 const (
 	noOperand      operand = ""
-	commandOperand operand = " COMMAND..."
+	commandOperand operand = " [-- COMMAND...]"
 )
 
 func parseFlags(flags *flag.FlagSet, args []string, synopsis string, rest operand, help io.Writer) error {
@@ -89,8 +89,6 @@ func parseFlags(flags *flag.FlagSet, args []string, synopsis string, rest operan
 	switch {
 	case err != nil:
 		return err
-	case rest == commandOperand && flags.NArg() == 0:
-		return errors.New("a command is required")
 	case rest == noOperand && flags.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}

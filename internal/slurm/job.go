@@ -18,12 +18,38 @@ type Job struct {
 	End time.Time
 }
 
+// PendingJob is a job in the queue that names nodes. Slurm turns the names into
+// positions in its table of nodes, and does not notice when a position gets another node.
+type PendingJob struct {
+	// ID is like 12, 12+1 or 12_[3-9].
+	ID string
+	// Required and Excluded are the hostlists of --nodelist and --exclude.
+	Required, Excluded string
+	Held               bool
+	AdminComment       string
+}
+
+// Named returns the nodes of both lists.
+func (j PendingJob) Named() hostlist.List {
+	list, _ := hostlist.Parse(j.Required + "," + j.Excluded) // Text that is no hostlist names no node.
+	return list
+}
+
+// Reservation is one that is active, or that starts later.
+type Reservation struct {
+	Name   string
+	Nodes  hostlist.List
+	Active bool
+}
+
 // JobState is squeue's word.
 type JobState string
 
 // The states that slurmgate tells apart.
 const (
 	JobPending JobState = "PENDING"
+	// JobSuspended keeps its nodes, although they show as idle.
+	JobSuspended JobState = "SUSPENDED"
 	// JobConfiguring waits for its nodes to boot.
 	JobConfiguring JobState = "CONFIGURING"
 	JobCompleting  JobState = "COMPLETING"

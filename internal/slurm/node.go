@@ -10,7 +10,7 @@ import (
 type Node struct {
 	Hostname, Address string
 	State             NodeState
-	// Reason is its first line, and ReasonBy the user who set it.
+	// ReasonBy is the user who set the Reason.
 	Reason, ReasonBy string
 	Comment          string
 	// Version and SlurmdStarted are those of the slurmd that registered last.
@@ -49,13 +49,14 @@ const (
 	Reserved
 	PoweredDown
 	PoweringDown
-	// PowerDown is a request that power saving has yet to act on.
+	// PowerDown and PowerUp are requests that power saving has yet to act on.
 	PowerDown
+	PowerUp
 )
 
 var stateNames = []string{
 	"IDLE", "ALLOCATED", "MIXED", "DOWN", "COMPLETING", "DRAIN", "FAIL",
-	"DYNAMIC_NORM", "CLOUD", "INVALID_REG", "NOT_RESPONDING", "POWERING_UP", "RESERVED", "POWERED_DOWN", "POWERING_DOWN", "POWER_DOWN",
+	"DYNAMIC_NORM", "CLOUD", "INVALID_REG", "NOT_RESPONDING", "POWERING_UP", "RESERVED", "POWERED_DOWN", "POWERING_DOWN", "POWER_DOWN", "POWER_UP",
 }
 
 // Unavailable are the states in which a node takes no new jobs.

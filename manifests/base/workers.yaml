@@ -14,7 +14,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
-  # It uses these only with slurm.reconfigure.
+  # It reads a worker's ClusterName from these, and follows edits with slurm.reconfigure.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch]
@@ -72,7 +72,7 @@ spec:
     - name: annotations
       expression: "[oldObject, object].map(pod, pod.metadata.?annotations.orValue({}))"
     - name: conditions
-      expression: "[oldObject, object].map(pod, pod.status.?conditions.orValue([]).filter(c, c.type != 'slurmgate.io/TakesJobs'))"
+      expression: "[oldObject, object].map(pod, pod.status.?conditions.orValue([]).filter(c, !c.type.startsWith('slurmgate.io/')))"
   validations:
     - message: the worker controller may change only Slurm workers, and have the volumes of other Slurm Pods refreshed
       expression: >-

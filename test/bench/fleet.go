@@ -14,6 +14,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
@@ -39,10 +40,10 @@ func (b *bench) fleet() []table {
 	model.Labels[fleetLabel] = "true"
 
 	t := table{{"Workers", "MiB resident", "at most", "At rest: writes of Pods and Events", "RPCs a second", "CPU, in % of a core", "Seconds until a drain shows: median", "slowest"}}
-	var owners []slurm.Owner
+	var owners []lifecycle.Owner
 	for _, size := range []int{b.repeats(500), b.repeats(5000)} {
 		first := len(owners)
-		owners = append(owners, make([]slurm.Owner, size-first)...)
+		owners = append(owners, make([]lifecycle.Owner, size-first)...)
 		inParallel(size-first, 16, func(i int) { owners[first+i] = n.addRunningWorker(model, first+i) })
 		t.add(n.measureFleet(owners)...)
 	}
@@ -51,7 +52,7 @@ func (b *bench) fleet() []table {
 	return []table{t}
 }
 
-func (n namespace) addRunningWorker(model *corev1.Node, i int) slurm.Owner {
+func (n namespace) addRunningWorker(model *corev1.Node, i int) lifecycle.Owner {
 	pod := newWorker()
 	pod.Name, pod.Spec.NodeName = fmt.Sprint("w-", i), fmt.Sprint("machine-", i)
 	pod.Labels["app"] = "w"
@@ -64,11 +65,11 @@ func (n namespace) addRunningWorker(model *corev1.Node, i int) slurm.Owner {
 	}
 	pod.ResourceVersion = "" // The relay may have written to it.
 	must(n.pods.UpdateStatus(n.ctx, pod, metav1.UpdateOptions{}))
-	return slurm.Owner{Namespace: n.name, Pod: pod.Name, UID: string(pod.UID), Machine: pod.Spec.NodeName}
+	return lifecycle.Owner{Namespace: n.name, Pod: pod.Name, UID: string(pod.UID), Machine: pod.Spec.NodeName}
 }
 
 // measureFleet starts a controller for Pods that all exist, which is when it needs the most memory.
-func (n namespace) measureFleet(owners []slurm.Owner) []string {
+func (n namespace) measureFleet(owners []lifecycle.Owner) []string {
 	name := fmt.Sprint("ctl", len(owners))
 	n.store(configFor(name, "localhost", len(owners), "SlurmdTimeout=0\n"))
 	pod := n.newPod(name, sandbox.Slurm2411.Image(), "exec slurmctld -D")
@@ -80,7 +81,7 @@ func (n namespace) measureFleet(owners []slurm.Owner) []string {
 	all := fmt.Sprintf("NodeName=w-[0-%d]", len(owners)-1)
 	commands := []string{"create " + all + " State=FUTURE CPUs=64 RealMemory=512000 Feature=nvidia,h100,cuda-12,nvme,infiniband"}
 	for _, owner := range owners {
-		commands = append(commands, fmt.Sprintf("update NodeName=%s NodeAddr=127.0.0.1 Comment=%q", owner.Pod, slurm.Node{}.CommentWith(owner)))
+		commands = append(commands, fmt.Sprintf("update NodeName=%s NodeAddr=127.0.0.1 Comment=%q", owner.Pod, owner.Into("")))
 	}
 	commands = append(commands, "update "+all+" State=RESUME")
 	must(n.box.KubectlInput(n.ctx, strings.Join(commands, "\n")+"\n", "exec", "--stdin", "--namespace="+n.name, name, "--", "xargs", "-L1", "scontrol"))

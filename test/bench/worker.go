@@ -21,10 +21,10 @@ var workerKinds = []struct {
 	{"A plain slurmd Pod", makePlain},
 	{"That Pod behind the gate", func(t *corev1.PodTemplateSpec) {
 		makePlain(t)
-		t.Annotations = map[string]string{annotations.Role: "worker"}
+		t.Annotations = map[string]string{annotations.Role: "worker", annotations.DrainTimeout: "0", annotations.ManageNode: "false"}
 	}},
 	{"The example's worker", func(*corev1.PodTemplateSpec) {}},
-	{"The same with a command of its own, and so two more containers", func(t *corev1.PodTemplateSpec) {
+	{"The same with plain `slurmd` as its command", func(t *corev1.PodTemplateSpec) {
 		t.Spec.Containers[0].Command = []string{"slurmd", "-D", "-Z", "--conf", "$(" + api.NodeConfVariable + ")"}
 	}},
 }
@@ -59,7 +59,7 @@ func (b *bench) worker() []table {
 	add("The same in a rollout", rolled)
 
 	agent := must(process("worker-0", ours).NewStatus())
-	return []table{t, {{"Beside slurmd", "MiB resident"}, {"`" + api.ManageNode + "`", figure(float64(agent.VmRSS) / mebibyte)}}}
+	return []table{t, {{"Beside slurmd", "MiB resident"}, {"The agent", figure(float64(agent.VmRSS) / mebibyte)}}}
 }
 
 func (s site) timeStart(name string, change func(*corev1.PodTemplateSpec)) float64 {

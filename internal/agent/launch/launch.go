@@ -44,7 +44,11 @@ func (l *Launcher) Run(args []string) error {
 	if err != nil {
 		return err
 	}
-	return become(command, os.Environ())
+	program, err := exec.LookPath(command[0])
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(program, command, os.Environ()) //nolint:gosec // The Pod names the arguments.
 }
 
 // Command prepares for slurmd, and returns its command line. args are the user's, and come before those that must win.
@@ -81,11 +85,3 @@ func (l *Launcher) Command(args []string) ([]string, error) {
 }
 
 func (l *Launcher) warn(format string, args ...any) { l.Log.Printf("warning: "+format, args...) }
-
-func become(command, environment []string) error {
-	program, err := exec.LookPath(command[0])
-	if err != nil {
-		return err
-	}
-	return syscall.Exec(program, command, environment) //nolint:gosec // The Pod names the command.
-}

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -36,10 +35,8 @@ func (l *Launcher) takesTopology() bool {
 	return true
 }
 
-// FitTopology is the command fit-topology, for a container that starts slurmd itself. It replaces this
-// process with the container's own command, from which it takes Topology= if slurmd is too old for that.
-func (l *Launcher) FitTopology(command []string) error {
-	environment := os.Environ()
+// FitTopology takes Topology= out of a command and its environment, if slurmd is too old to start with it.
+func (l *Launcher) FitTopology(command, environment []string) {
 	facts := l.Getenv(api.NodeConfVariable)
 	if node := parseNodeConf(facts); node.has("Topology") && !l.takesTopology() {
 		for _, words := range [][]string{command, environment} {
@@ -48,5 +45,4 @@ func (l *Launcher) FitTopology(command []string) error {
 			}
 		}
 	}
-	return become(command, environment)
 }

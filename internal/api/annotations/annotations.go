@@ -2,6 +2,7 @@
 package annotations
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -113,7 +114,7 @@ type Request struct {
 	MungeSecret, AuthSecret    string
 	NodeFacts, ManageNode      *bool
 	Placement                  []placement.Requirement
-	DrainTimeout               time.Duration
+	DrainTimeout               *time.Duration
 	ManageWorkers, Topology    *bool
 	Reconfigure                *bool
 	Elastic                    *bool
@@ -283,11 +284,24 @@ func (request *Request) ignoreWorkersKeys() {
 		}
 	}
 	ignore(ManageNode, IsOn(request.ManageNode))
-	ignore(DrainTimeout, request.DrainTimeout > 0)
+	ignore(DrainTimeout, request.DrainTimeout != nil && *request.DrainTimeout > 0)
 	ignore(MaxUnavailable, request.MaxUnavailable != nil)
 	ignore(Topology, IsOn(request.Topology))
 	ignore(Elastic, IsOn(request.Elastic))
-	request.ManageNode, request.DrainTimeout, request.MaxUnavailable, request.Topology, request.Elastic = nil, 0, nil, nil, nil
+	request.ManageNode, request.DrainTimeout, request.MaxUnavailable, request.Topology, request.Elastic = nil, nil, nil, nil, nil
+}
+
+// Drain returns for how long a deleted Pod waits for its jobs. By default a worker waits as long as a grace period can sensibly be.
+func (request *Request) Drain() time.Duration {
+	if request.Role != slurm.Worker {
+		return 0
+	}
+	return *cmp.Or(request.DrainTimeout, new(longestDrain))
+}
+
+// ManagesNode reports whether the Pod keeps its node's record true. A worker does by default.
+func (request *Request) ManagesNode() bool {
+	return request.Role == slurm.Worker && *cmp.Or(request.ManageNode, new(true))
 }
 
 // SaysYes reports whether a value turns a switch on.

@@ -45,19 +45,23 @@ func parseTimeout(value string) (*time.Duration, error) {
 	return &timeout, err
 }
 
+const (
+	day          = 24 * time.Hour
+	longestDrain = 365 * day
+)
+
 // parseDrainTimeout also takes days, as in 7d, since time limits are often that long.
-func parseDrainTimeout(value string) (time.Duration, error) {
-	const day, longest = 24 * time.Hour, 365
+func parseDrainTimeout(value string) (*time.Duration, error) {
 	timeout, err := slurm.ParseTimeout(value)
 	if text, inDays := strings.CutSuffix(strings.ToLower(value), "d"); inDays {
 		var days uint64
 		days, err = strconv.ParseUint(text, 10, 16)
 		timeout = time.Duration(days) * day
 	}
-	if err != nil || timeout < time.Second || timeout > longest*day {
-		return 0, fmt.Errorf("%.80q is not a time from 1s to 365d; write it like 90m, 24h or 7d, or leave it out for no drain", value)
+	if err != nil || timeout != 0 && timeout < time.Second || timeout > longestDrain {
+		return nil, fmt.Errorf("%.80q is not a time from 1s to 365d; write it like 90m, 24h or 7d, or 0 to end the jobs with the Pod", value)
 	}
-	return timeout, nil
+	return &timeout, nil
 }
 
 // ParseMaxUnavailable reads a number of Pods, or a percentage of the replicas.

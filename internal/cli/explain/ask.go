@@ -13,6 +13,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
@@ -36,7 +37,7 @@ type records struct {
 func newRecords(nodes map[string]slurm.Node) *records {
 	r := &records{nodes, map[string]string{}}
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
-		for _, key := range []string{nodes[name].Owner().UID, slurm.ShortName(nodes[name].Hostname), nodes[name].Address} {
+		for _, key := range []string{lifecycle.OwnerIn(nodes[name].Comment).UID, slurm.ShortName(nodes[name].Hostname), nodes[name].Address} {
 			r.names[key] = name
 		}
 	}
@@ -70,7 +71,7 @@ func nodeName(pod *corev1.Pod) string {
 
 // isOthers reports whether a record belongs to a Pod of another name.
 func isOthers(pod *corev1.Pod, record slurm.Node) bool {
-	owner := record.Owner()
+	owner := lifecycle.OwnerIn(record.Comment)
 	return owner.UID != "" && owner.String() != pod.Namespace+"/"+pod.Name && record.Address != pod.Status.PodIP
 }
 
@@ -79,9 +80,9 @@ func whyNotOurs(pod *corev1.Pod, name string, record slurm.Node) string {
 	_, notAnIP := netip.ParseAddr(record.Address)
 	hasAddress := slices.Contains(pod.Status.PodIPs, corev1.PodIP{IP: record.Address})
 	switch {
-	case record.Owner().UID == string(pod.UID), record.Is(slurm.InvalidReg) && hasAddress:
+	case lifecycle.OwnerIn(record.Comment).UID == string(pod.UID), record.Is(slurm.InvalidReg) && hasAddress:
 	case isOthers(pod, record):
-		return fmt.Sprintf("the name %s belongs to the Pod %s", name, record.Owner())
+		return fmt.Sprintf("the name %s belongs to the Pod %s", name, lifecycle.OwnerIn(record.Comment))
 	case record.Is(slurm.Dynamic) && notAnIP == nil && !hasAddress && !pod.Spec.HostNetwork:
 		return fmt.Sprintf("the record of %s has the address %s, and this Pod has %s; with slurm.manage-node an earlier Pod's record is cleared", name, record.Address, pod.Status.PodIP)
 	case record.Version == "" && !record.Is(slurm.InvalidReg):
@@ -148,7 +149,8 @@ func (e *Explainer) ask(ctx context.Context, pod *corev1.Pod) (view, error) {
 		v.slurmUser = settings.SlurmUser
 	}
 	if v.state == api.StateDraining || pod.DeletionTimestamp != nil {
-		jobs, _, err := cluster.JobsOn(ctx, v.name)
+		jobs, err := cluster.Jobs(ctx)
+		jobs = slices.DeleteFunc(jobs, func(job slurm.Job) bool { return !job.Nodes.Contains(v.name) })
 		if err != nil {
 			return view{}, err
 		}

@@ -86,7 +86,7 @@ func (e *Explainer) container(ctx context.Context, pod *corev1.Pod, c corev1.Con
 
 // gateLog returns the end of a gate's log; empty for other containers.
 func (e *Explainer) gateLog(ctx context.Context, pod *corev1.Pod, container string) string {
-	if container != api.GateName && container != api.ClearNodeName {
+	if container != api.GateName && container != "slurm-clear-node" {
 		return ""
 	}
 	return e.log(ctx, pod, corev1.PodLogOptions{Container: container})

@@ -48,7 +48,7 @@ func hasDrainHook(c corev1.Container) bool {
 // drainTimeout is read from the hook, because the annotation can be changed later without effect.
 func drainTimeout(c corev1.Container) (timeout time.Duration) {
 	for _, word := range c.Lifecycle.PreStop.Exec.Command {
-		if text, ok := strings.CutPrefix(word, "--timeout="); ok {
+		if text, ok := strings.CutPrefix(word, "--drain-timeout="); ok {
 			timeout, _ = time.ParseDuration(text) // Zero is none.
 			break
 		}

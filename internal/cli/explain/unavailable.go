@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -34,17 +35,17 @@ func (e *Explainer) unavailable(pod *corev1.Pod, v view) Finding {
 	}
 	resume := "scontrol update NodeName=" + v.name + " State=RESUME"
 	var who string
-	switch holder := v.record.Holder(v.slurmUser); {
+	switch holder := lifecycle.DrainOf(v.record, v.slurmUser).Holder; {
 	case v.state == api.StateInvalid:
 		f.HeldBy, who, f.Fix = HeldBySlurm, "Slurm did that: slurmd registered with less than its node is said to have", invalidFix
-	case holder == slurm.Slurmgate:
-		f.HeldBy, who, f.Fix = HeldBySlurmgate, "slurmgate drained it, and resumes it when that cause is over", e.causeFix(pod, v.record.Cause(), resume)
-	case holder == slurm.Admin:
+	case holder == lifecycle.Slurmgate:
+		f.HeldBy, who, f.Fix = HeldBySlurmgate, "slurmgate drained it, and resumes it when that cause is over", e.causeFix(pod, lifecycle.DrainOf(v.record, "").Cause, resume)
+	case holder == lifecycle.Admin:
 		f.HeldBy, who, f.Fix = HeldByAdmin, "an admin set that, and slurmgate never lifts it", "when that reason no longer holds, "+resume
 		if v.exact {
 			who = fmt.Sprintf("an admin (%s) set that, and slurmgate never lifts it", cmp.Or(v.record.ReasonBy, "unknown"))
 		}
-	case holder == slurm.SlurmForMachine:
+	case holder == lifecycle.SlurmForMachine:
 		f.HeldBy, who = HeldBySlurm, "Slurm did that, because a job's prolog, epilog or cleanup failed here"
 		f.Fix = "find the cause in " + e.command("logs %s -c %s", pod.Name, slurmContainer(pod).Name) + ", and then " + resume
 	default:
@@ -52,7 +53,7 @@ func (e *Explainer) unavailable(pod *corev1.Pod, v view) Finding {
 		f.Fix = "check that slurmctld can reach the Pod's slurmd port, and that both have the same munge key or slurm.key; then " + resume
 	}
 	f.Details = []string{who}
-	if heldOn := v.record.Owner().HeldOn; heldOn != "" {
+	if heldOn := lifecycle.OwnerIn(v.record.Comment).HeldOn; heldOn != "" {
 		f.Details = append(f.Details, fmt.Sprintf("it was set while an earlier Pod ran on the Node %s; if it is about that machine, cordon that Node and resume %s", heldOn, v.name))
 	}
 	if v.jobs.count > 0 {
@@ -61,12 +62,12 @@ func (e *Explainer) unavailable(pod *corev1.Pod, v view) Finding {
 	return f
 }
 
-func (e *Explainer) causeFix(pod *corev1.Pod, cause slurm.Cause, resume string) string {
+func (e *Explainer) causeFix(pod *corev1.Pod, cause lifecycle.Cause, resume string) string {
 	const needsController = "; the worker controller must be running, which slurmgate doctor checks"
 	switch cause {
-	case slurm.NodeCordoned:
+	case lifecycle.NodeCordoned:
 		return "kubectl uncordon " + pod.Spec.NodeName + ", unless an autoscaler is removing that Node" + needsController
-	case slurm.PodOutdated:
+	case lifecycle.PodOutdated:
 		return "none: the Pod is replaced once it has no job" + needsController
 	}
 	return "none: that was about an earlier Pod, and is lifted once this one has registered; if it lasts, " + resume

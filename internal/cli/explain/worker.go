@@ -15,6 +15,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/cli/status"
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -45,11 +46,11 @@ func (e *Explainer) reported(ctx context.Context, pod *corev1.Pod) view {
 		return view{}
 	}
 	v := view{name: cmp.Or(w.SlurmNode, nodeName(pod)), state: w.State, jobs: jobList{count: w.Jobs, ids: w.JobIDs, until: w.Until}}
-	v.record = slurm.Node{State: slurm.Drain, Reason: w.Reason, Comment: slurm.Node{}.CommentWith(slurm.Owner{HeldOn: w.HeldOn})}
+	v.record = slurm.Node{State: slurm.Drain, Reason: w.Reason, Comment: lifecycle.Owner{HeldOn: w.HeldOn}.Into("")}
 	switch {
 	case w.State == api.StateInvalid:
 		v.record.State |= slurm.InvalidReg
-	case w.State == api.StateDown && v.record.Cause() == "":
+	case w.State == api.StateDown && lifecycle.DrainOf(v.record, "").Cause == "":
 		v.record.State = slurm.Down
 	}
 	return v
@@ -163,7 +164,7 @@ func (e *Explainer) registrationWait(ctx context.Context, pod *corev1.Pod) (api.
 
 // agentLog returns what slurm.manage-node has logged since it last saw slurmd registered.
 func (e *Explainer) agentLog(ctx context.Context, pod *corev1.Pod) string {
-	container := api.KeepNodeName
+	container := "slurm-keep-node"
 	if main := slurmContainer(pod); managesNode(*main) {
 		container = main.Name
 	} else if !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == container }) {
@@ -175,7 +176,7 @@ func (e *Explainer) agentLog(ctx context.Context, pod *corev1.Pod) string {
 
 // managesNode reports whether the node agent runs in the Slurm container itself.
 func managesNode(c corev1.Container) bool {
-	return len(c.Command) > 1 && c.Command[1] == api.ManageNode
+	return len(c.Command) > 1 && c.Command[1] == api.AgentCommand
 }
 
 // probeWait reads the Event of the failing probe that slurm.drain-timeout adds.

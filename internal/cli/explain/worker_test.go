@@ -19,6 +19,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/test/apiserver"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -81,9 +82,9 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 	end := time.Unix(2000000000, 0)
 	busy := api.WorkerReport{Jobs: 3, JobIDs: []string{"7", "8"}, Until: end}
 	wrapped := func(p *corev1.Pod) {
-		p.Spec.Containers[0].Command = []string{api.Program, api.ManageNode, api.RunSlurmdPath}
+		p.Spec.Containers[0].Command = []string{api.Program, api.AgentCommand, api.RunSlurmdPath}
 	}
-	keeper := slurmpods.Sidecar(api.KeepNodeName)
+	keeper := slurmpods.Sidecar("slurm-keep-node")
 	for name, c := range map[string]*struct {
 		pod changes
 		inside
@@ -153,7 +154,7 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 			reason: WorkerInvalid, heldBy: HeldBySlurm, texts: texts{"Low RealMemory"},
 		},
 		"reported cordoned": {
-			pod: changes{slurmpods.Reported(api.StateDraining, string(slurm.NodeCordoned), busy)}, lease: slurmpods.Fresh, noExec: true,
+			pod: changes{slurmpods.Reported(api.StateDraining, string(lifecycle.NodeCordoned), busy)}, lease: slurmpods.Fresh, noExec: true,
 			reason: WorkerDraining, heldBy: HeldBySlurmgate, jobs: "7 8", texts: texts{"kubectl uncordon node-a", "job 7, 8 and 1 more"},
 		},
 		"reported drained on another Node": {
@@ -176,12 +177,12 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 		"the probe has passed":   {probe: api.Invalid, noExec: true, reason: Running},
 		"the Pod's own probe":    {pod: changes{slurmpods.NotStarted}, noExec: true, reason: Starting},
 		"the sidecar waits": {
-			pod: changes{keeper}, noExec: true, inside: inside{logs: map[string]string{api.KeepNodeName: waitLine(api.Registration, api.Pending, "scontrol says: no")}},
+			pod: changes{keeper}, noExec: true, inside: inside{logs: map[string]string{"slurm-keep-node": waitLine(api.Registration, api.Pending, "scontrol says: no")}},
 			reason: NotRegistered, texts: texts{"scontrol says: no"},
 		},
 		"the sidecar has stopped waiting": {
 			pod: changes{keeper}, noExec: true, reason: Running,
-			inside: inside{logs: map[string]string{api.KeepNodeName: waitLine(api.Registration, api.Missing, "none") + "w is registered\n"}},
+			inside: inside{logs: map[string]string{"slurm-keep-node": waitLine(api.Registration, api.Missing, "none") + "w is registered\n"}},
 		},
 		"manage-node finds the name taken": {
 			pod: changes{wrapped}, inside: inside{logs: map[string]string{"slurm": waitLine(api.OldRecord, api.NameTaken, "it belongs to other/w")}},
@@ -197,19 +198,19 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 		},
 		"the init container finds the name taken": {
 			pod: changes{func(p *corev1.Pod) {
-				slurmpods.Sidecar(api.ClearNodeName)(p)
+				slurmpods.Sidecar("slurm-clear-node")(p)
 				p.Spec.InitContainers[1].RestartPolicy = nil
 			}},
-			inside: inside{logs: map[string]string{api.ClearNodeName: waitLine(api.OldRecord, api.NameTaken, "it belongs to other/w")}},
+			inside: inside{logs: map[string]string{"slurm-clear-node": waitLine(api.OldRecord, api.NameTaken, "it belongs to other/w")}},
 			reason: NameTaken, texts: texts{"other/w", "another name"},
 		},
 
 		"terminating, by the report": {
-			pod: changes{drains, slurmpods.Reported(api.StateDraining, string(slurm.PodTerminating), busy)}, lease: slurmpods.Fresh, deleted: true,
+			pod: changes{drains, slurmpods.Reported(api.StateDraining, string(lifecycle.PodTerminating), busy)}, lease: slurmpods.Fresh, deleted: true,
 			reason: Terminating, jobs: "7 8", texts: texts{"until " + showTime(end), "slurm.drain-timeout is over at", "scancel --nodelist=w", "requeue 7,8"},
 		},
 		"terminating, by Slurm": {
-			pod: changes{drains}, deleted: true, inside: inside{nodes: own("MIXED+DRAIN", string(slurm.PodTerminating), "root"), jobs: "7|RUNNING|END|UNLIMITED|w|,\n"},
+			pod: changes{drains}, deleted: true, inside: inside{nodes: own("MIXED+DRAIN", string(lifecycle.PodTerminating), "root"), jobs: "7|RUNNING|END|UNLIMITED|w|,\n"},
 			reason: Terminating, jobs: "7", texts: texts{"job 7, with no time limit"},
 		},
 		"terminating, by the hook's log": {
@@ -220,7 +221,7 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 			pod: changes{drains}, deleted: true, inside: inside{logs: map[string]string{"slurm": waitLine(api.Jobs, api.Unreachable, "no answer")}},
 			reason: Terminating, texts: texts{"keeps waiting", "--force"},
 		},
-		"terminating, and idle": {pod: changes{drains}, deleted: true, inside: inside{nodes: own("IDLE+DRAIN", string(slurm.PodTerminating), "root")}, reason: Terminating, texts: texts{"waits for no job"}},
+		"terminating, and idle": {pod: changes{drains}, deleted: true, inside: inside{nodes: own("IDLE+DRAIN", string(lifecycle.PodTerminating), "root")}, reason: Terminating, texts: texts{"waits for no job"}},
 		"terminating, without the hook": {
 			pod: changes{func(p *corev1.Pod) {
 				p.Annotations[annotations.DrainTimeout], p.Spec.TerminationGracePeriodSeconds = "1h", new(int64(3600))

@@ -221,7 +221,7 @@ func (e *Explainer) tryTemplate(ctx context.Context, w workload, lacksPods bool)
 // resourceRefusal matches the messages of LimitRanger and ResourceQuota, which set no code of their own.
 var resourceRefusal = regexp.MustCompile(`(usage|ratio) per (Container|Pod) is|(exceeded|failed) quota:`)
 
-const injectedResourcesFix = "set sidecarResources (for " + api.MungeName + ", " + api.SackdName + " and " + api.KeepNodeName + ") or resources (for " + api.GateName +
+const injectedResourcesFix = "set sidecarResources (for " + api.MungeName + ", " + api.SackdName + " and " + "slurm-keep-node" + ") or resources (for " + api.GateName +
 	" and the other init containers) in slurmgate's configuration to values that the LimitRange or quota allows"
 
 // checkInjectedResources tries the Pod without injection, to see whose resources are refused.

@@ -76,7 +76,7 @@ func WorkerOf(pod *corev1.Pod, controllers Controllers) Worker {
 	var report api.WorkerReport
 	_ = json.Unmarshal([]byte(pod.Annotations[api.ReportAnnotation]), &report) // The controller replaces what is no report.
 	var condition corev1.PodCondition
-	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == api.TakesJobs }); i >= 0 {
+	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return api.Condition(c.Type) == api.TakesJobs }); i >= 0 {
 		condition = pod.Status.Conditions[i]
 	}
 	w := Worker{

@@ -1,29 +1,30 @@
 package workers
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 )
 
-// action is something that the controller does.
+// action is a value of the label "action".
 type action string
 
-const (
-	actionDrain   action = "drain"
-	actionResume  action = "resume"
-	actionReplace action = "replace"
-	actionRemove  action = "remove"
-	actionWrite   action = "write"
+// actionWrite is a patch of a Pod's state.
+const actionWrite action = "write"
 
-	actionDeclare   action = "declare"
-	actionWake      action = "wake"
-	actionSleep     action = "sleep"
-	actionPowerDown action = "power-down"
-)
+// metricOf gives one name to the ways of lifting a drain.
+func metricOf(a lifecycle.Action) action {
+	if a == lifecycle.SetIdle || a == lifecycle.KeepAvailable || a == lifecycle.TakeOver {
+		a = lifecycle.Resume
+	}
+	return action(a)
+}
 
-// metrics are those that docs/maintenance.md lists. Only the replica that leads has workers in them.
+// metrics have workers only in the replica that leads.
 type metrics struct {
 	pods, outdated, halted *prometheus.GaugeVec
 	actions, wakeups       *prometheus.CounterVec
@@ -51,27 +52,30 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		}),
 	}
 	// A series that is born at 1 has no rate.
-	for _, a := range []action{actionDrain, actionResume, actionReplace, actionRemove, actionWrite, actionDeclare, actionWake, actionSleep, actionPowerDown} {
-		m.actions.WithLabelValues(string(a), "success")
-		m.actions.WithLabelValues(string(a), "failure")
+	m.count(actionWrite, 0, nil)
+	for _, a := range []lifecycle.Action{
+		lifecycle.SetDrain, lifecycle.SetDown, lifecycle.Resume, lifecycle.Replace, lifecycle.Remove, lifecycle.Declare, lifecycle.Wake, lifecycle.Sleep, lifecycle.PowerDown,
+	} {
+		m.count(metricOf(a), 0, nil)
 	}
 	return m
 }
 
 func (m metrics) count(a action, n int, err error) {
-	result := "success"
+	succeeded, failed := m.actions.WithLabelValues(string(a), "success"), m.actions.WithLabelValues(string(a), "failure")
 	if err != nil {
-		result = "failure"
+		failed.Add(float64(n))
+	} else {
+		succeeded.Add(float64(n))
 	}
-	m.actions.WithLabelValues(string(a), result).Add(float64(n))
 }
 
-func (m metrics) observe(s *snapshot, p plan) {
+func (m metrics) observe(now time.Time, view lifecycle.View) {
 	counts := map[api.WorkerState]float64{}
-	for _, w := range p.workers {
-		counts[w.state()]++
-		if isAsleep(w.pod) {
-			m.wakeups.WithLabelValues(setOf(w.pod), "failure")
+	for _, w := range view.Workers {
+		counts[w.State()]++
+		if w.Pod.Stage == lifecycle.Gated {
+			m.wakeups.WithLabelValues(w.Pod.Set, "failure")
 		}
 	}
 	for _, state := range api.WorkerStates {
@@ -79,11 +83,11 @@ func (m metrics) observe(s *snapshot, p plan) {
 	}
 	m.outdated.Reset()
 	m.halted.Reset()
-	for _, r := range p.rollouts {
-		m.outdated.WithLabelValues(r.set.Name).Set(float64(r.outdated))
-		if halted := m.halted.WithLabelValues(r.set.Name); r.halted != "" {
+	for _, r := range view.Rollouts {
+		m.outdated.WithLabelValues(r.Set).Set(float64(r.Outdated))
+		if halted := m.halted.WithLabelValues(r.Set); r.Halt != "" {
 			halted.Set(1)
 		}
 	}
-	m.lastSnapshot.Set(float64(s.now.Unix()))
+	m.lastSnapshot.Set(float64(now.Unix()))
 }

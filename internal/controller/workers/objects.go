@@ -8,11 +8,13 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -22,6 +24,26 @@ var removalTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/dis
 // isLeaving reports whether a Node is cordoned or about to be removed.
 func isLeaving(node *corev1.Node) bool {
 	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(removalTaints, t.Key) })
+}
+
+// modelSet returns a StatefulSet as package lifecycle needs it.
+func modelSet(set *appsv1.StatefulSet) lifecycle.Set {
+	s := lifecycle.Set{
+		Name: set.Name, First: int(cmp.Or(set.Spec.Ordinals, &appsv1.StatefulSetOrdinals{}).Start), Replicas: int(*cmp.Or(set.Spec.Replicas, new(int32(1)))),
+		OnDelete: set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
+	}
+	if set.Status.ObservedGeneration >= set.Generation {
+		s.Revision = set.Status.UpdateRevision
+	}
+	limit := strings.TrimSpace(set.Spec.Template.Annotations[annotations.MaxUnavailable])
+	if limit == "" && annotations.SaysYes(set.Spec.Template.Annotations[annotations.Elastic]) {
+		limit = "1"
+	}
+	if maxUnavailable, err := annotations.ParseMaxUnavailable(limit); err == nil {
+		budget, _ := intstr.GetScaledValueFromIntOrPercent(maxUnavailable, s.Replicas, false) // It has been parsed.
+		s.Budget = max(1, budget)
+	}
+	return s
 }
 
 // The caches keep only what the controller reads.
@@ -34,65 +56,62 @@ func trimStatefulSet(set *appsv1.StatefulSet) {
 	set.ManagedFields, set.Annotations, set.Spec.VolumeClaimTemplates, set.Spec.Template.Spec = nil, nil, nil, corev1.PodSpec{}
 }
 
+// drainHook stands for the hook of any Pod that has one.
+var drainHook = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{api.DrainCommand}}}}
+
 func trimPod(pod *corev1.Pod) {
+	whole, status, model := kube.SlurmContainer(pod), kube.SlurmStatus(pod), kube.WorkerPod(pod, pod.CreationTimestamp.Time)
+	origin := originOf(pod)
 	pod.ManagedFields = nil
-	elastic := elasticContainer(pod)
 	maps.DeleteFunc(pod.Labels, func(key, _ string) bool {
 		return key != string(labels.Role) && key != string(labels.State) && key != appsv1.StatefulSetRevisionLabel
 	})
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool {
 		_, isMark := busyMarks[key]
-		return !isMark && key != replacedAnnotation && key != api.ReportAnnotation && key != annotations.DrainTimeout &&
-			(elastic == nil || !strings.HasPrefix(key, annotations.Prefix))
+		return !isMark && key != api.ReplacedAnnotation && key != api.ReportAnnotation && (!model.Elastic || !strings.HasPrefix(key, annotations.Prefix))
 	})
-	spec := corev1.PodSpec{NodeName: pod.Spec.NodeName, Hostname: pod.Spec.Hostname, HostNetwork: pod.Spec.HostNetwork}
-	if hasAgent(pod) {
-		spec.Containers = []corev1.Container{{Env: []corev1.EnvVar{{Name: api.UIDVariable}}}}
+	if pod.Annotations == nil {
+		pod.Annotations = map[string]string{}
 	}
-	if elastic != nil {
+	pod.Annotations[originKey] = string(origin)
+
+	spec := corev1.PodSpec{NodeName: pod.Spec.NodeName, Hostname: pod.Spec.Hostname, HostNetwork: pod.Spec.HostNetwork}
+	container := corev1.Container{Name: whole.Name}
+	if model.HasAgent {
+		container.Env = append(container.Env, corev1.EnvVar{Name: api.UIDVariable})
+	}
+	if model.Drains {
+		container.Lifecycle = drainHook
+	}
+	if model.Elastic {
 		// These make its node's shape. Of the command line, only --conf does.
 		spec.SchedulingGates, spec.NodeSelector, spec.Resources = pod.Spec.SchedulingGates, pod.Spec.NodeSelector, pod.Spec.Resources
 		spec.Affinity = &corev1.Affinity{NodeAffinity: cmp.Or(pod.Spec.Affinity, &corev1.Affinity{}).NodeAffinity}
-		spec.Containers = append(spec.Containers, corev1.Container{
-			Env: []corev1.EnvVar{{Name: api.ElasticVariable}}, Resources: elastic.Resources,
-			Args: []string{"--conf", slurm.Slurmd.Options(slices.Concat(elastic.Command, elastic.Args))["--conf"]},
-		})
+		container.Env, container.Resources = append(container.Env, corev1.EnvVar{Name: api.ElasticVariable}), whole.Resources
+		words := slices.Concat(whole.Command, whole.Args)
+		if args, found := slurm.Slurmd.Arguments(words); found {
+			words = args
+		}
+		container.Args = []string{"--conf", slurm.Slurmd.Options(words)["--conf"]}
 	}
-	status := corev1.PodStatus{Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, StartTime: pod.Status.StartTime}
-	for _, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodReady || c.Type == api.TakesJobs {
+	spec.Containers = []corev1.Container{container}
+	pod.Spec, pod.Status = spec, trimStatus(&pod.Status, status)
+}
+
+func trimStatus(whole *corev1.PodStatus, slurm corev1.ContainerStatus) corev1.PodStatus {
+	trim := func(c corev1.ContainerStatus) corev1.ContainerStatus {
+		return corev1.ContainerStatus{Name: c.Name, RestartCount: c.RestartCount, State: c.State, LastTerminationState: c.LastTerminationState}
+	}
+	status := corev1.PodStatus{Phase: whole.Phase, PodIP: whole.PodIP, StartTime: whole.StartTime, ContainerStatuses: []corev1.ContainerStatus{trim(slurm)}}
+	for _, c := range whole.Conditions {
+		if c.Type == corev1.PodReady || slices.Contains(api.Conditions, api.Condition(c.Type)) {
 			status.Conditions = append(status.Conditions, c)
 		}
 	}
-	for _, c := range pod.Status.ContainerStatuses {
-		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{RestartCount: c.RestartCount, State: corev1.ContainerState{Running: c.State.Running}})
+	for _, c := range whole.InitContainerStatuses {
+		if slurm.State.Running == nil {
+			status.InitContainerStatuses = append(status.InitContainerStatuses, trim(c))
+		}
 	}
-	pod.Spec, pod.Status = spec, status
-}
-
-// hasAgent reports whether the Pod claims its record by itself.
-func hasAgent(pod *corev1.Pod) bool {
-	isUID := func(v corev1.EnvVar) bool { return v.Name == api.UIDVariable }
-	has := func(c corev1.Container) bool { return slices.ContainsFunc(c.Env, isUID) }
-	return slices.ContainsFunc(pod.Spec.Containers, has) || slices.ContainsFunc(pod.Spec.InitContainers, has)
-}
-
-// drainsItself reports whether deleting the Pod waits for its jobs.
-func drainsItself(pod *corev1.Pod) bool {
-	return hasAgent(pod) && strings.TrimSpace(pod.Annotations[annotations.DrainTimeout]) != ""
-}
-
-func hasCrashed(c corev1.ContainerStatus) bool { return c.RestartCount > 0 && c.State.Running == nil }
-
-func isCrashing(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.ContainerStatuses, hasCrashed)
-}
-
-// mayRunSlurmd goes by the containers: a Pod is Pending, or crashes, also if only a container beside slurmd fails.
-func mayRunSlurmd(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
-}
-
-func hasEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return status
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +18,10 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/gres"
+	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
+	"github.com/slurmgate/slurmgate/internal/record"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 )
@@ -41,6 +44,8 @@ type powerSaving struct {
 	partitionFeatures map[labels.Key]string
 	// refusals are by StatefulSet.
 	refusals map[string]refusal
+	// carried has the Comments of the records that are deleted to be declared again, by name.
+	carried map[string]string
 }
 
 // refusal is why Slurm would not declare a node.
@@ -49,9 +54,9 @@ type refusal struct {
 	at      time.Time
 }
 
-// readPowerSaving adds to the snapshot what only elastic workers need.
+// readPowerSaving reads what only elastic workers need.
 func (r *reconciler) readPowerSaving(ctx context.Context, s *snapshot) error {
-	hasElastic := slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool { return elasticContainer(&pod) != nil })
+	hasElastic := slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool { return kube.HasVariable(kube.SlurmContainer(&pod), api.ElasticVariable) })
 	if hasElastic && s.now.Sub(r.power.read) >= recheckAfter {
 		if len(r.power.lacks) > 0 || s.now.Sub(r.power.asked) >= trustFor {
 			lacks, err := r.Slurm.LacksForPowerSaving(ctx)
@@ -65,7 +70,6 @@ func (r *reconciler) readPowerSaving(ctx context.Context, s *snapshot) error {
 			r.power.partitionFeatures = features
 		}
 	}
-	s.powerSaving = r.power
 	return nil
 }
 
@@ -82,22 +86,29 @@ func readPartitionFeatures() (map[labels.Key]string, bool) {
 	return features, err == nil && len(config.Errors) == 0
 }
 
-func (r *reconciler) followPowerSaving(ctx context.Context, s *snapshot, p elasticPlan) (err error) {
-	err = r.keepAvailable(ctx, s, p.unresponsive)
-	for _, step := range []struct {
-		workers []*worker
-		do      func(context.Context, *snapshot, *worker) error
-	}{{p.wake, r.wake}, {p.sleep, r.sleep}, {p.powerDown, r.powerDown}, {p.declare, r.declare}} {
-		for _, w := range step.workers[:min(len(step.workers), batch)] {
-			err = errors.Join(err, step.do(ctx, s, w))
-		}
+// shapeOf returns what an elastic worker's node is declared with.
+func (r *reconciler) shapeOf(pod *corev1.Pod) slurm.Shape {
+	container := kube.SlurmContainer(pod)
+	shape := gres.Declare(pod, container, strings.Join(container.Args, " "), r.power.partitionFeatures)
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		shape.Features = append(shape.Features, api.ElasticFeature, api.ElasticFeature+"-"+owner.Name)
 	}
-	return err
+	return shape
+}
+
+// problem says why Slurm cannot use an elastic worker. It is empty if Slurm can.
+func (p *powerSaving) problem(pod lifecycle.Pod, records map[string]slurm.Node) string {
+	if len(p.lacks) > 0 {
+		return "slurm.conf lacks " + strings.Join(p.lacks, ", ")
+	} else if _, declared := records[pod.Name]; !declared {
+		return p.refusals[pod.Set].message
+	}
+	return ""
 }
 
 // keepAvailable sets sleeping nodes idle after each restart of slurmctld, which would never wake them while they are marked as not responding.
-func (r *reconciler) keepAvailable(ctx context.Context, s *snapshot, names []string) error {
-	if len(names) == 0 || s.now.Sub(r.power.bootAsked) < recheckAfter {
+func (r *reconciler) keepAvailable(ctx context.Context, s *snapshot, workers []*lifecycle.Worker) error {
+	if s.now.Sub(r.power.bootAsked) < recheckAfter {
 		return nil
 	}
 	r.power.bootAsked = s.now
@@ -106,49 +117,48 @@ func (r *reconciler) keepAvailable(ctx context.Context, s *snapshot, names []str
 	if err != nil || boot.Equal(r.power.boot) && s.now.Sub(r.power.repaired) < trustFor {
 		return err
 	}
-	if err = r.inBatches(ctx, actionResume, r.Slurm.SetIdle, names); err == nil {
+	if err = r.inBatches(ctx, lifecycle.KeepAvailable, workers); err == nil {
 		r.power.boot, r.power.repaired = boot, s.now
 	}
 	return err
 }
 
 // wake takes our gate off the Pod, and leaves any other.
-func (r *reconciler) wake(ctx context.Context, s *snapshot, w *worker) error {
-	if _, woken := r.waking[w.pod.UID]; woken {
+func (r *reconciler) wake(ctx context.Context, s *snapshot, w *lifecycle.Worker) error {
+	pod := s.pod(w)
+	if _, woken := r.waking[w.Pod.UID]; woken {
 		return nil // The cache is behind.
 	}
-	patch := fmt.Sprintf(`{"metadata":{"uid":%q},"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}}`, w.pod.UID, api.SleepGate)
-	target := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.pod.Namespace, Name: w.pod.Name}}
+	patch := fmt.Sprintf(`{"metadata":{"uid":%q},"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}}`, pod.UID, api.SleepGate)
+	target := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
 	err := r.client.Patch(ctx, target, client.RawPatch(types.StrategicMergePatchType, []byte(patch)))
 	if apierrors.IsNotFound(err) || isOtherPod(err) {
 		return nil
 	}
-	if r.done(actionWake, err, w.pod.Name) == nil {
-		r.waking[w.pod.UID] = s.now
-		r.events.Eventf(w.pod, nil, corev1.EventTypeNormal, "Waking", "Wake", "Slurm powers %s up, for job %s", w.name, cmp.Or(strings.Join(slurm.JobIDs(w.jobs), ", "), "none"))
+	if r.done(lifecycle.Wake, err, pod.Name) == nil {
+		r.waking[w.Pod.UID] = s.now
+		r.events.Eventf(pod, nil, corev1.EventTypeNormal, "Waking", "Wake", "Slurm powers %s up, for job %s", w.Name, cmp.Or(strings.Join(slurm.JobIDs(w.Jobs), ", "), "none"))
 	}
 	return err
 }
 
 // sleep deletes the Pod of a node that Slurm has powered down, and says why if it never came up.
-func (r *reconciler) sleep(ctx context.Context, s *snapshot, w *worker) error {
+func (r *reconciler) sleep(ctx context.Context, s *snapshot, w *lifecycle.Worker) error {
+	pod := s.pod(w)
 	var whole corev1.Pod
-	err := r.live.Get(ctx, client.ObjectKeyFromObject(w.pod), &whole)
-	if err != nil || whole.UID != w.pod.UID || whole.DeletionTimestamp != nil {
+	err := r.live.Get(ctx, client.ObjectKeyFromObject(pod), &whole)
+	if err != nil || whole.UID != pod.UID || whole.DeletionTimestamp != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if err := r.done(actionSleep, r.client.Delete(ctx, w.pod, client.Preconditions{UID: &w.pod.UID}), w.pod.Name); err != nil {
+	if err := r.done(lifecycle.Sleep, r.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}), pod.Name); err != nil || !w.MissedWakeUp() {
 		return client.IgnoreNotFound(err)
 	}
-	if !w.record.FailedToResume() {
-		return nil
-	}
-	r.metrics.wakeups.WithLabelValues(setOf(w.pod), "failure").Inc()
+	r.metrics.wakeups.WithLabelValues(w.Pod.Set, "failure").Inc()
 	const message = "%s did not register within Slurm's ResumeTimeout, so its jobs were requeued or ended, and it sleeps again: %.700s"
-	r.events.Eventf(w.pod, nil, corev1.EventTypeWarning, api.WakeFailed, "Sleep", message, w.name, whyNotUp(&whole))
+	r.events.Eventf(pod, nil, corev1.EventTypeWarning, api.WakeFailed, "Sleep", message, w.Name, whyNotUp(&whole))
 	// kubectl describe shows the new Pod no Event of the old one.
-	if i := slices.IndexFunc(s.sets, func(set appsv1.StatefulSet) bool { return set.Name == setOf(w.pod) }); i >= 0 {
-		r.events.Eventf(&s.sets[i], w.pod, corev1.EventTypeWarning, api.WakeFailed, "Sleep", message, w.name, whyNotUp(&whole))
+	if set := s.set(w.Pod.Set); set != nil {
+		r.events.Eventf(set, pod, corev1.EventTypeWarning, api.WakeFailed, "Sleep", message, w.Name, whyNotUp(&whole))
 	}
 	return nil
 }
@@ -173,69 +183,45 @@ func whyNotUp(pod *corev1.Pod) string {
 	return "its containers ran; check that slurmd has -b, and the same key as slurmctld"
 }
 
-// powerDown reads the Pod again: it would end the jobs of one that the cache does not yet show awake.
-func (r *reconciler) powerDown(ctx context.Context, _ *snapshot, w *worker) error {
-	var pod corev1.Pod
-	if err := r.live.Get(ctx, client.ObjectKeyFromObject(w.pod), &pod); err != nil || !isAsleep(&pod) {
+// powerDown reads the Pod again: it would end the jobs of a Pod that the cache does not yet show awake.
+func (r *reconciler) powerDown(ctx context.Context, s *snapshot, w *lifecycle.Worker) error {
+	var whole corev1.Pod
+	if err := r.live.Get(ctx, client.ObjectKeyFromObject(s.pod(w)), &whole); err != nil || !kube.IsAsleep(&whole) {
 		return client.IgnoreNotFound(err)
 	}
-	return r.done(actionPowerDown, r.Slurm.PowerDown(ctx, w.name), w.name)
+	return r.done(lifecycle.PowerDown, r.writer().Do(ctx, lifecycle.PowerDown, w), w.Name)
 }
 
-// declare replaces the worker's record. Slurm refuses to delete one that has got a job meanwhile.
-func (r *reconciler) declare(ctx context.Context, s *snapshot, w *worker) error {
-	name, set, shape := w.pod.Name, setOf(w.pod), w.shape(s)
+// declare remembers a refusal for the whole StatefulSet, whose other nodes Slurm would refuse too.
+func (r *reconciler) declare(ctx context.Context, s *snapshot, w *lifecycle.Worker) error {
+	name, set, shape := w.Pod.Name, w.Pod.Set, r.shapeOf(s.pod(w))
 	if s.now.Sub(r.power.refusals[set].at) < recheckAfter {
 		return nil
 	}
-	if w.name != "" {
-		if err := r.Slurm.Delete(ctx, name); err != nil {
-			return err
-		}
-	}
-	err := r.Slurm.Declare(ctx, name, shape)
-	// Slurm takes a type only if slurmctld's own gres.conf has it.
-	if untyped := shape.Untyped(); err != nil && untyped.Gres != shape.Gres {
-		err = r.Slurm.Declare(ctx, name, untyped)
-	}
-	if r.done(actionDeclare, err, name) != nil {
-		message := "Slurm refuses its node (" + err.Error() + "); MaxNodeCount must have room for it"
+	err := r.done(lifecycle.Declare, r.writer().Declare(ctx, w, shape, r.power.carried[name]), name)
+	if errors.Is(err, record.ErrRefused) {
+		message := err.Error() + "; MaxNodeCount must have room for it"
 		if shape.Gres != "" {
 			message += fmt.Sprintf(", and gres.conf needs a line like NodeName=%s-[0-99] Name=gpu File=/dev/nvidia[0-%d]", set, max(7, shape.GPUs()-1))
 		}
 		r.power.refusals[set] = refusal{message, s.now}
-		return err
+	} else if err == nil {
+		delete(r.power.refusals, set)
+		delete(r.power.carried, name)
 	}
-	delete(r.power.refusals, set)
-	if err := r.makeShareable(ctx, name); err != nil {
-		return err
-	}
-	return r.Slurm.SetComment(ctx, name, w.record.CommentWith(slurm.Owner{Namespace: w.pod.Namespace, Pod: name, UID: string(w.pod.UID), Shape: shape.Digest()}))
-}
-
-// makeShareable sets a new node down, and idle again. Until it has been down, Slurm 24.11 starts only exclusive jobs there.
-func (r *reconciler) makeShareable(ctx context.Context, name string) error {
-	if err := r.Slurm.Set(ctx, name, slurm.Drain, string(slurm.NodeDeclared)); err != nil {
-		return err
-	}
-	// A job may have come before the drain.
-	record, err := r.Slurm.Node(ctx, name)
-	if err != nil || !record.IsEmpty() {
-		return errors.Join(err, r.Slurm.Resume(ctx, name))
-	}
-	return errors.Join(r.Slurm.Set(ctx, name, slurm.Down, string(slurm.NodeDeclared)), r.Slurm.SetIdle(ctx, name))
+	return err
 }
 
 // timeWakeups counts the workers that have registered since they were woken, and forgets those that have gone.
-func (r *reconciler) timeWakeups(s *snapshot, workers []*worker) {
-	waking := map[types.UID]time.Time{}
+func (r *reconciler) timeWakeups(s *snapshot, workers []*lifecycle.Worker) {
+	waking := map[string]time.Time{}
 	for _, w := range workers {
-		switch since, woken := r.waking[w.pod.UID]; {
+		switch since, woken := r.waking[w.Pod.UID]; {
 		case !woken:
-		case w.isDormant():
-			waking[w.pod.UID] = since
+		case w.IsDormant():
+			waking[w.Pod.UID] = since
 		default:
-			r.metrics.wakeups.WithLabelValues(setOf(w.pod), "success").Inc()
+			r.metrics.wakeups.WithLabelValues(w.Pod.Set, "success").Inc()
 			r.metrics.wakeupTime.Observe(s.now.Sub(since).Seconds())
 		}
 	}

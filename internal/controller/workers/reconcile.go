@@ -3,6 +3,7 @@ package workers
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -17,11 +18,35 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
 type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// snapshot is Slurm and Kubernetes at one moment.
+type snapshot struct {
+	now     time.Time
+	records map[string]slurm.Node
+	// jobs are by node. They are read only while they matter, and are nil otherwise.
+	jobs  map[string][]slurm.Job
+	pods  []corev1.Pod
+	byUID map[string]*corev1.Pod
+	sets  []appsv1.StatefulSet
+	// leaving has every Node, and whether it is cordoned or about to be removed. It is nil while Nodes cannot be read.
+	leaving map[string]bool
+}
+
+func (s *snapshot) pod(w *lifecycle.Worker) *corev1.Pod { return s.byUID[w.Pod.UID] }
+
+// set returns a StatefulSet, or nil if it is gone.
+func (s *snapshot) set(name string) *appsv1.StatefulSet {
+	if i := slices.IndexFunc(s.sets, func(set appsv1.StatefulSet) bool { return set.Name == name }); i >= 0 {
+		return &s.sets[i]
+	}
+	return nil
+}
 
 type reconciler struct {
 	Options
@@ -39,20 +64,24 @@ type reconciler struct {
 	needsJobs            bool
 	logged               string
 	limiters             map[types.UID]*rate.Limiter
-	halted               map[types.UID]string
+	halted               map[string]string
+	origins              map[origin]named
 	passTime             time.Duration
 	power                powerSaving
+	// kept are the nodes that were last to be removed, and keptAt is when.
+	kept   string
+	keptAt time.Time
 	// called is set by a prolog whose nodes are being powered up.
 	called atomic.Bool
 	// waking has when each Pod was woken, until its slurmd has registered.
-	waking map[types.UID]time.Time
+	waking map[string]time.Time
 }
 
 func newReconciler(o Options, registry prometheus.Registerer) *reconciler {
 	// The first pass reads the jobs, because only they show a suspended one.
 	return &reconciler{
 		Options: o, metrics: newMetrics(registry), lastAnswer: o.Clock.Now(), needsJobs: true,
-		power: powerSaving{refusals: map[string]refusal{}}, waking: map[types.UID]time.Time{},
+		power: powerSaving{refusals: map[string]refusal{}, carried: map[string]string{}}, origins: map[origin]named{}, waking: map[string]time.Time{},
 	}
 }
 
@@ -103,13 +132,11 @@ func (r *reconciler) pass(ctx context.Context) (unsettled bool, err error) {
 		return false, errors.Join(err, r.showUnknown(ctx, s))
 	}
 	r.lastAnswer = s.now
-	r.metrics.observe(s, p)
-	r.reportRollouts(p.rollouts)
-	r.timeWakeups(s, p.workers)
-	// The drains go first: Slurm cannot make a change depend on what was read, so the less time between the two the better.
+	r.metrics.observe(s.now, p.View)
+	r.reportRollouts(s, p.Rollouts)
+	r.timeWakeups(s, p.Workers)
 	// A Pod is deleted before it is written to: after a write, its kubelet does nothing more for up to a second.
-	err = errors.Join(r.changeDrains(ctx, p), r.followPowerSaving(ctx, s, p.elasticPlan), r.replacePods(ctx, p.replace),
-		r.showStates(ctx, s, p.workers), r.writeOwners(ctx, p.comments), r.cleanUp(ctx, p.gone))
+	err = errors.Join(r.carryOut(ctx, s, p.steps), r.showStates(ctx, s, slices.Concat(p.Workers, p.Candidates)))
 	return err == nil && (p.isUnsettled() || len(r.waking) > 0), err
 }
 
@@ -118,12 +145,25 @@ func (r *reconciler) makePlan(ctx context.Context, s *snapshot) (p plan, err err
 	if err := r.readPowerSaving(ctx, s); err != nil {
 		return p, err
 	}
+	s.byUID = make(map[string]*corev1.Pod, len(s.pods))
+	for i := range s.pods {
+		s.byUID[string(s.pods[i].UID)] = &s.pods[i]
+	}
+	cluster := lifecycle.Cluster{Name: r.settings.ClusterName, Namespace: r.Namespace, SlurmUser: r.settings.SlurmUser, Now: s.now}
+	for i := range s.sets {
+		cluster.Sets = append(cluster.Sets, modelSet(&s.sets[i]))
+	}
 	for complete := false; !complete; {
 		if err := r.readSlurm(ctx, s); err != nil {
 			return p, err
 		}
-		p = planFor(s)
-		complete, r.needsJobs = s.jobs != nil || !p.needsJobs, p.needsJobs
+		if cluster.Pods, err = r.modelPods(ctx, s); err != nil {
+			return p, err
+		}
+		cluster.Records, cluster.Jobs = s.records, s.jobs
+		p = planFor(lifecycle.Survey(&cluster))
+		r.needsJobs = p.needsJobs()
+		complete = s.jobs != nil || !r.needsJobs
 	}
 	return p, nil
 }
@@ -134,7 +174,7 @@ func (r *reconciler) readKubernetes(ctx context.Context) (*snapshot, error) {
 		sets  appsv1.StatefulSetList
 		nodes corev1.NodeList
 	)
-	s := &snapshot{Settings: r.settings, namespace: r.Namespace, now: r.Clock.Now()}
+	s := &snapshot{now: r.Clock.Now()}
 	err := errors.Join(r.client.List(ctx, &pods, client.UnsafeDisableDeepCopy), r.client.List(ctx, &sets, client.UnsafeDisableDeepCopy))
 	if r.nodesSynced() {
 		err = errors.Join(err, r.nodes.List(ctx, &nodes, client.UnsafeDisableDeepCopy))

@@ -2,7 +2,7 @@
 // cluster. It shows Slurm's state on the worker Pods, drains the workers of
 // cordoned Nodes, rolls StatefulSets, and removes the records of workers that are gone.
 //
-// It takes one snapshot of Slurm for all workers, and a pure function turns that
+// It takes one snapshot of Slurm for all workers, and package lifecycle turns that
 // into a plan. All that it must remember is in Slurm's records and on the Pods.
 package workers
 

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 )
 
 const (
@@ -27,25 +29,26 @@ const (
 )
 
 // showStates writes to each Pod what has changed.
-func (r *reconciler) showStates(ctx context.Context, s *snapshot, workers []*worker) error {
+func (r *reconciler) showStates(ctx context.Context, s *snapshot, workers []*lifecycle.Worker) error {
 	var group errgroup.Group
 	group.SetLimit(writers)
 	limiters, patches := make(map[types.UID]*rate.Limiter, len(workers)), 0
 	for _, w := range workers {
-		limiter := r.limiters[w.pod.UID]
+		pod := s.pod(w)
+		limiter := r.limiters[pod.UID]
 		if limiter == nil {
 			limiter = rate.NewLimiter(rate.Every(routineInterval), routineBurst)
 		}
-		limiters[w.pod.UID] = limiter
-		patch := w.statusPatch(s)
-		if patch.isEmpty() || patches == maxPatches || isRoutine(w) && !limiter.AllowN(s.now, 1) {
+		limiters[pod.UID] = limiter
+		patch := r.statusPatch(pod, w, s.now)
+		if patch.isEmpty() || patches == maxPatches || isRoutine(pod, w) && !limiter.AllowN(s.now, 1) {
 			continue
 		}
 		patches++
 		group.Go(func() error {
-			written, err := r.patch(ctx, w.pod, patch)
+			written, err := r.patch(ctx, pod, patch)
 			if written {
-				r.tell(s, w)
+				r.tell(pod, w)
 			}
 			return err
 		})
@@ -55,8 +58,9 @@ func (r *reconciler) showStates(ctx context.Context, s *snapshot, workers []*wor
 }
 
 // isRoutine reports whether the Pod only lacks news that short jobs would bring all the time. It errs towards "busy".
-func isRoutine(w *worker) bool {
-	return stateOf(w.pod) == api.StateBusy && conditionOf(w.pod).Status == corev1.ConditionTrue && w.state().TakesJobs()
+func isRoutine(pod *corev1.Pod, w *lifecycle.Worker) bool {
+	return stateOf(pod) == api.StateBusy && conditionOf(pod, api.TakesJobs).Status == corev1.ConditionTrue && w.Phase == lifecycle.Serving &&
+		conditionOf(pod, api.Outdated).Reason == string(w.Update)
 }
 
 // showUnknown changes only the condition, so that busy Pods keep their marks.
@@ -71,7 +75,7 @@ func (r *reconciler) showUnknown(ctx context.Context, s *snapshot) error {
 		var patch podPatch
 		patch.Metadata.UID = pod.UID
 		patch.setCondition(pod, condition{api.TakesJobs, corev1.ConditionUnknown, "SlurmUnreachable", "slurmctld does not answer", metav1.NewTime(s.now)})
-		if reportOf(pod).Cluster == s.ClusterName && !patch.isEmpty() {
+		if reportOf(pod).Cluster == r.settings.ClusterName && !patch.isEmpty() {
 			group.Go(func() error {
 				_, err := r.patch(ctx, pod, patch)
 				return err
@@ -100,25 +104,43 @@ func isOtherPod(err error) bool {
 }
 
 // tell gives the Pod an Event for a change that matters. Jobs that come and go make none.
-func (r *reconciler) tell(s *snapshot, w *worker) {
-	before, state := stateOf(w.pod), w.state()
-	kind, reason, message := corev1.EventTypeNormal, state.Reason(), w.name+" is "+string(state)+": "+w.message()
+func (r *reconciler) tell(pod *corev1.Pod, w *lifecycle.Worker) {
+	before, state, why := stateOf(pod), w.State(), w.Conditions()[api.TakesJobs].Message
+	kind, reason, message := corev1.EventTypeNormal, state.Reason(), cmp.Or(w.Name, pod.Name)+" is "+string(state)+": "+why
 	switch {
-	case state == before || w.name == "" || w.isDormant() && state != api.StateDrained || state.TakesJobs() && before.TakesJobs():
+	case state == before:
 		reason = ""
-	case state.TakesJobs() && (before == "" || before == api.StateStarting || before == api.StateAsleep):
-		reason, message = "Registered", w.name+" takes jobs"
-	case state.TakesJobs():
-		reason, message = "Resumed", w.name+" takes jobs again"
-	case state == api.StateInvalid, state == api.StateDown && !w.isTerminating():
+	case w.Phase == lifecycle.Failed, state == api.StateDown && !w.Pod.Terminating && w.Name != "":
 		kind = corev1.EventTypeWarning
+	case w.Name == "" || state == api.StateStarting || state == api.StateAsleep || state.TakesJobs() && before.TakesJobs():
+		reason = ""
+	case state.TakesJobs() && (before == "" || before == api.StateStarting || before == api.StateAsleep || before == api.StateFailed):
+		reason, message = "Registered", w.Name+" takes jobs"
+	case state.TakesJobs():
+		reason, message = "Resumed", w.Name+" takes jobs again"
 	}
 	if reason != "" {
-		r.events.Eventf(w.pod, nil, kind, reason, "Observe", "%.900s", message)
+		r.events.Eventf(pod, nil, kind, reason, "Observe", "%.900s", message)
 	}
-	if heldOn := w.report(s).HeldOn; heldOn != "" && heldOn != reportOf(w.pod).HeldOn {
-		r.events.Eventf(w.pod, nil, corev1.EventTypeWarning, "DrainFollowedPod", "Observe",
+	if heldOn := r.report(w).HeldOn; heldOn != "" && heldOn != reportOf(pod).HeldOn {
+		r.events.Eventf(pod, nil, corev1.EventTypeWarning, "DrainFollowedPod", "Observe",
 			"%s was drained on the Node %s for %.500q, and is still drained on %s. If that was about the machine, cordon %[2]s and resume %[1]s",
-			w.name, heldOn, w.message(), w.pod.Spec.NodeName)
+			w.Name, heldOn, why, pod.Spec.NodeName)
 	}
+}
+
+// reportRollouts gives a StatefulSet an Event as its rollout halts, and as it goes on.
+func (r *reconciler) reportRollouts(s *snapshot, rollouts []lifecycle.Rollout) {
+	halted := map[string]string{}
+	for _, each := range rollouts {
+		halted[each.Set] = each.Halt
+		switch {
+		case each.Halt == r.halted[each.Set]:
+		case each.Halt != "":
+			r.events.Eventf(s.set(each.Set), nil, corev1.EventTypeWarning, "RolloutHalted", "Update", "%d Pods stay outdated, because %.500s", each.Outdated, each.Halt)
+		default:
+			r.events.Eventf(s.set(each.Set), nil, corev1.EventTypeNormal, "RolloutResumed", "Update", "No new Pod fails any more")
+		}
+	}
+	r.halted = halted
 }

@@ -2,6 +2,8 @@ package workers
 
 import (
 	"encoding/json"
+	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,18 +11,16 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// busyMarks keep the Cluster Autoscaler and Karpenter off a Pod's Node, and have a ReplicaSet remove other Pods first.
-var busyMarks = map[string]string{
-	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-	"karpenter.sh/do-not-disrupt":                    "true",
-	corev1.PodDeletionCost:                           "1000000",
-}
-
-// replacedAnnotation is on a Pod that has the busyMarks. It holds, as JSON, the Pod's own values for them, to be put back.
-const replacedAnnotation = labels.Prefix + "replaced"
+// busyMarks also have a ReplicaSet remove other Pods first.
+var busyMarks = func() map[string]string {
+	marks := maps.Clone(api.EvictionMarks)
+	marks[corev1.PodDeletionCost] = "1000000"
+	return marks
+}()
 
 // podPatch is a strategic merge patch. A nil annotation is removed.
 type podPatch struct {
@@ -38,17 +38,17 @@ type podPatch struct {
 
 // condition has a message also if that is empty, so that it replaces the old one.
 type condition struct {
-	Type               corev1.PodConditionType `json:"type"`
-	Status             corev1.ConditionStatus  `json:"status"`
-	Reason             string                  `json:"reason"`
-	Message            string                  `json:"message"`
-	LastTransitionTime metav1.Time             `json:"lastTransitionTime"`
+	Type               api.Condition          `json:"type"`
+	Status             corev1.ConditionStatus `json:"status"`
+	Reason             string                 `json:"reason"`
+	Message            string                 `json:"message"`
+	LastTransitionTime metav1.Time            `json:"lastTransitionTime"`
 }
 
-func conditionOf(pod *corev1.Pod) condition {
+func conditionOf(pod *corev1.Pod, kind api.Condition) condition {
 	for _, c := range pod.Status.Conditions {
-		if c.Type == api.TakesJobs {
-			return condition{c.Type, c.Status, c.Reason, c.Message, c.LastTransitionTime}
+		if api.Condition(c.Type) == kind {
+			return condition{kind, c.Status, c.Reason, c.Message, c.LastTransitionTime}
 		}
 	}
 	return condition{}
@@ -58,14 +58,14 @@ func stateOf(pod *corev1.Pod) api.WorkerState {
 	return api.WorkerState(pod.Labels[string(labels.State)])
 }
 
-// setCondition adds the condition to the patch, unless the Pod has it.
+// setCondition adds the condition to the patch, unless the Pod has it. Only TakesJobs is written if it has never been True.
 func (p *podPatch) setCondition(pod *corev1.Pod, c condition) {
-	old := conditionOf(pod)
+	old := conditionOf(pod, c.Type)
 	if old.Status == c.Status {
 		c.LastTransitionTime = old.LastTransitionTime
 	}
-	if c != old {
-		p.Status.Conditions = []condition{c}
+	if c != old && (old.Type != "" || c.Reason != "") {
+		p.Status.Conditions = append(p.Status.Conditions, c)
 	}
 }
 
@@ -73,74 +73,63 @@ func (p *podPatch) isEmpty() bool {
 	return len(p.Metadata.Labels)+len(p.Metadata.Annotations)+len(p.Status.Conditions) == 0
 }
 
-func (w *worker) report(s *snapshot) api.WorkerReport {
-	if w.name == "" {
-		report := api.WorkerReport{Cluster: reportOf(w.pod).Cluster, Problem: w.problem(s)}
-		if report.Problem != "" {
-			report.Cluster = s.ClusterName
-		}
-		return report
+func (r *reconciler) report(w *lifecycle.Worker) api.WorkerReport {
+	report := api.WorkerReport{
+		Cluster: r.settings.ClusterName, Node: w.Name, Jobs: len(w.Jobs), JobIDs: slurm.JobIDs(w.Jobs), Until: slurm.LastEnd(w.Jobs), Problem: w.Pod.Problem,
 	}
-	report := api.WorkerReport{Cluster: s.ClusterName, Node: w.name, Jobs: len(w.jobs), JobIDs: slurm.JobIDs(w.jobs), Until: slurm.LastEnd(w.jobs)}
-	report.Problem = w.problem(s)
-	if w.record.Is(slurm.Unavailable) {
-		report.HeldOn = w.record.Owner().HeldOn
+	if w.Hold != (lifecycle.Hold{}) {
+		report.HeldOn = w.Owner.HeldOn
 	}
 	return report
 }
 
-// message is Slurm's reason, while that is in force.
-func (w *worker) message() string {
-	switch {
-	case w.isDormant() && w.state() != api.StateDrained:
-		return ""
-	case w.name == "":
-		return "Slurm has no record from this Pod's slurmd"
-	case w.record.Is(slurm.Unavailable):
-		return w.record.Reason
-	}
-	return ""
-}
-
-// statusPatch returns what the Pod lacks of its worker's state.
-func (w *worker) statusPatch(s *snapshot) (p podPatch) {
-	pod, state := w.pod, w.state()
+// statusPatch returns what the Pod lacks of the controller's decision.
+func (r *reconciler) statusPatch(pod *corev1.Pod, w *lifecycle.Worker, now time.Time) (p podPatch) {
 	p.Metadata.UID, p.Metadata.ResourceVersion, p.Metadata.Annotations = pod.UID, pod.ResourceVersion, map[string]*string{}
-	if stateOf(pod) != state {
+	if state := w.State(); stateOf(pod) != state {
 		p.Metadata.Labels = map[string]string{string(labels.State): string(state)}
 	}
-	takesJobs := corev1.ConditionFalse
-	if state.TakesJobs() {
-		takesJobs = corev1.ConditionTrue
+	verdicts := w.Conditions()
+	for _, kind := range api.Conditions {
+		status := corev1.ConditionFalse
+		if verdicts[kind].True {
+			status = corev1.ConditionTrue
+		}
+		p.setCondition(pod, condition{kind, status, verdicts[kind].Reason, verdicts[kind].Message, metav1.NewTime(now)})
 	}
-	p.setCondition(pod, condition{api.TakesJobs, takesJobs, state.Reason(), w.message(), metav1.NewTime(s.now)})
-	if report := w.report(s); report.Cluster != "" && pod.Annotations[api.ReportAnnotation] != encode(report) {
-		p.Metadata.Annotations[api.ReportAnnotation] = new(encode(report))
+	if report := encode(r.report(w)); pod.Annotations[api.ReportAnnotation] != report {
+		p.Metadata.Annotations[api.ReportAnnotation] = &report
 	}
-	p.setBusyMarks(pod, w.isBusy())
+	// A worker that is about to take jobs keeps the marks that it came with.
+	if w.IsBusy() || w.MayBeEvicted() {
+		p.setBusyMarks(pod, w.IsBusy())
+	}
 	return p
 }
 
 func (p *podPatch) setBusyMarks(pod *corev1.Pod, busy bool) {
-	replaced, marked := pod.Annotations[replacedAnnotation]
-	if busy == marked {
+	replaced, marked := pod.Annotations[api.ReplacedAnnotation]
+	if !busy && !marked {
 		return
 	}
 	own := map[string]*string{}
 	_ = json.Unmarshal([]byte(replaced), &own) // Without them, the marks are just removed.
 	for key, mark := range busyMarks {
-		if !busy {
-			p.Metadata.Annotations[key] = own[key]
-			continue
-		}
-		if value, ok := pod.Annotations[key]; ok {
+		// The webhook sets only the marks that the Pod has no value for, so any other value is the Pod's own.
+		value, has := pod.Annotations[key]
+		if has && (!marked || value != mark) {
 			own[key] = &value
 		}
-		p.Metadata.Annotations[key] = &mark
+		if !busy {
+			p.Metadata.Annotations[key] = own[key]
+		} else if value != mark {
+			p.Metadata.Annotations[key] = &mark
+		}
 	}
-	p.Metadata.Annotations[replacedAnnotation] = nil
-	if busy {
-		p.Metadata.Annotations[replacedAnnotation] = new(encode(own))
+	if !busy {
+		p.Metadata.Annotations[api.ReplacedAnnotation] = nil
+	} else if text := encode(own); text != replaced {
+		p.Metadata.Annotations[api.ReplacedAnnotation] = &text
 	}
 }
 

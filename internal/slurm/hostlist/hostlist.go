@@ -153,6 +153,16 @@ func parseNumber(text string) (uint64, error) {
 // Len returns the number of hosts, counting a repeated one each time.
 func (l List) Len() int { return l.size }
 
+// Contains reports whether the list has a name.
+func (l List) Contains(name string) bool {
+	for each := range l.All() {
+		if each == name {
+			return true
+		}
+	}
+	return false
+}
+
 // Cost is the work of expanding the list, in names. A long name, or one with many brackets, counts as several.
 func (l List) Cost() int { return l.cost }
 

@@ -2,6 +2,7 @@ package scontrol
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,34 +11,28 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
 )
 
-// Jobs returns the jobs that hold nodes or are completing.
+// Jobs returns the jobs that hold nodes or are completing. squeue loads the whole queue for that, at 2 KiB for each job.
 func (c Cluster) Jobs(ctx context.Context) ([]slurm.Job, error) {
-	return c.squeue(ctx, "RUNNING,SUSPENDED,COMPLETING,CONFIGURING")
+	return c.squeue(ctx, "--states=RUNNING,SUSPENDED,COMPLETING,CONFIGURING")
 }
 
-// PendingJobs returns the jobs that wait.
-func (c Cluster) PendingJobs(ctx context.Context) ([]slurm.Job, error) {
-	return c.squeue(ctx, string(slurm.JobPending))
-}
-
-// JobsOn returns the jobs that hold a node. It adds any that is completing on
-// no node, which is how a job looks whose node is down already.
-func (c Cluster) JobsOn(ctx context.Context, name string) (holding, nowhere []slurm.Job, err error) {
-	jobs, err := c.Jobs(ctx)
-	for _, job := range jobs {
-		switch {
-		case job.Nodes.Len() == 0 && job.State == slurm.JobCompleting:
-			nowhere = append(nowhere, job)
-		case slices.Contains(slices.Collect(job.Nodes.All()), name):
-			holding = append(holding, job)
+// SuspendedOn returns the suspended jobs that hold a node, which its state does not show.
+// version is slurmctld's. From 24.05 it takes little memory, however long the queue is.
+func (c Cluster) SuspendedOn(ctx context.Context, name, version string) ([]slurm.Job, error) {
+	const suspended = "--states=" + string(slurm.JobSuspended)
+	if version >= "24.05" {
+		states, err := c(ctx, "squeue", "--only-job-state", "--noheader", suspended, "--format=%T")
+		if err != nil || !strings.Contains(states, string(slurm.JobSuspended)) {
+			return nil, err
 		}
 	}
-	return holding, nowhere, err
+	jobs, err := c.squeue(ctx, suspended)
+	return slices.DeleteFunc(jobs, func(job slurm.Job) bool { return !job.Nodes.Contains(name) }), err
 }
 
 // squeue prints last the only field that a user writes.
-func (c Cluster) squeue(ctx context.Context, states string) ([]slurm.Job, error) {
-	output, err := c(ctx, "squeue", "--all", "--noheader", "--states="+states, "--format=%A|%T|%e|%l|%N|%n,%x")
+func (c Cluster) squeue(ctx context.Context, filter string) ([]slurm.Job, error) {
+	output, err := c(ctx, "squeue", "--all", "--noheader", filter, "--format=%A|%T|%e|%l|%N|%n,%x")
 	if err != nil {
 		return nil, err
 	}
@@ -48,15 +43,109 @@ func (c Cluster) squeue(ctx context.Context, states string) ([]slurm.Job, error)
 			return nil, fmt.Errorf("squeue printed %.200q", line)
 		}
 		job := slurm.Job{ID: fields[0], State: slurm.JobState(fields[1])}
-		// Slurm gives a job without a limit an end in a year.
-		if fields[3] != "UNLIMITED" {
+		// A job without a limit has an end in a year. The backfill scheduler also gives it a limit of a year.
+		if limit := fields[3]; strings.Contains(limit, ":") && limit != "365-00:00:00" {
 			job.End = parseTime(fields[2])
 		}
-		job.Named, _ = hostlist.Parse(fields[5]) // What is no list names no node.
+		job.Named, _ = hostlist.Parse(fields[5]) // Text that is no hostlist names no node.
 		if job.Nodes, err = hostlist.Parse(fields[4]); err != nil {
 			return nil, fmt.Errorf("the nodes of job %s: %w", job.ID, err)
 		}
 		jobs = append(jobs, job)
 	}
 	return jobs, nil
+}
+
+// PendingJobs returns the jobs that wait and that name nodes.
+func (c Cluster) PendingJobs(ctx context.Context) (jobs []slurm.PendingJob, err error) {
+	// An AdminComment may have several lines, so a mark that no command line can hold by mistake ends each job.
+	const end = "\x1e"
+	output, err := c(ctx, "squeue", "--all", "--noheader", "--states="+string(slurm.JobPending), "--Format=JobArrayID:0|,PriorityLong:0|,ReqNodes:0|,ExcNodes:0|,admin_comment:0"+end)
+	if err != nil {
+		return nil, err
+	}
+	for line := range strings.SplitSeq(output, end+"\n") {
+		fields := strings.SplitN(line, "|", 5)
+		if line == "" {
+			continue
+		} else if len(fields) != 5 {
+			return nil, fmt.Errorf("squeue printed %.200q", line)
+		}
+		for i, field := range fields {
+			fields[i] = strings.TrimSuffix(field, "(null)")
+		}
+		// scontrol does not take an array's limit of running tasks, as in 12_[3-9%2].
+		id, _, throttled := strings.Cut(fields[0], "%")
+		if throttled {
+			id += "]"
+		}
+		if fields[2]+fields[3] != "" {
+			jobs = append(jobs, slurm.PendingJob{ID: id, Held: fields[1] == "0", Required: fields[2], Excluded: fields[3], AdminComment: fields[4]})
+		}
+	}
+	return jobs, nil
+}
+
+func (c Cluster) updateJob(ctx context.Context, id string, pairs ...string) error {
+	_, err := c(ctx, "scontrol", append([]string{"update", "JobId=" + id}, pairs...)...)
+	return err
+}
+
+// Hold keeps a pending job from starting, and replaces its AdminComment in the same request.
+func (c Cluster) Hold(ctx context.Context, id, comment string) error {
+	return c.updateJob(ctx, id, "Priority=0", "AdminComment="+comment)
+}
+
+// Release undoes Hold.
+func (c Cluster) Release(ctx context.Context, id, comment string) error {
+	if _, err := c(ctx, "scontrol", "release", id); err != nil {
+		return err
+	}
+	return c.updateJob(ctx, id, "AdminComment="+comment)
+}
+
+// ErrFixedNodes is the error of Resolve for a job with --distribution=arbitrary.
+var ErrFixedNodes = errors.New("the job's nodes cannot be updated")
+
+// Resolve has slurmctld look up the nodes that a job names again.
+func (c Cluster) Resolve(ctx context.Context, job slurm.PendingJob) error {
+	// Slurm ignores a list that has the same text as before. So a comma is added, and taken off again.
+	for _, suffix := range []string{",", ""} {
+		var pairs []string
+		for _, field := range [][2]string{{"ReqNodeList=", job.Required}, {"ExcNodeList=", job.Excluded}} {
+			if field[1] != "" {
+				pairs = append(pairs, field[0]+strings.TrimSuffix(field[1], ",")+suffix)
+			}
+		}
+		if err := c.updateJob(ctx, job.ID, pairs...); err != nil && strings.Contains(err.Error(), "not supported") {
+			return ErrFixedNodes
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Requeue puts a batch job that has not started back into the queue, also if it has --no-requeue.
+// It does nothing to the job of an srun or salloc, which Slurm cannot requeue.
+func (c Cluster) Requeue(ctx context.Context, id string) error {
+	output, err := c(ctx, "squeue", "--all", "--noheader", "--jobs="+id, "--Format=JobID:0|,BatchFlag:0|,Requeue:0|")
+	switch {
+	case err != nil:
+		return err
+	case strings.Contains("\n"+output, "\n"+id+"|0|"):
+		return nil
+	}
+	restore := []string{"Requeue=1"}
+	if strings.Contains(output, "|0|\n") {
+		restore = []string{"Requeue=0"}
+	}
+	if err := c.updateJob(ctx, id, "Requeue=1"); err != nil {
+		return err
+	}
+	if _, err = c(ctx, "scontrol", "requeue", id); err == nil {
+		// Slurm would keep it waiting for two minutes, until credentials that it never used have expired.
+		restore = append(restore, "StartTime=now+5")
+	}
+	return errors.Join(err, c.updateJob(ctx, id, restore...))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -70,9 +71,11 @@ func parseNodes(output string) (map[string]slurm.Node, error) {
 			Version: fields["Version"], SlurmdStarted: parseTime(fields["SlurmdStartTime"]),
 			Reason: fields["Reason"], Comment: fields["Comment"],
 		}
-		if i := strings.LastIndex(node.Reason, " ["); i >= 0 && strings.Contains(node.Reason[i:], "@") {
-			node.ReasonBy = node.Reason[i+len(" [") : strings.LastIndex(node.Reason, "@")]
-			node.Reason = node.Reason[:i]
+		// Slurm appends [USER@TIME] to the reason's first line.
+		first, _, _ := strings.Cut(node.Reason, "\n")
+		if i := strings.LastIndex(first, " ["); i >= 0 && strings.Contains(first[i:], "@") {
+			node.ReasonBy = first[i+len(" [") : strings.LastIndex(first, "@")]
+			node.Reason = first[:i] + node.Reason[len(first):]
 		}
 		nodes[name] = node
 	}
@@ -82,18 +85,25 @@ func parseNodes(output string) (map[string]slurm.Node, error) {
 	return nodes, nil
 }
 
-// fieldsOf goes by the key with which a line begins. Only there can it not be part of somebody's reason or comment.
+// afterComment matches the fields that scontrol prints after a Comment, which may have several lines.
+var afterComment = regexp.MustCompile(`\n   (Extra|InstanceId|InstanceType|ReservationName|TLSCertTokenSet|Topology|Parameters)=`)
+
+// reasonIndent begins each line of a reason but the first.
+const reasonIndent = "\n          "
+
+// fieldsOf goes by the key with which a line begins. Only there can a key not be part of somebody's reason.
 func fieldsOf(record string) map[string]string {
-	fields := map[string]string{}
-	for line := range strings.Lines(record) {
+	record, comment, _ := strings.Cut(record, "\n   Comment=")
+	fields := map[string]string{"Comment": strings.TrimRight(afterComment.Split(comment, 2)[0], " \n")}
+	for line := range strings.Lines(strings.ReplaceAll(record, reasonIndent, "\x00")) {
 		line = strings.TrimPrefix(strings.TrimRight(line, " \n"), "   ")
 		key, rest, _ := strings.Cut(line, "=")
 		if _, seen := fields[key]; seen {
 			continue
 		}
 		switch key {
-		case "Reason", "Comment":
-			fields[key] = rest
+		case "Reason":
+			fields[key] = strings.ReplaceAll(rest, "\x00", "\n")
 		case "NodeAddr", "State", "BootTime":
 			for pair := range strings.FieldsSeq(line) {
 				key, value, _ := strings.Cut(pair, "=")
@@ -102,6 +112,12 @@ func fieldsOf(record string) map[string]string {
 		}
 	}
 	return fields
+}
+
+// Glance returns a node's reason, for each of its partitions. It returns nothing for a node that slurmctld does not know.
+// Unlike Node, it costs slurmctld the same in a cluster of any size.
+func (c Cluster) Glance(ctx context.Context, name string) (string, error) {
+	return c(ctx, "sinfo", "--all", "--noheader", "--Node", "--format=%N %E", "--nodes="+name)
 }
 
 func (c Cluster) update(ctx context.Context, name string, pairs ...string) error {
@@ -121,6 +137,16 @@ func (c Cluster) Resume(ctx context.Context, name string) error {
 	return c.update(ctx, name, "State=RESUME", "Reason=none")
 }
 
+// ResumeWithComment is Resume and SetComment in one request, for a node whose slurmd has just registered.
+func (c Cluster) ResumeWithComment(ctx context.Context, name string, node slurm.Node, comment string) error {
+	state := "State=RESUME"
+	if node.IsEmpty() {
+		// After RESUME, slurmctld sends no job until it has asked slurmd to register again, which takes up to a second.
+		state = "State=IDLE"
+	}
+	return c.update(ctx, name, state, "Reason=none", "Comment="+comment)
+}
+
 // SetComment replaces a node's Comment.
 func (c Cluster) SetComment(ctx context.Context, name, comment string) error {
 	return c.update(ctx, name, "Comment="+comment)
@@ -134,11 +160,5 @@ func (c Cluster) SetAddress(ctx context.Context, name, address string) error {
 // Delete removes a node. Slurm 22.05 would remove a static one too.
 func (c Cluster) Delete(ctx context.Context, name string) error {
 	_, err := c(ctx, "scontrol", "delete", "NodeName="+name)
-	return err
-}
-
-// Create adds a dynamic node that takes no jobs, and is hidden until it is Set down.
-func (c Cluster) Create(ctx context.Context, name string) error {
-	_, err := c(ctx, "scontrol", "create", "NodeName="+name, "State=FUTURE")
 	return err
 }

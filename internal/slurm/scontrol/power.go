@@ -22,6 +22,11 @@ func (c Cluster) PowerDown(ctx context.Context, name string) error {
 	return c.update(ctx, name, "State=POWER_DOWN_FORCE")
 }
 
+// PowerUp has power saving bring a cloud node up at its next pass, without a job.
+func (c Cluster) PowerUp(ctx context.Context, name string) error {
+	return c.update(ctx, name, "State=POWER_UP")
+}
+
 // SetIdle lets nodes that are powered down take jobs. Resume would also mark
 // them as not responding, and slurmctld sends no job to those once it has restarted.
 func (c Cluster) SetIdle(ctx context.Context, name string) error {

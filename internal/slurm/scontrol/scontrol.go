@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,15 +24,16 @@ const TimeFormat = "SLURM_TIME_FORMAT=%s"
 // commandTimeout is above Slurm's own time-outs, and ends a command that hangs all the same.
 const commandTimeout = 2 * time.Minute
 
+// usersVariable matches the variables that would send a command to another cluster, filter its output, or change its format.
+var usersVariable = regexp.MustCompile(`^(SQUEUE_|SCONTROL_|SINFO_|SLURM_(CLUSTERS|JSON|YAML)=)`)
+
 // Local is the Cluster that the PATH and the environment point to.
 func Local(ctx context.Context, program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, program, args...) //nolint:gosec // The programs are named in this package.
-	// These would filter the output, or change its format.
-	command.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return strings.HasPrefix(entry, "SQUEUE_") || strings.HasPrefix(entry, "SCONTROL_")
-	}), TimeFormat)
+	// Without SLURM_BITSTR_LEN, squeue cuts off a long list of an array's tasks.
+	command.Env = append(slices.DeleteFunc(os.Environ(), usersVariable.MatchString), TimeFormat, "SLURM_BITSTR_LEN=0")
 	var stdout, stderr strings.Builder
 	command.Stdout, command.Stderr = &stdout, &stderr
 	err := command.Run()
@@ -43,14 +45,21 @@ func Local(ctx context.Context, program string, args ...string) (string, error) 
 
 // Settings are those of the running slurmctld.
 type Settings struct {
-	ClusterName, SlurmUser string
-	SlurmdPort             uint16
+	ClusterName, SlurmUser, Version string
+	SlurmdPort                      uint16
+	// Hosts are the names and addresses of SlurmctldHost and SlurmctldAddr, with commas.
+	Hosts string
 }
 
 // Settings asks the controller.
 func (c Cluster) Settings(ctx context.Context) (s Settings, err error) {
 	config, err := c.config(ctx)
 	s.ClusterName, s.SlurmdPort = config["ClusterName"], parsePort(config["SlurmdPort"])
+	s.Version, s.Hosts = config["SLURM_VERSION"], config["SlurmctldAddr"]
+	for i := 0; config[fmt.Sprintf("SlurmctldHost[%d]", i)] != ""; i++ {
+		// The value is like controller-0(controller).
+		s.Hosts += "," + strings.NewReplacer("(", ",", ")", "").Replace(config[fmt.Sprintf("SlurmctldHost[%d]", i)])
+	}
 	s.SlurmUser, _, _ = strings.Cut(config["SlurmUser"], "(")
 	if err == nil && (s.ClusterName == "" || s.SlurmdPort == 0) {
 		return s, errors.New("scontrol shows no ClusterName or SlurmdPort")

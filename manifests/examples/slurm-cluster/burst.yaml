@@ -21,7 +21,6 @@ spec:
         slurm.config: slurm-conf
         slurm.auth-secret: slurm-auth
         slurm.elastic: "true"
-        slurm.drain-timeout: 24h
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

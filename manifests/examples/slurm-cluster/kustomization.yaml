@@ -1,5 +1,5 @@
 # A small Slurm cluster. It needs a Secret "slurm-auth" with a slurm.jwks, and a
-# default StorageClass; docs/walkthrough.md has the commands.
+# default StorageClass; docs/first-cluster.md has the commands.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 # hostnames.yaml names this namespace too.

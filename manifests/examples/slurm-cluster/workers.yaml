@@ -19,8 +19,6 @@ spec:
         slurm.role: worker
         slurm.config: slurm-conf
         slurm.auth-secret: slurm-auth
-        slurm.manage-node: "true"
-        slurm.drain-timeout: 24h
         slurm.max-unavailable: 25%
         slurm.gpu: "false"
     spec:
@@ -53,8 +51,6 @@ spec:
         slurm.role: worker
         slurm.config: slurm-conf
         slurm.auth-secret: slurm-auth
-        slurm.manage-node: "true"
-        slurm.drain-timeout: 24h
         slurm.max-unavailable: 25%
         slurm.partition: gpu
     spec:

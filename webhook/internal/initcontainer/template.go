@@ -118,7 +118,7 @@ func (t *Template) render(values Values) (Rendered, error) {
 	return Rendered{containers, d.runsGate}, check(containers)
 }
 
-var reservedNames = []string{api.CommandsName, api.MungeName, api.SackdName, api.ClearNodeName, api.KeepNodeName, api.WorkersName, api.CopyWorkersName}
+var reservedNames = []string{api.CommandsName, api.MungeName, api.SackdName, api.WorkersName, api.CopyWorkersName}
 
 func check(containers []corev1.Container) error {
 	var names []string

@@ -145,15 +145,6 @@ func runGateAsKeyOwner(in *Input, plan *Plan) error {
 	return nil
 }
 
-// addSigningDir gives one of the node agent's containers a place for its own socket, if it has a key to sign with.
-func addSigningDir(in *Input, plan *Plan, c *corev1.Container) {
-	if !signs(in) {
-		return
-	}
-	c.VolumeMounts = append(slices.DeleteFunc(slices.Clone(c.VolumeMounts), func(m corev1.VolumeMount) bool { return podspec.MountPath(m) == sack.AccountingDir }),
-		corev1.VolumeMount{Name: plan.addVolume(in.Pod, c.Name, inMemory()), MountPath: sack.AccountingDir})
-}
-
 // signs reports whether the Slurm container has a key of auth/slurm.
 func signs(in *Input) bool { return in.Request.AuthSecret != "" || bringsOwnKey(in) }
 

@@ -73,7 +73,7 @@ func initResources(in *Input) corev1.ResourceRequirements {
 	return taken
 }
 
-// sidecarShare is enough for munged, and for a gate that runs scontrol now and then.
+// sidecarShare is enough for the munged or sackd of a worker or a login Pod.
 var sidecarShare = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
 
 // sidecarResources returns the configured ones, or else a share of whatever the Slurm container

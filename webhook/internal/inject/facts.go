@@ -10,7 +10,6 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/gres"
-	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/webhook/internal/podspec"
 )
 
@@ -46,10 +45,6 @@ func addNodeFacts(in *Input, plan *Plan) error {
 	}}})
 	mount := corev1.VolumeMount{Name: volume, MountPath: path.Join(scratchDir, "facts"), ReadOnly: true}
 	plan.GateTasks = append(plan.GateTasks, gateTask{"node-facts", mount, annotations.NodeFacts})
-
-	if in.Request.Role == slurm.Worker && in.Request.ManageNode == nil && !annotations.IsOn(in.Request.Elastic) && in.ownedBy("StatefulSet") {
-		plan.warn("a StatefulSet's worker comes back under its old name, for which Slurm keeps the old features, GPUs, CPUs and memory; set %s: \"true\"", annotations.ManageNode)
-	}
 	return nil
 }
 

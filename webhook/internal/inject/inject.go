@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,16 +28,15 @@ var steps = []func(*Input, *Plan) error{
 	findConfig,
 	addNodeFacts,
 	addLauncher,
-	fitTopology,
+	warnOfTopology,
 	addSleepGate,
 	addProlog,
 	addCommands,
 	addMunged,
 	addAuth,
-	addDrain,
-	addNodeAgent, // These two copy the Slurm container's variables and mounts, so they follow the steps that add any.
-	addWorkerController,
-	addGate, // It follows the steps that give the gate a task.
+	addAgent,
+	addWorkerController, // It copies the Slurm container's variables and mounts, so it follows the steps that add any.
+	addGate,             // It follows the steps that give the gate a task.
 	completeContainers,
 	shareUserWithMunged,
 	runGateAsKeyOwner,
@@ -124,17 +124,33 @@ func skip(in *Input, plan *Plan) bool {
 	return true
 }
 
-func run(in *Input, plan *Plan) (_ patch.Patch, err error) {
+func run(in *Input, plan *Plan) (p patch.Patch, err error) {
 	in.Request, err = annotations.Parse(in.Pod.Annotations, in.Config.Catalog)
-	plan.Warnings = in.Request.Warnings
-	if err == nil {
-		in.Main, err = in.Pod.SlurmContainer(in.Request.Container, in.Request.Role)
+	if plan.Warnings = in.Request.Warnings; err != nil {
+		return p, err
 	}
-	for i := 0; i < len(steps) && err == nil; i++ {
-		err = steps[i](in, plan)
+	if in.Main, err = in.Pod.SlurmContainer(in.Request.Container, in.Request.Role); err != nil {
+		return p, err
 	}
-	if err != nil {
-		return patch.Patch{}, err
+	if p, err = runSteps(in, plan); err == nil || in.Request.Role != slurm.Worker {
+		return p, err
+	}
+	// What a worker gets by default must not be the reason to deny it.
+	bare, barePlan := *in, newPlan()
+	bare.Request.DrainTimeout, bare.Request.ManageNode = cmp.Or(in.Request.DrainTimeout, new(time.Duration(0))), cmp.Or(in.Request.ManageNode, new(false))
+	barePlan.Warnings = slices.Clone(in.Request.Warnings)
+	barePlan.warn("this worker gets no agent, so deleting it ends its jobs: %v", err)
+	if p, err = runSteps(&bare, barePlan); err == nil {
+		*plan = *barePlan
+	}
+	return p, err
+}
+
+func runSteps(in *Input, plan *Plan) (patch.Patch, error) {
+	for _, step := range steps {
+		if err := step(in, plan); err != nil {
+			return patch.Patch{}, err
+		}
 	}
 	p := patchFor(in.Pod, plan)
 	return p, p.Err

@@ -35,17 +35,11 @@ func addLauncher(in *Input, plan *Plan) error {
 	return nil
 }
 
-// fitTopology keeps Topology= from a slurmd that would not start with it. Only the container knows its Slurm's release.
-func fitTopology(in *Input, plan *Plan) error {
-	switch main := in.Main; {
-	case !annotations.IsOn(in.Request.Topology), podspec.Launches(main):
-	case len(main.Command) == 0:
+// warnOfTopology is for a container in which the agent cannot keep Topology= from a slurmd that would not start with it.
+func warnOfTopology(in *Input, plan *Plan) error {
+	if main := in.Main; annotations.IsOn(in.Request.Topology) && !podspec.Launches(main) && !canWrap(main) {
 		plan.warn("%s: a slurmd before 25.05 does not start with Topology= in %s; to have that checked, give the container %s a command, such as %s",
 			annotations.Topology, api.NodeConfVariable, main.Name, api.RunSlurmdPath)
-	default:
-		program, mount := gateProgram(in, plan, annotations.Topology)
-		plan.Wrappers[main.Name] = []string{program, "fit-topology"}
-		return plan.addOwnMounts(main, annotations.Topology, mount)
 	}
 	return nil
 }

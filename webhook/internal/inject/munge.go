@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
@@ -39,6 +40,7 @@ func addMunged(in *Input, plan *Plan) error {
 	}
 	plan.AfterGate = append(plan.AfterGate, corev1.Container{
 		Name:            api.MungeName,
+		Resources:       mungeResources(in),
 		Image:           in.Main.Image,
 		ImagePullPolicy: in.Main.ImagePullPolicy,
 		RestartPolicy:   new(corev1.ContainerRestartPolicyAlways),
@@ -55,6 +57,22 @@ func addMunged(in *Input, plan *Plan) error {
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	})
 	return nil
+}
+
+// mungeResources lets munged beside slurmctld or slurmdbd use as much CPU as that daemon, up to one core. It checks each of their requests.
+func mungeResources(in *Input) corev1.ResourceRequirements {
+	resources := sidecarResources(in, in.Config.SidecarResources, sidecarShare)
+	limit, limited := in.Main.Resources.Limits[corev1.ResourceCPU]
+	if in.Request.Role.NeedsController() || !limited || !isUnset(in.Config.SidecarResources) || isUnset(resources) {
+		return resources
+	}
+	// The ratio of request and limit is the daemon's, so the QoS class stays, and a LimitRange allows it.
+	request := requestOf(*in.Main, corev1.ResourceCPU)
+	if milli := limit.MilliValue(); milli > 1000 {
+		request, limit = *resource.NewMilliQuantity((request.MilliValue()*1000+milli-1)/milli, resource.DecimalSI), resource.MustParse("1")
+	}
+	resources.Requests[corev1.ResourceCPU], resources.Limits[corev1.ResourceCPU] = request, limit
+	return resources
 }
 
 // shareUserWithMunged makes munged the gate's user, since it reads only a key of its own.

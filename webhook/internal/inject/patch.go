@@ -19,6 +19,7 @@ const preferenceWeight = 50
 func patchFor(pod *podspec.Pod, plan *Plan) (p patch.Patch) {
 	own := &pod.Spec
 	patch.Merge(&p, "/metadata/labels", pod.Labels, plan.Labels)
+	patch.Merge(&p, "/metadata/annotations", pod.Annotations, plan.Annotations)
 	for _, name := range plan.OptionalVolumes {
 		_, i := pod.Volume(name)
 		patch.Set(&p, spec.Key("volumes").Index(i).Key("configMap").Key("optional"), true)
@@ -65,17 +66,22 @@ func patchContainers(p *patch.Patch, list patch.Path, containers []corev1.Contai
 }
 
 func patchHooks(p *patch.Patch, path patch.Path, c *corev1.Container, change ContainerChange) {
-	if c.Lifecycle == nil {
+	if c.Lifecycle == nil && (change.PostStart != nil || change.PreStop != nil) {
 		patch.Set(p, path.Key("lifecycle"), corev1.Lifecycle{})
 	}
-	patch.Set(p, path.Key("lifecycle").Key("preStop"), change.PreStop)
+	if change.PostStart != nil {
+		patch.Set(p, path.Key("lifecycle").Key("postStart"), change.PostStart)
+	}
+	if change.PreStop != nil {
+		patch.Set(p, path.Key("lifecycle").Key("preStop"), change.PreStop)
+	}
 	for _, probe := range []struct {
 		key        string
 		own, added *corev1.Probe
 	}{{"startupProbe", c.StartupProbe, change.StartupProbe}, {"livenessProbe", c.LivenessProbe, nil}, {"readinessProbe", nil, change.ReadinessProbe}} {
 		if probe.added != nil {
 			patch.Set(p, path.Key(probe.key), probe.added)
-		} else if probe.own != nil && probe.own.TerminationGracePeriodSeconds == nil {
+		} else if probe.own != nil && probe.own.TerminationGracePeriodSeconds == nil && change.ProbeGracePeriod > 0 {
 			patch.Set(p, path.Key(probe.key).Key("terminationGracePeriodSeconds"), change.ProbeGracePeriod)
 		}
 	}

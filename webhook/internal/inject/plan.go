@@ -13,7 +13,8 @@ import (
 
 // Plan is what a Pod gains.
 type Plan struct {
-	Labels map[string]string
+	// Labels and Annotations do not replace the Pod's own.
+	Labels, Annotations map[string]string
 
 	// The init containers, by phase. Gate and AfterGate go in at GatePosition, and Last after the Pod's own.
 	Gate, AfterGate, Last []corev1.Container
@@ -21,8 +22,6 @@ type Plan struct {
 	// Config and GateTasks become the gate's arguments and mounts.
 	Config    configSource
 	GateTasks []gateTask
-	// NodeState is nil until a step needs it.
-	NodeState *corev1.VolumeMount
 
 	Volumes []corev1.Volume
 	// OptionalVolumes are the Pod's own ConfigMap volumes that become optional.
@@ -51,9 +50,9 @@ type Plan struct {
 
 // ContainerChange has the fields that one of the Pod's own containers gets.
 type ContainerChange struct {
-	PreStop                      *corev1.LifecycleHandler
+	PostStart, PreStop           *corev1.LifecycleHandler
 	StartupProbe, ReadinessProbe *corev1.Probe
-	// ProbeGracePeriod is for its own liveness and start-up probes, unless they have one.
+	// ProbeGracePeriod is for its own liveness and start-up probes, unless they have one. Zero is none.
 	ProbeGracePeriod int64
 }
 

@@ -39,7 +39,7 @@ type configSource struct {
 }
 
 // findConfig sets the gate's position and its source of slurm.conf, by the
-// rules in docs/annotations.md.
+// rules in docs/slurm-conf.md.
 func findConfig(in *Input, plan *Plan) error {
 	request, fetched := in.Request, findFetch(in)
 	if request.Config == annotations.NoConfig || request.Role == slurm.Accounting {

@@ -22,8 +22,8 @@ const (
 	workersMetricsPort = 6816
 )
 
-// workersShare is enough for thousands of workers.
-var workersShare = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("200m"), corev1.ResourceMemory: resource.MustParse("256Mi")}
+// workersShare is enough for thousands of workers, and for squeue with 100,000 jobs, which takes 2 KiB for each.
+var workersShare = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("200m"), corev1.ResourceMemory: resource.MustParse("512Mi")}
 
 // addWorkerController adds the sidecar that runs slurmgate serve workers in the
 // Slurm container's image, and the init container that brings that program.

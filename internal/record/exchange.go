@@ -1,0 +1,178 @@
+package record
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
+)
+
+// Slurm cannot change a node's CPUs or memory, so a worker of another shape needs a new record. That gets the first free position in
+// slurmctld's table of nodes. Jobs and reservations remember positions, and would then mean other nodes than they name.
+// So the jobs are held and the reservations are left before the old record goes, and both are pointed at the new one.
+
+// heldMark ends the AdminComment of a job that slurmgate has held.
+const heldMark = "[slurmgate holds this job while a node that it names is replaced]"
+
+// ErrReserved is the error of Detach for a node that cannot leave its reservation.
+var ErrReserved = errors.New("its record gets the Pod's resources and features when that reservation is over")
+
+// errCompleting keeps Slurm 22.05 from crashing, as it can if a node is deleted while one of its jobs is still completing.
+var errCompleting = errors.New("a job of a node that is down is still completing")
+
+func (r Writer) detach(ctx context.Context, w *lifecycle.Worker) error {
+	reservations, err := r.Slurm.Reservations(ctx)
+	if err != nil {
+		return err
+	}
+	reservations = slices.DeleteFunc(reservations, func(each slurm.Reservation) bool { return !each.Nodes.Contains(w.Name) })
+	names := slurm.SplitList(w.Owner.Reservations)
+	for _, each := range reservations {
+		if each.Active && each.Nodes.Len() == 1 {
+			return fmt.Errorf("%s is the only node of the reservation %s; %w", w.Name, each.Name, ErrReserved)
+		}
+		names = append(names, url.QueryEscape(each.Name))
+	}
+	owner := w.Owner
+	owner.Replacing, owner.Reservations = lifecycle.OldRecord, strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ",")
+	if owner != w.Owner {
+		if err := r.Slurm.SetComment(ctx, w.Name, owner.Into(w.Record.Comment)); err != nil {
+			return err
+		}
+	}
+	if err := r.checkUnused(ctx, w); err != nil {
+		return err
+	}
+	for _, each := range reservations {
+		if each.Nodes.Len() == 1 {
+			continue
+		}
+		if err := r.Slurm.LeaveReservation(ctx, each, w.Name); err != nil {
+			return err
+		}
+	}
+	if err := r.holdJobs(ctx, w.Name); err != nil {
+		return err
+	}
+	// An admin may have drained or resumed the node while the queue was read.
+	if now, err := r.Slurm.Node(ctx, w.Name); err != nil || now.Reason != w.Record.Reason {
+		return errors.Join(err, errors.New("the record has changed meanwhile"))
+	}
+	owner.Replacing, owner.Shape = lifecycle.NewRecord, w.Pod.Shape
+	if err := r.Carry(owner.Into(w.Record.Comment)); err != nil {
+		return err
+	}
+	return r.Slurm.Delete(ctx, w.Name)
+}
+
+// checkUnused looks for the jobs that a record does not show, and that Slurm does not look for before it deletes the record.
+func (r Writer) checkUnused(ctx context.Context, w *lifecycle.Worker) error {
+	jobs, err := r.Slurm.Jobs(ctx)
+	for _, job := range jobs {
+		if isCompletingNowhere(job) {
+			return errCompleting
+		} else if job.Nodes.Contains(w.Name) {
+			return fmt.Errorf("%s still has job %s", w.Name, job.ID)
+		}
+	}
+	return err
+}
+
+// isCompletingNowhere is how a job looks whose node is down.
+func isCompletingNowhere(job slurm.Job) bool {
+	return job.State == slurm.JobCompleting && job.Nodes.Len() == 0
+}
+
+// holdJobs leaves a job that its user or an admin has held as it is.
+func (r Writer) holdJobs(ctx context.Context, name string) error {
+	jobs, err := r.Slurm.PendingJobs(ctx)
+	for _, job := range jobs {
+		if err == nil && !job.Held && job.Named().Contains(name) {
+			err = r.Slurm.Hold(ctx, job.ID, strings.TrimSuffix(job.AdminComment, heldMark)+heldMark)
+		}
+	}
+	return err
+}
+
+// Attach carries out that action for several workers, and reads the queue once for all.
+func (r Writer) Attach(ctx context.Context, workers ...*lifecycle.Worker) error {
+	if len(workers) == 0 {
+		return nil
+	}
+	ours := map[string]bool{}
+	for _, w := range workers {
+		ours[w.Name] = true
+		if err := r.joinReservations(ctx, w); err != nil {
+			return err
+		}
+	}
+	if err := r.releaseJobs(ctx, ours); err != nil {
+		return err
+	}
+	var err error
+	for _, w := range workers {
+		owner := w.Owner
+		owner.Replacing, owner.Reservations = "", ""
+		err = errors.Join(err, r.Slurm.SetComment(ctx, w.Name, owner.Into(w.Record.Comment)))
+	}
+	return err
+}
+
+func (r Writer) joinReservations(ctx context.Context, w *lifecycle.Worker) error {
+	names := slurm.SplitList(w.Owner.Reservations)
+	if len(names) == 0 {
+		return nil
+	}
+	reservations, err := r.Slurm.Reservations(ctx)
+	for _, each := range reservations {
+		if err == nil && slices.Contains(names, url.QueryEscape(each.Name)) {
+			err = r.Slurm.JoinReservation(ctx, each, w.Name)
+		}
+	}
+	return err
+}
+
+// releaseJobs leaves a job that also names another node whose record is being exchanged. The last of those nodes releases it.
+func (r Writer) releaseJobs(ctx context.Context, ours map[string]bool) error {
+	jobs, err := r.Slurm.PendingJobs(ctx)
+	jobs = slices.DeleteFunc(jobs, func(job slurm.PendingJob) bool {
+		return !slices.ContainsFunc(slices.Collect(job.Named().All()), func(name string) bool { return ours[name] })
+	})
+	if err != nil || len(jobs) == 0 {
+		return err
+	}
+	records, err := r.Slurm.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	for _, job := range jobs {
+		missing, leaving := false, false
+		for name := range job.Named().All() {
+			record, known := records[name]
+			missing = missing || !known
+			leaving = leaving || !ours[name] && lifecycle.OwnerIn(record.Comment).Replacing == lifecycle.OldRecord
+		}
+		if !missing {
+			err = errors.Join(err, r.resolve(ctx, job, !leaving))
+		}
+	}
+	return err
+}
+
+func (r Writer) resolve(ctx context.Context, job slurm.PendingJob, release bool) error {
+	err := r.Slurm.Resolve(ctx, job)
+	comment, held := strings.CutSuffix(job.AdminComment, heldMark)
+	switch {
+	case errors.Is(err, scontrol.ErrFixedNodes):
+		return nil // The job stays held, since it might run on other nodes than it names.
+	case err != nil || !held || !release:
+		return err
+	}
+	return r.Slurm.Release(ctx, job.ID, comment)
+}
