@@ -76,11 +76,11 @@ func Reported(state api.WorkerState, reason string, report api.WorkerReport) Cha
 		report.Cluster, report.Node = Cluster, pod.Name
 		encoded, _ := json.Marshal(report) // It has only strings, numbers and a time.
 		pod.Labels[string(labels.State)], pod.Annotations[api.ReportAnnotation] = string(state), string(encoded)
-		condition := corev1.PodCondition{Type: api.TakesJobs, Status: corev1.ConditionFalse, Reason: state.Reason(), Message: reason}
+		condition := corev1.PodCondition{Type: corev1.PodConditionType(api.TakesJobs), Status: corev1.ConditionFalse, Reason: state.Reason(), Message: reason}
 		if state.TakesJobs() {
 			condition.Status = corev1.ConditionTrue
 		}
-		pod.Status.Conditions = append(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == api.TakesJobs }), condition)
+		pod.Status.Conditions = append(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return api.Condition(c.Type) == api.TakesJobs }), condition)
 	}
 }
 
