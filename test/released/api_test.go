@@ -43,6 +43,8 @@ func TestPackageWebhookKeepsItsNames(t *testing.T) {
 	hasType[time.Duration](t, "DrainTime", options.DrainTime)
 	hasType[*rest.Config](t, "Cluster", options.Cluster)
 	hasType[[]string](t, "RelayNamespaces", options.RelayNamespaces)
+	hasType[string](t, "LeaseNamespace", options.LeaseNamespace)
+	hasType[[]string](t, "TopologyLabels", options.TopologyLabels)
 	hasType[logr.Logger](t, "Log", options.Log)
 }
 

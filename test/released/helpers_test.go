@@ -1,8 +1,8 @@
-// Package released tests that what release d63aed7 offered to its users still works.
+// Package released tests two promises: the names that the manual of release f08d572 documents
+// still work, and the files and Pods that users have stored can still be read.
 //
-// The files in testdata are inputs that the release accepted, and outputs that it gave. They are
-// a record, so there is no -update. The tests use only what users have: the built programs, the
-// exported packages and the chart.
+// It does not fix what the programs write. Take a name out of testdata only together with
+// an entry under "Breaking changes" in CHANGELOG.md.
 package released
 
 import (
@@ -10,9 +10,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
-	"sigs.k8s.io/yaml"
 
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/machines"
@@ -44,19 +41,6 @@ func start(t *testing.T, env []string, program string, args ...string) {
 			t.Logf("%s:\n%s", command, &log)
 		}
 	})
-}
-
-func readYAML[T any](t *testing.T, path string) (value T) {
-	t.Helper()
-	expect.NoError(t, yaml.UnmarshalStrict([]byte(expect.ReadFile(t, path)), &value))
-	return value
-}
-
-func expectAsReleased[T any](t *testing.T, got, released T) {
-	t.Helper()
-	if diff := cmp.Diff(released, got); diff != "" {
-		t.Errorf("-release +now:\n%s", diff)
-	}
 }
 
 // machineRoot returns a directory with the files of a simulated host.

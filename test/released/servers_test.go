@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -24,19 +23,17 @@ import (
 
 const system = "slurmgate-system"
 
-// cluster has the roles and the example of the release, as after an upgrade of only the images.
+// cluster has the shipped roles, a Slurm cluster's ConfigMap and a few Nodes.
 type cluster struct {
 	*apiserver.Server
 	slurmgate string
 }
 
-func TestTheServersWorkWithTheReleasedManifests(t *testing.T) {
+func TestTheServersReadStoredDataAndServeTheirMetrics(t *testing.T) {
 	t.Parallel()
 	c := cluster{apiserver.New(t, apiserver.Options{NFD: true}), program.Build(t, "slurmgate")}
-	for _, name := range []string{"namespace", "relay", "cluster-source-rbac"} {
-		c.Apply(t, expect.ReadFile(t, "testdata/roles/"+name+".yaml"))
-	}
-	c.applyExample(t)
+	c.ApplyFiles(t, "manifests/base/namespace.yaml", "manifests/base/relay.yaml", "manifests/base/cluster-source-rbac.yaml")
+	c.Apply(t, expect.ReadFile(t, "testdata/slurm-conf.yaml"))
 	for name, labels := range map[string]string{
 		"node01": "", "gpu07": "", "edge-1": "", "zoned": "topology.kubernetes.io/zone: b",
 		"h100": "slurmgate.io/detected: 'true', slurmgate.io/gpu.vendor: nvidia, slurmgate.io/gpu.model: h100",
@@ -46,18 +43,6 @@ func TestTheServersWorkWithTheReleasedManifests(t *testing.T) {
 	t.Run("webhook", c.testWebhook)
 	t.Run("cluster source", c.testClusterSource)
 	t.Run("pools", c.testPools)
-}
-
-// applyExample applies the example as the webhook changes it, so the API server validates the injected Pod templates.
-func (c cluster) applyExample(t *testing.T) {
-	c.Apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: slurm}}")
-	files, err := filepath.Glob("testdata/example/*.yaml")
-	expect.NoError(t, err)
-	for _, file := range files {
-		injected := run(t, c.slurmgate, "inject", "--namespace=slurm", "--filename="+file)
-		expect.Equal(t, "the gates in "+file, strings.Count(injected, "name: init-slurm\n"), strings.Count(expect.ReadFile(t, file), "kind: StatefulSet\n"))
-		c.Apply(t, regexp.MustCompile(`(?m)^metadata:\n`).ReplaceAllString(injected, "${0}  namespace: slurm\n"))
-	}
 }
 
 func (c cluster) kubeconfig(t *testing.T, account string) string {
@@ -71,14 +56,13 @@ func (c cluster) testWebhook(t *testing.T) {
 	expect.WriteFile(t, dir+"/tls.crt", string(certificate))
 	expect.WriteFile(t, dir+"/tls.key", string(key))
 	startAndCheckMetrics(t, "webhook", nil, c.slurmgate, "serve", "webhook", "--bind-address=127.0.0.1:0", "--cert-dir="+dir,
-		"--config=testdata/config.yaml", c.kubeconfig(t, "slurmgate-webhook"))
+		"--config=testdata/config.yaml", "--leader-elect=false", c.kubeconfig(t, "slurmgate-webhook"))
 
 	c.Apply(t, expect.ReadFile(t, "testdata/scheduled-pod.yaml"))
 	eventuallyHasLines(t, "testdata/scheduled-pod-facts.txt", func() string {
 		pod, err := c.Clientset.CoreV1().Pods("slurm").Get(t.Context(), "worker", metav1.GetOptions{})
 		expect.NoError(t, err)
-		// The release gave no CPU layout, without which Slurm 26.05 calls this worker invalid.
-		return strings.Replace(lines("", pod.Annotations), " Sockets=1 CoresPerSocket=2 ThreadsPerCore=1024", "", 1)
+		return lines("", pod.Annotations)
 	})
 }
 

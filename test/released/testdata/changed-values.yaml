@@ -3,10 +3,12 @@ image: {registry: registry.example.com/team, tag: v9, pullPolicy: Always, pullSe
 namespaces: [lab]
 config: {timeout: 17m}
 gpus: x900 96 future 130 10de:7ffe
+topologyLabels: [example.com/rack]
 skippy: true
 webhook:
   replicas: 5
   checkWorkloads: false
+  checkConfigMaps: false
   resources: {limits: {memory: 777Mi}}
   nodeSelector: {pool: webhook}
   tolerations: [{key: webhook, operator: Exists}]
