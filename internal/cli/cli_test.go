@@ -123,7 +123,7 @@ func TestInjectKnowsAWorkloadsNamespaceAndKind(t *testing.T) {
 	}{{"", "", false}, {"", " -n lab", true}, {"namespace: lab", "", true}, {"namespace: shop", " -n lab", false}} {
 		out, errs := run(t, 0, "inject -f - --config "+config+c.flag, "{apiVersion: apps/v1, kind: StatefulSet, metadata: {"+c.metadata+"}, spec: {template: "+
 			"{metadata: {annotations: {slurm.role: worker, slurm.config: c, slurm.node-facts: 'true'}}, spec: {containers: [{name: main}]}}}}")
-		expect.Equal(t, c.metadata+c.flag, strings.Contains(out, "init-slurm") && strings.Contains(errs, "set slurm.manage-node"), c.injected)
+		expect.Equal(t, c.metadata+c.flag, strings.Contains(out, "init-slurm") && strings.Contains(errs, "give it a command"), c.injected)
 		expect.Equal(t, "what was only assumed is printed", strings.Contains(out, "ownerReferences"), false)
 	}
 }

@@ -22,7 +22,7 @@ func statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "status",
 		Short:   "List the workers, with their state in Slurm and their jobs",
-		Long:    "List the worker Pods, with their state in Slurm and their jobs. It needs only to read Pods,\non which the worker controller (" + annotations.ManageWorkers + ") keeps all of this.",
+		Long:    "List the worker Pods, with their state in Slurm and their jobs. It needs only to read Pods,\non which the worker controller (" + annotations.ManageWorkers + ") keeps all of this. Without one, it still\nsays which workers are failing, as far as the Pods and their Events tell.",
 		Example: "  slurmgate status -n slurm --watch\n  slurmgate status -A -o json",
 		Args:    cobra.NoArgs,
 	}
@@ -95,6 +95,9 @@ func (p *statusPrinter) print(workers []status.Worker) error {
 	}
 	for _, w := range workers {
 		p.note(unknownNotes[w.Unknown].note)
+		if w.Failing != "" {
+			p.note("some workers are failing; slurmgate explain POD says what to do")
+		}
 	}
 	return nil
 }
@@ -164,6 +167,8 @@ func stateCell(w status.Worker) string {
 		return "deleted"
 	case w.Terminating:
 		return string(w.State) + ",terminating"
+	case w.State == status.StateUnknown && w.Failing != "":
+		return string(w.State) + ",failing"
 	case w.Elastic && w.State == api.StateStarting:
 		return "waking"
 	}
@@ -183,8 +188,30 @@ func jobCells(w status.Worker) (jobs, until string) {
 }
 
 func reasonCell(w status.Worker) string {
-	if w.LastState != "" {
-		return fmt.Sprintf("%s; it was %s", unknownNotes[w.Unknown].reason, w.LastState)
+	var parts []string
+	if w.Failing != "" {
+		parts = append(parts, fmt.Sprintf("%s: %s", w.Failing, shorten(w.Failure)))
 	}
-	return w.Reason
+	if w.LastState != "" {
+		parts = append(parts, fmt.Sprintf("%s; it was %s", unknownNotes[w.Unknown].reason, w.LastState))
+	}
+	// The reason of a failed worker is its failure once more.
+	if !strings.HasPrefix(w.Failure, w.Reason) {
+		parts = append(parts, shorten(w.Reason))
+	}
+	if w.Outdated != "" {
+		parts = append(parts, fmt.Sprintf("outdated (%s)", w.Outdated))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// shorten keeps the start of a text's first line. An admin's reason may be a whole report.
+func shorten(text string) string {
+	const longest = 120
+	text = strings.TrimSpace(text)
+	line, _, _ := strings.Cut(text, "\n")
+	if short := fmt.Sprintf("%.*s", longest, line); short != text {
+		return short + "..."
+	}
+	return text
 }

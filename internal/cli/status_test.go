@@ -46,7 +46,7 @@ func TestStatus(t *testing.T) {
 
 		out, notes := run(t, 0, "status"+flags, "")
 		expect.Equal(t, "the table", cells(out), "POD|NODE|STATE|JOBS|UNTIL|REASON\nw-2|node-a|busy|1|unlimited|-\n"+
-			"w-3|node-a|draining,terminating|2|"+end.Format(time.RFC3339)+"|bye\nw-10|node-a|drained|0|-|bad [2J DIMM\n")
+			"w-3|node-a|draining,terminating|2|"+end.Format(time.RFC3339)+"|bye\nw-10|node-a|drained|0|-|bad [2J...\n")
 		expect.Equal(t, "warnings", notes, "")
 		out, _ = run(t, 0, "status -o wide"+flags, "")
 		expect.Contains(t, cells(out), "|lab|w-3|7,8|bye\n")
@@ -61,6 +61,38 @@ func TestStatus(t *testing.T) {
 		expect.Contains(t, notes, "forbidden")
 		out, _ = run(t, 0, "status -A --kubeconfig "+apiserver.Kubeconfig(t, server.Config), "")
 		expect.Contains(t, cells(out), "NAMESPACE|POD|", n.Name+"|w-2|")
+	})
+
+	t.Run("a long reason is shortened, but not in JSON", func(t *testing.T) {
+		n, reason := slurmpods.NewNamespace(t, server), strings.Repeat("é", 5000)
+		n.Pod("w", slurm.Worker, slurmpods.Reported(api.StateDrained, reason, api.WorkerReport{}), slurmpods.Decided(api.Held, api.HeldByAdmin, reason))
+		n.Lease(slurmpods.Cluster, slurmpods.Fresh)
+		out, _ := run(t, 0, "status"+flagsFor(n, server.Config), "")
+		expect.Contains(t, cells(out), "|"+strings.Repeat("é", 120)+"...\n")
+		out, _ = run(t, 0, "status -o json"+flagsFor(n, server.Config), "")
+		expect.Contains(t, out, reason, `"held": "Admin"`)
+	})
+
+	t.Run("the controller's conditions", func(t *testing.T) {
+		n := slurmpods.NewNamespace(t, server)
+		n.Pod("a", slurm.Worker, slurmpods.Reported(api.StateFailed, "no image", api.WorkerReport{}), slurmpods.Decided(api.Failing, api.FailedPull, "no image"))
+		n.Pod("b", slurm.Worker, idle, slurmpods.Decided(api.Outdated, api.UpdateHalted, "a fails"))
+		n.Lease(slurmpods.Cluster, slurmpods.Fresh)
+		flags := flagsFor(n, server.Config)
+		out, _ := run(t, 0, "status"+flags, "")
+		expect.Contains(t, cells(out), "\na|node-a|failed|0|-|ImageNotPulled: no image\nb|node-a|idle|0|-|outdated (RolloutHalted)\n")
+	})
+
+	t.Run("five of six workers fail, and there is no worker controller", func(t *testing.T) {
+		n := slurmpods.NewNamespace(t, server)
+		n.FailingWorkers()
+		out, _ := run(t, 0, "status"+flagsFor(n, server.Config), "")
+		expect.Contains(t, cells(out), "\nfine|node-a|unknown|-|-|-\n",
+			"\nwrong-key|node-a|unknown,failing|-|-|NotRegistered: its slurmd has not registered: Protocol authentication error\n",
+			"\nno-event|node-a|unknown,failing|-|-|NotRegistered: its slurmd has not registered\n",
+			"\nno-key|node-a|unknown,failing|-|-|GateClosed: ",
+			"\nno-image|node-a|unknown,failing|-|-|ImageNotPulled: the container slurm has ImagePullBackOff\n",
+			"\ncrashing|node-a|unknown,failing|-|-|ContainerFailing: the container slurm ended with the code 1")
 	})
 
 	t.Run("no workers", func(t *testing.T) {

@@ -73,7 +73,9 @@ func (n Namespace) Pod(name string, role slurm.Role, changes ...Change) *corev1.
 // Reported gives a Pod what the worker controller writes.
 func Reported(state api.WorkerState, reason string, report api.WorkerReport) Change {
 	return func(pod *corev1.Pod) {
-		report.Cluster, report.Node = Cluster, pod.Name
+		if report.Cluster = Cluster; state != api.StateStarting && state != api.StateFailed {
+			report.Node = pod.Name
+		}
 		encoded, _ := json.Marshal(report) // It has only strings, numbers and a time.
 		pod.Labels[string(labels.State)], pod.Annotations[api.ReportAnnotation] = string(state), string(encoded)
 		condition := corev1.PodCondition{Type: corev1.PodConditionType(api.TakesJobs), Status: corev1.ConditionFalse, Reason: state.Reason(), Message: reason}
@@ -81,6 +83,13 @@ func Reported(state api.WorkerState, reason string, report api.WorkerReport) Cha
 			condition.Status = corev1.ConditionTrue
 		}
 		pod.Status.Conditions = append(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return api.Condition(c.Type) == api.TakesJobs }), condition)
+	}
+}
+
+// Decided gives a Pod one of the worker controller's other conditions, as True.
+func Decided[R ~string](kind api.Condition, reason R, message string) Change {
+	return func(pod *corev1.Pod) {
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodConditionType(kind), Status: corev1.ConditionTrue, Reason: string(reason), Message: message})
 	}
 }
 
@@ -121,6 +130,27 @@ func (n Namespace) FailProbe(pod *corev1.Pod, cause api.Cause, message string) {
 		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: n.Name, Name: pod.Name, UID: pod.UID, FieldPath: "spec.containers{slurm}"},
 		Message:        "Startup probe failed: gave up after 5s " + api.Wait{For: api.Registration, Reason: api.Reason{Cause: cause, Message: message}}.String() + "\n",
 	}))
+}
+
+// FailingWorkers creates a worker that is fine and five that are not, each named for its fault. No worker controller has seen them.
+func (n Namespace) FailingWorkers() {
+	n.T.Helper()
+	waiting := func(reason string) Change {
+		return func(pod *corev1.Pod) {
+			pod.Status.Phase = corev1.PodPending
+			pod.Status.ContainerStatuses[0] = corev1.ContainerStatus{Name: "slurm", State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}}
+		}
+	}
+	n.Pod("fine", slurm.Worker)
+	n.Pod("crashing", slurm.Worker, Crashing("fatal: no plugin"))
+	n.Pod("no-image", slurm.Worker, waiting("ImagePullBackOff"))
+	n.Pod("no-key", slurm.Worker, waiting("PodInitializing"), func(pod *corev1.Pod) {
+		pod.Status.InitContainerStatuses[0].State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *pod.Status.StartTime}}
+	})
+	n.FailProbe(n.Pod("wrong-key", slurm.Worker, NotStarted), api.Unreachable, "Protocol authentication error")
+	n.Pod("no-event", slurm.Worker, NotStarted, func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].StartupProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{api.Program, api.CheckCommand}}}}
+	})
 }
 
 // Times at which a Lease was last renewed. A fresh one is in the future, so that no test is too slow for it.

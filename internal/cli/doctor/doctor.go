@@ -111,11 +111,13 @@ const (
 // command returns a kubectl command for the installation's namespace.
 func (e examination) command(args string) string { return "kubectl -n " + e.Namespace + " " + args }
 
+// mostListed is how many names a message has.
+const mostListed = 5
+
 // some lists the first few of many names.
 func some(names []string) string {
-	const most = 5
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	if len(names) > mostListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:mostListed], ", "), len(names)-mostListed)
 	}
 	return strings.Join(names, ", ")
 }

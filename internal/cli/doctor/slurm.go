@@ -13,8 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/slurmgate/slurmgate/internal/api"
-	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/cli/explain"
 	"github.com/slurmgate/slurmgate/internal/cli/status"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -33,6 +31,7 @@ type slurmNamespace struct {
 	pods        []*corev1.Pod
 	controllers status.Controllers
 	explainer   *explain.Explainer
+	warnings    *status.Warnings
 }
 
 var slurmChecks = []struct {
@@ -86,7 +85,9 @@ func readSlurmPods(ctx context.Context, client kubernetes.Interface, o Options) 
 		if err != nil {
 			return s, err
 		}
-		s.namespaces = append(s.namespaces, slurmNamespace{name, groups[name], controllers, &explain.Explainer{Client: client, Namespace: name}})
+		s.namespaces = append(s.namespaces, slurmNamespace{
+			name, groups[name], controllers, &explain.Explainer{Client: client, Namespace: name}, &status.Warnings{Client: client, Namespace: name},
+		})
 	}
 	return s, nil
 }
@@ -114,32 +115,4 @@ func (s slurmExamination) slurmctld(ctx context.Context) (Result, error) {
 		return failed("slurmctld keeps crashing in "+some(crashing), fix), nil
 	}
 	return ok("no controller Pod %s is in a crash loop", s.where), nil
-}
-
-func (s slurmExamination) workers(ctx context.Context) (Result, error) {
-	var invalid []string
-	fix, unknown := "", 0
-	for _, n := range s.namespaces {
-		for _, pod := range n.withRole(slurm.Worker) {
-			w := status.WorkerOf(pod, n.controllers)
-			reason, isInvalid := w.Reason, w.State == api.StateInvalid
-			if w.State == status.StateUnknown || w.State == api.StateStarting {
-				reason, isInvalid = n.explainer.InvalidByProbe(ctx, pod)
-			}
-			switch {
-			case isInvalid:
-				invalid = append(invalid, fmt.Sprintf("%s (%s)", nameOf(pod), reason))
-				fix = cmp.Or(fix, "slurmgate explain -n "+n.name+" "+pod.Name)
-			case w.State == status.StateUnknown:
-				unknown++
-			}
-		}
-	}
-	switch {
-	case len(invalid) > 0:
-		return failed("these workers are invalid, and take no jobs: "+some(invalid), fix), nil
-	case unknown > 0:
-		return ok("no worker %s is known to be invalid; for %d, no worker controller (%s) reports, and slurmgate explain can ask Slurm", s.where, unknown, annotations.ManageWorkers), nil
-	}
-	return ok("no worker %s is invalid", s.where), nil
 }

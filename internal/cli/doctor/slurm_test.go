@@ -48,7 +48,7 @@ func TestDoctorChecksTheSlurmPods(t *testing.T) {
 		expect.Contains(n.T, text, texts...)
 	}
 
-	t.Run("the first release's Pods, without the policy", func(t *testing.T) {
+	t.Run("Pods with no worker controller, and no policy", func(t *testing.T) {
 		n := slurmpods.NewNamespace(t, server)
 		n.Pod("controller", slurm.Controller)
 		n.Pod("w", slurm.Worker)
@@ -103,6 +103,22 @@ func TestDoctorChecksTheSlurmPods(t *testing.T) {
 		n := slurmpods.NewNamespace(t, server)
 		n.FailProbe(n.Pod("w", slurm.Worker, slurmpods.NotStarted), api.Invalid, "Low RealMemory")
 		finds(n, Options{}, "workers:failed", "/w (Low RealMemory)")
+	})
+
+	t.Run("five of six workers fail, without a worker controller", func(t *testing.T) {
+		n := slurmpods.NewNamespace(t, server)
+		n.FailingWorkers()
+		finds(n, Options{}, "workers:failed", "these workers are failing: "+n.Name+"/crashing (ContainerFailing: ", "fatal: no plugin", "/no-event (NotRegistered: ",
+			"/no-image (ImageNotPulled: ", "/no-key (GateClosed: ", "/wrong-key (NotRegistered: its slurmd has not registered: Protocol authentication error)\n")
+	})
+
+	t.Run("the worker controller says which workers fail", func(t *testing.T) {
+		n := slurmpods.NewNamespace(t, server)
+		n.Lease(slurmpods.Cluster, slurmpods.Fresh)
+		n.Pod("controller", slurm.Controller, slurmpods.Sidecar(api.WorkersName))
+		n.Pod("w", slurm.Worker, slurmpods.Reported(api.StateDown, "", api.WorkerReport{}), slurmpods.Decided(api.Failing, api.FailedResponse, "Not responding"))
+		results := examineSlurm(t.Context(), server.Clientset, Options{Namespace: n.Name})
+		says(t, results[slices.IndexFunc(results, func(r Result) bool { return r.Check == "workers" })], "failed: these workers are failing: "+n.Name+"/w (NotResponding: Not responding)")
 	})
 
 	t.Run("a crashing controller, in another namespace", func(t *testing.T) {

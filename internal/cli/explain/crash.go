@@ -6,34 +6,21 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/cli/status"
+	"github.com/slurmgate/slurmgate/internal/kube"
 )
-
-// shortRun is above the 20 s that slurmd waits for a missing device before it gives up.
-const shortRun = time.Minute
-
-// isCrashLooping is also true in the moments in which such a container runs.
-func isCrashLooping(c corev1.ContainerStatus) bool {
-	last := c.LastTerminationState.Terminated
-	switch {
-	case last == nil:
-		return false
-	case c.State.Running == nil:
-		return last.ExitCode != 0 || c.State.Waiting != nil && c.State.Waiting.Reason == "CrashLoopBackOff"
-	}
-	return last.ExitCode != 0 && c.RestartCount > 1 && last.FinishedAt.Sub(last.StartedAt.Time) < shortRun && time.Since(c.State.Running.StartedAt.Time) < shortRun
-}
 
 // IsCrashLooping reports whether a Pod's Slurm container keeps ending.
 func IsCrashLooping(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning && isCrashLooping(slurmStatus(pod))
+	return pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning && status.IsCrashLooping(kube.SlurmStatus(pod))
 }
 
 // Crash explains a Pod of which IsCrashLooping holds.
 func (e *Explainer) Crash(ctx context.Context, pod *corev1.Pod) Finding {
-	return e.crashed(ctx, pod, slurmStatus(pod))
+	return e.crashed(ctx, pod, kube.SlurmStatus(pod))
 }
 
 // crashed explains a container that has ended at least once.

@@ -75,21 +75,20 @@ type commandError struct{ program, said string }
 
 func (e commandError) Error() string { return fmt.Sprintf("%s says: %.300s", e.program, e.said) }
 
+var errNoAnswer = commandError{"Slurm", "nothing within " + askTimeout.String()}
+
 // podCommands runs Slurm's commands in a Pod's Slurm container.
 type podCommands struct {
 	exec Exec
 	pod  *corev1.Pod
-	// withoutEnv is set once the image has turned out to lack env. The commands' times cannot be read then.
-	withoutEnv bool
 }
 
 // run is a scontrol.Cluster.
 func (p *podCommands) run(ctx context.Context, program string, args ...string) (string, error) {
-	container := slurmContainer(p.pod)
-	var prefix []string
-	if !p.withoutEnv {
-		prefix = []string{"env", scontrol.TimeFormat}
-		if file := slurm.Slurmd.Options(kube.CommandLine(container, slurm.Slurmd))["-f"]; strings.HasPrefix(file, "/") {
+	container := kube.SlurmContainer(p.pod)
+	prefix := []string{"env", scontrol.TimeFormat}
+	for _, daemon := range []slurm.Daemon{slurm.Slurmd, slurm.Slurmctld} {
+		if file := daemon.Options(kube.CommandLine(container, daemon))["-f"]; strings.HasPrefix(file, "/") {
 			prefix = append(prefix, "SLURM_CONF="+file)
 		}
 	}
@@ -102,9 +101,6 @@ func (p *podCommands) run(ctx context.Context, program string, args ...string) (
 		return stdout, err
 	case exited && exit.ExitStatus() < cannotStart:
 		return stdout, commandError{program, strings.Join(strings.Fields(fmt.Sprintf("%.300s %.300s", stderr, stdout)), " ")}
-	case !p.withoutEnv:
-		p.withoutEnv = true
-		return p.run(ctx, program, args...)
 	}
-	return "", fmt.Errorf("%s cannot be run in the container %s: %w", program, container.Name, err)
+	return "", fmt.Errorf("%s cannot be run in the container %s, which needs it and env: %w", program, container.Name, err)
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/cli/status"
 	"github.com/slurmgate/slurmgate/internal/hardware"
-	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 )
 
 // Reason is a code that scripts can rely on.
@@ -63,6 +64,12 @@ const (
 	ControllerNotServing Reason = "ControllerNotServing"
 	// ContainerFailing means that a container ends, or cannot be created. The details have a Slurm daemon's fatal line.
 	ContainerFailing Reason = "ContainerFailing"
+	// KeyRefused means that Slurm's commands in a login or controller Pod cannot authenticate. The usual cause is a different key.
+	KeyRefused Reason = "KeyRefused"
+	// MissingRole means that the account of the Pod's worker controller lacks a RoleBinding or a ClusterRoleBinding.
+	MissingRole Reason = "MissingRole"
+	// WaitingForDrain means that the Pod has preempted a worker, and waits until that worker's jobs have ended.
+	WaitingForDrain Reason = "WaitingForDrain"
 
 	// WorkerInvalid means that slurmd registered with fewer CPUs or GPUs, or less memory, than its node declares.
 	WorkerInvalid Reason = "WorkerInvalid"
@@ -75,9 +82,13 @@ const (
 	WorkerDown Reason = "WorkerDown"
 	// NotRegistered means that slurmctld does not know this Pod's slurmd. The usual cause is a different key.
 	NotRegistered Reason = "NotRegistered"
+	// SlurmdRestarting means that slurmd has ended at least 3 times in 10 minutes. The agent starts it again each time.
+	SlurmdRestarting Reason = "SlurmdRestarting"
+	// GPUMissing means that the worker was given a GPU, and its container has no device for it.
+	GPUMissing Reason = "GPUMissing"
 	// NameTaken means that another Pod has this worker's name in Slurm.
 	NameTaken Reason = "NameTaken"
-	// SlurmUnreachable means that slurmctld does not answer the worker or the worker controller.
+	// SlurmUnreachable means that slurmctld does not answer in the Pod, or does not answer the worker controller.
 	SlurmUnreachable Reason = "SlurmUnreachable"
 	// Terminating means that the Pod is deleted, and waits for the listed jobs.
 	Terminating Reason = "Terminating"
@@ -125,13 +136,15 @@ type Explainer struct {
 	// These are read once, for all of a workload's Pods.
 	nodes     *corev1.NodeList
 	catalog   *hardware.Catalog
-	warnings  *corev1.EventList
+	warnings  *status.Warnings
 	slurmPods *slurmPods
 	pools     *nodePools
-	// records are Slurm's, as the last worker that was asked saw them.
-	records *records
-	// failedAsks are the errors of the workers in which Slurm could not be asked.
+	// surveyed are the workers by their Pods' UIDs, as the last one that was asked saw them.
+	surveyed map[string]*lifecycle.Worker
+	// failedAsks are the errors of the Pods in which Slurm could not be asked.
 	failedAsks []error
+	// looks counts the calls of mayLookInside.
+	looks int
 	// lastLog is kept because several questions on one Pod read it.
 	lastLog struct {
 		key  logKey
@@ -150,7 +163,7 @@ func (e *Explainer) Explain(ctx context.Context, target Target) ([]Finding, erro
 	}
 	pod, err := e.Client.CoreV1().Pods(e.Namespace).Get(ctx, target.name, metav1.GetOptions{})
 	if err == nil {
-		return []Finding{e.pod(ctx, pod)}, nil
+		return []Finding{e.Pod(ctx, pod)}, nil
 	}
 	if !apierrors.IsNotFound(err) {
 		return nil, err
@@ -170,24 +183,38 @@ func (e *Explainer) Explain(ctx context.Context, target Target) ([]Finding, erro
 		"if a LimitRange or a quota refused values that are not its own, %s", target.name, e.Namespace, injectedResourcesFix)
 }
 
-func (e *Explainer) pod(ctx context.Context, pod *corev1.Pod) Finding {
-	var f Finding
+// Pod explains one Pod of the namespace.
+func (e *Explainer) Pod(ctx context.Context, pod *corev1.Pod) Finding {
+	f, preempts := e.preemptor(ctx, pod)
 	switch {
+	case preempts:
 	case !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.GateName }):
 		f = e.notInjected(ctx, pod)
 	case pod.Status.Phase == corev1.PodSucceeded:
 		f = Finding{Reason: Completed, Message: "it has completed"}
-	case pod.DeletionTimestamp != nil && status.HasRole(pod, slurm.Worker):
+	case pod.DeletionTimestamp != nil && isWorker(pod):
 		f = e.terminating(ctx, pod)
-	case isAsleep(pod):
+	case kube.IsAsleep(pod):
 		f = e.asleep(ctx, pod)
 	case pod.Spec.NodeName == "":
 		f = e.unscheduled(ctx, pod)
 	default:
 		f = e.scheduled(ctx, pod)
 	}
+	if isWorker(pod) {
+		f.Details = append(f.Details, conditionsOf(e.reported(ctx, pod))...)
+	}
 	f.Object = "pod/" + pod.Name
 	return f
+}
+
+// mayLookInside bounds the logs and commands that the Pods of a large workload cost while they seem fine. If it refuses, f says so.
+func (e *Explainer) mayLookInside(f *Finding) bool {
+	const most = 50
+	if e.looks++; e.looks > most {
+		f.Details = append(f.Details, "only its status was read; explain this Pod by its name for more")
+	}
+	return e.looks <= most
 }
 
 // command returns a kubectl command for the namespace.
@@ -202,23 +229,11 @@ func (e *Explainer) dryRun(ctx context.Context, name string, template corev1.Pod
 	return e.Client.CoreV1().Pods(e.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 }
 
-// lastWarning returns the latest event with one of the reasons whose object passes a test; an empty one if there is none.
-func (e *Explainer) lastWarning(ctx context.Context, about func(corev1.ObjectReference) bool, reasons ...string) *corev1.Event {
+func (e *Explainer) events() *status.Warnings {
 	if e.warnings == nil {
-		events, err := e.Client.CoreV1().Events(e.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning})
-		if err != nil {
-			events = &corev1.EventList{}
-		}
-		e.warnings = events
+		e.warnings = &status.Warnings{Client: e.Client, Namespace: e.Namespace}
 	}
-	latest := &corev1.Event{}
-	for i := range e.warnings.Items {
-		event := &e.warnings.Items[i]
-		if about(event.InvolvedObject) && slices.Contains(reasons, event.Reason) && !event.LastTimestamp.Before(&latest.LastTimestamp) {
-			latest = event
-		}
-	}
-	return latest
+	return e.warnings
 }
 
 // slurmPods are the injected Pods of the namespace, and its worker controllers.

@@ -110,7 +110,7 @@ func TestAGateThatCannotOpenByItselfHasAWayOut(t *testing.T) {
 			f, _ := e.atGate(t.Context(), &corev1.Pod{Spec: corev1.PodSpec{
 				InitContainers: []corev1.Container{
 					{Name: "init-slurm", VolumeMounts: []corev1.VolumeMount{{Name: "slurmgate-config"}}},
-					{Name: "slurm-clear-node", Env: []corev1.EnvVar{{Name: "SLURM_CONF_SERVER", Value: "ctl"}}},
+					{Name: "prepare", Env: []corev1.EnvVar{{Name: "SLURM_CONF_SERVER", Value: "ctl"}}},
 					{Name: "vpn", RestartPolicy: new(corev1.ContainerRestartPolicyAlways), SecurityContext: &corev1.SecurityContext{Privileged: new(true)}},
 				},
 				Volumes: []corev1.Volume{{Name: "slurmgate-config", VolumeSource: c.volume}},

@@ -17,6 +17,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/cli/status"
 	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/installation"
 	"github.com/slurmgate/slurmgate/internal/kube"
@@ -28,9 +29,6 @@ import (
 func lastWait(log string) (api.Wait, bool) {
 	for _, line := range slices.Backward(strings.Split(log, "\n")) {
 		if wait, ok := api.ParseWait(line); ok {
-			return wait, true
-		}
-		if wait, ok := parseLegacyWait(line); ok {
 			return wait, true
 		}
 	}
@@ -157,7 +155,7 @@ func (e *Explainer) checkService(ctx context.Context, reason api.Reason, f *Find
 		f.Reason, f.Fix = NameNotResolving, "create a Service of that name, or put the Service's name into SlurmctldHost=name(address) or the annotation that has it"
 	}
 	if reason.Cause == api.NotServing {
-		f.Fix = "read slurmctld's log: it is loading its state, or waiting for slurmdbd"
+		f.Fix = "read slurmctld's log: it is loading its state, waiting for slurmdbd, or it hangs"
 	}
 	service := e.serviceOf(ctx, endpoint.Host)
 	if service == nil {
@@ -180,9 +178,33 @@ func (e *Explainer) checkService(ctx context.Context, reason api.Reason, f *Find
 		f.Details, f.Fix = append(f.Details, about+" has a ready Pod"), "check the rest of the name, and the cluster's DNS, which may cache a failed lookup for 30 s"
 	case service.Spec.ClusterIP != corev1.ClusterIPNone && !slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == int32(endpoint.Port) }):
 		f.Details, f.Fix = append(f.Details, fmt.Sprintf("%s has no port %d", about, endpoint.Port)), "add that port to the Service"
+	case status.HasRole(&pods.Items[0], slurm.Controller) && checkTargetPort(service, &pods.Items[0], endpoint.Port, f):
 	default:
 		f.Details = append(f.Details, fmt.Sprintf("%s leads to the Pod %s", about, pods.Items[0].Name))
 	}
+}
+
+// checkTargetPort reports whether a Service sends slurmctld's port to another port of the Pod, and then says so in f.
+// slurmctld listens on the port that its clients dial, since both read SlurmctldPort. A headless Service maps no port.
+func checkTargetPort(service *corev1.Service, pod *corev1.Pod, port uint16, f *Finding) (wrong bool) {
+	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == int32(port) })
+	if i < 0 || service.Spec.ClusterIP == corev1.ClusterIPNone {
+		return false
+	}
+	target := service.Spec.Ports[i].TargetPort
+	number := target.IntVal
+	for _, c := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+		if at := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.Name != "" && p.Name == target.StrVal }); at >= 0 {
+			number = c.Ports[at].ContainerPort
+			break
+		}
+	}
+	if number == int32(port) {
+		return false
+	}
+	f.Details = append(f.Details, fmt.Sprintf("the Service %s/%s sends the port %d to the targetPort %s, and slurmctld in the Pod %s listens on %[3]d", service.Namespace, service.Name, port, target.String(), pod.Name))
+	f.Fix = fmt.Sprintf("set that targetPort to %d: kubectl -n %s edit service %s", port, service.Namespace, service.Name)
+	return true
 }
 
 // serviceOf reads a host as SERVICE[.NAMESPACE] or POD.SERVICE[.NAMESPACE]. It returns nil if there is no such Service.

@@ -1,13 +1,13 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -26,33 +26,24 @@ import (
 
 // inside is what the Pods of one namespace log, and what their commands print.
 type inside struct {
-	// logs are by container. A previous log has the suffix /previous.
+	// logs are by container. A previous log has the suffix /previous, its last minutes /recent, and its first bytes /start.
 	logs map[string]string
-	// nodes is what scontrol shows. Without any, it fails as it does with a wrong munge key.
-	nodes string
-	// jobs is what squeue prints, with END for the end time.
-	jobs string
+	// nodes is what scontrol shows. Without any, the commands fail with failure, or else as they do with a wrong munge key.
+	nodes, failure string
 	// lacks has the programs that the image does not have.
-	lacks []string
-	execs atomic.Int32
+	lacks          []string
+	execs, squeues atomic.Int32
 }
 
 func (i *inside) run(command []string) (stdout, stderr string, code int) {
 	i.execs.Add(1)
-	end := "2033-05-18T03:33:20"
-	if command[0] == "env" && !slices.Contains(i.lacks, "env") {
-		if command[1] == scontrol.TimeFormat {
-			end = "2000000000"
-		}
-		command = command[2:]
-	}
 	switch {
-	case slices.Contains(i.lacks, command[0]):
+	case command[0] != "env" || command[1] != scontrol.TimeFormat, slices.Contains(i.lacks, command[2]):
 		return "", "not found", 127
+	case command[2] == "squeue":
+		i.squeues.Add(1)
 	case i.nodes == "":
-		return "", "slurm_load_node error: Protocol authentication error\n", 1
-	case command[0] == "squeue":
-		return strings.ReplaceAll(i.jobs, "END", end), "", 0
+		return "", cmp.Or(i.failure, "slurm_load_node error: Protocol authentication error") + "\n", 1
 	case slices.Contains(command, "config"):
 		return "ClusterName = lab\nSlurmUser = slurm(64030)\nSlurmdPort = 6818\n", "", 0
 	}
@@ -70,8 +61,10 @@ func startKubelet(t *testing.T, server *apiserver.Server) *kubelet {
 	}
 	mux.HandleFunc("/containerLogs/{namespace}/{pod}/{container}", func(w http.ResponseWriter, r *http.Request) {
 		name := r.PathValue("container")
-		if r.FormValue("previous") == "true" {
-			name += "/previous"
+		for option, suffix := range map[string]string{"previous": "/previous", "sinceSeconds": "/recent", "limitBytes": "/start"} {
+			if r.FormValue(option) != "" {
+				name += suffix
+			}
 		}
 		fmt.Fprint(w, of(r).logs[name])
 	})

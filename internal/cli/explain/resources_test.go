@@ -101,7 +101,7 @@ func TestExplainTellsWhenInjectedResourcesAreRefused(t *testing.T) {
 			expect.Equal(t, "the reason", findings[0].Reason, c.reason)
 			expect.Contains(t, findings[0].Message, c.message)
 			expect.Equal(t, "the injected containers are the cause", len(findings[0].Details) > 0, c.injected)
-			expect.Equal(t, "the fix names the settings", strings.Contains(findings[0].Fix, "set sidecarResources (for munged, sackd and slurm-keep-node) or resources"), c.injected)
+			expect.Equal(t, "the fix names the settings", strings.Contains(findings[0].Fix, "set sidecarResources (for munged and sackd) or resources"), c.injected)
 		})
 	}
 }

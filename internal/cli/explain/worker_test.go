@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
@@ -28,7 +27,8 @@ import (
 
 // record returns a node as scontrol shows it. Each of more is a line.
 func record(name, address, state string, more ...string) string {
-	return fmt.Sprintf("NodeName=%s Arch=x86_64\n   NodeAddr=%s NodeHostName=%[1]s Version=24.11.5\n   State=%[3]s ThreadsPerCore=1\n   %s\n\n", name, address, state, strings.Join(more, "\n   "))
+	return fmt.Sprintf("NodeName=%s Arch=x86_64\n   NodeAddr=%s NodeHostName=%[1]s Version=24.11.5\n   State=%[3]s ThreadsPerCore=1\n   BootTime=1 SlurmdStartTime=%d\n   %s\n\n",
+		name, address, state, time.Now().Unix(), strings.Join(more, "\n   "))
 }
 
 // own returns the record of the Pod w, with a reason that a user set.
@@ -44,9 +44,19 @@ func reported(state api.WorkerState, reason string) slurmpods.Change {
 	return slurmpods.Reported(state, reason, api.WorkerReport{})
 }
 
-func drains(pod *corev1.Pod) {
-	pod.Spec.TerminationGracePeriodSeconds = new(int64(3630))
-	pod.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"gate", "drain-node", "--timeout=1h0m0s"}}}}
+func held(reason api.HoldReason) slurmpods.Change { return slurmpods.Decided(api.Held, reason, "") }
+
+// drains gives a Pod the hook, with a flag for its time limit.
+func drains(flag string, timeout time.Duration) slurmpods.Change {
+	return func(pod *corev1.Pod) {
+		pod.Spec.TerminationGracePeriodSeconds = new(int64(timeout.Seconds()) + 30)
+		command := []string{"gate", api.DrainCommand, "--grace=30s", flag + "=" + timeout.String(), "--timeout=5m0s"}
+		pod.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: command}}}
+	}
+}
+
+func logged(lines ...string) map[string]string {
+	return map[string]string{"slurm": strings.Join(lines, "")}
 }
 
 func explainAs(t *testing.T, config *rest.Config, namespace string) []Finding {
@@ -73,97 +83,107 @@ func TestExplainWorkers(t *testing.T) {
 	k := startKubelet(t, server)
 	t.Run("one Pod", func(t *testing.T) { testOneWorker(t, server, k) })
 	t.Run("a StatefulSet", func(t *testing.T) { testStatefulSets(t, server, k) })
+	t.Run("a Pod without an answer", func(t *testing.T) { testUnanswered(t, server, k) })
+	t.Run("a missing role", func(t *testing.T) { testMissingRole(t, server, k) })
+	t.Run("a preemptor", func(t *testing.T) { testPreemptor(t, server) })
 }
 
 func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 	type changes = []slurmpods.Change
 	type texts = []string
-	const resume, twoJobs = "scontrol update NodeName=w State=RESUME", "7|RUNNING|END|1:00:00|w|,\n8|RUNNING|END|1:00:00|w,x|,\n9|RUNNING|END|1:00:00|x|,\n"
+	const (
+		resume, down = "scontrol update NodeName=w State=RESUME", "scontrol update NodeName=w State=DOWN Reason="
+		restart      = "fatal: no memory\nslurmd has ended (exit status 1); starting it again, and its jobs go on\nw is registered at 10.0.0.5\n"
+		noGPU        = "warning: the Pod was given 1 GPU of nvidia, and its container has 0; declaring 0\n"
+	)
 	end := time.Unix(2000000000, 0)
 	busy := api.WorkerReport{Jobs: 3, JobIDs: []string{"7", "8"}, Until: end}
-	wrapped := func(p *corev1.Pod) {
-		p.Spec.Containers[0].Command = []string{api.Program, api.AgentCommand, api.RunSlurmdPath}
+	idle, forAnHour, byDefault := reported(api.StateIdle, ""), drains("--drain-timeout", time.Hour), drains("--drain-timeout", noDeadline)
+	justStarted := func(p *corev1.Pod) {
+		p.Status.ContainerStatuses[0].State.Running.StartedAt.Time = time.Now().Add(time.Hour)
 	}
-	keeper := slurmpods.Sidecar("slurm-keep-node")
+	outlivedBy := func(command ...string) slurmpods.Change {
+		return func(p *corev1.Pod) {
+			p.Spec.Containers = append(p.Spec.Containers, corev1.Container{Name: "exporter", Image: "exporter", Command: command})
+			p.Status.ContainerStatuses = append(p.Status.ContainerStatuses, corev1.ContainerStatus{Name: "exporter", State: p.Status.ContainerStatuses[0].State})
+			p.Status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}
+		}
+	}
 	for name, c := range map[string]*struct {
 		pod changes
 		inside
 		lease time.Duration
 		// probe is why the startup probe fails.
-		probe                             api.Cause
-		noExec, deleted, controllerIsHere bool
+		probe           api.Cause
+		noExec, deleted bool
+		// asks is set if Slurm is asked although the Lease is fresh.
+		asks bool
 
 		reason Reason
 		heldBy Holder
 		jobs   string
 		texts  texts
+		// never is a text that the finding must not have.
+		never string
 	}{
-		// With no worker controller and no agent, as the first release injected it.
+		// With no worker controller, by Slurm.
 		"idle": {inside: inside{nodes: record("w", slurmpods.IP, "IDLE+DYNAMIC_NORM")}, reason: Running, texts: texts{"w is idle"}},
 		"named by -N": {
 			pod:    changes{func(p *corev1.Pod) { p.Spec.Containers[0].Command = texts{"slurmd", "-DN", "n1"} }},
-			inside: inside{nodes: record("w", "w", "DOWN") + record("n1", "n1", "MIXED")}, reason: Running, texts: texts{"n1 is busy"},
+			inside: inside{nodes: strings.Replace(record("n1", slurmpods.IP, "MIXED+DYNAMIC_NORM"), "HostName=n1", "HostName=w", 1)}, reason: Running, texts: texts{"n1 is busy"},
 		},
 		"invalid": {
 			inside: inside{nodes: own("IDLE+DRAIN+INVALID_REG", "gres/gpu count reported lower than configured (0 < 1)", "slurm")},
 			reason: WorkerInvalid, heldBy: HeldBySlurm, texts: texts{"lower than configured (0 < 1)", "gres.conf"},
 		},
-		"drained by an admin": {inside: inside{nodes: own("IDLE+DRAIN", "bad DIMM", "alice")}, reason: WorkerDrained, heldBy: HeldByAdmin, texts: texts{": bad DIMM", "(alice)", resume}},
-		"drained by Slurm":    {inside: inside{nodes: own("IDLE+DRAIN", "Prolog error", "slurm")}, reason: WorkerDrained, heldBy: HeldBySlurm, texts: texts{"Prolog error", resume}},
-		"an admin's words are Slurm's": {
-			pod: changes{reported(api.StateDrained, "Prolog error")}, lease: slurmpods.Fresh,
-			inside: inside{nodes: own("IDLE+DRAIN", "Prolog error", "alice")}, reason: WorkerDrained, heldBy: HeldByAdmin,
-		},
-		"down":           {inside: inside{nodes: own("DOWN+NOT_RESPONDING", "Not responding", "slurm")}, reason: WorkerDown, heldBy: HeldBySlurm, texts: texts{"slurmd port"}},
-		"not responding": {inside: inside{nodes: record("w", "w", "IDLE+NOT_RESPONDING")}, reason: WorkerDown, heldBy: HeldBySlurm},
-		"held down":      {inside: inside{nodes: own("DOWN", "Not responding to ipmi, keep off", "root")}, reason: WorkerDown, heldBy: HeldByAdmin},
-		"draining": {
-			inside: inside{nodes: own("MIXED+DRAIN", "disk swap", "root"), jobs: twoJobs},
-			reason: WorkerDraining, heldBy: HeldByAdmin, jobs: "7 8", texts: texts{"job 7, 8, until " + showTime(end)},
-		},
-		"draining, in an image without env": {
-			inside: inside{nodes: own("MIXED+DRAIN", "disk swap", "root"), jobs: twoJobs, lacks: texts{"env"}},
-			reason: WorkerDraining, heldBy: HeldByAdmin, jobs: "7 8",
-		},
-		"no record":                       {inside: inside{nodes: "No nodes in the system\n"}, reason: NotRegistered, texts: texts{"Slurm has no node w"}},
-		"a static node, never registered": {inside: inside{nodes: "NodeName=w CoresPerSocket=1\n   NodeAddr=w NodeHostName=w\n   State=UNKNOWN\n"}, reason: NotRegistered, texts: texts{"no slurmd has registered as w"}},
-		"an earlier Pod's address":        {inside: inside{nodes: record("w", "10.0.0.4", "IDLE+DYNAMIC_NORM")}, reason: NotRegistered, texts: texts{"10.0.0.4", "slurm.manage-node"}},
-		"an earlier Pod's slurmd":         {inside: inside{nodes: record("w", "w", "IDLE", "BootTime=1 SlurmdStartTime=1700000000")}, reason: NotRegistered},
+		"drained by an admin":             {inside: inside{nodes: own("IDLE+DRAIN", "bad DIMM", "alice")}, reason: WorkerDrained, heldBy: HeldByAdmin, texts: texts{": bad DIMM", "an admin", resume}},
+		"drained by Slurm":                {inside: inside{nodes: own("IDLE+DRAIN", "Prolog error", "slurm")}, reason: WorkerDrained, heldBy: HeldBySlurm, texts: texts{"Prolog error", resume}},
+		"an admin's words are Slurm's":    {inside: inside{nodes: own("IDLE+DRAIN", "Prolog error", "alice")}, reason: WorkerDrained, heldBy: HeldByAdmin},
+		"down":                            {inside: inside{nodes: own("DOWN+NOT_RESPONDING", "Not responding", "slurm")}, reason: WorkerDown, heldBy: HeldBySlurm, texts: texts{"slurmd port"}},
+		"held down":                       {inside: inside{nodes: own("DOWN", "Not responding to ipmi, keep off", "root")}, reason: WorkerDown, heldBy: HeldByAdmin},
+		"draining":                        {inside: inside{nodes: own("MIXED+DRAIN", "disk swap", "root")}, reason: WorkerDraining, heldBy: HeldByAdmin, texts: texts{"squeue --nodelist=w"}},
+		"no record":                       {inside: inside{nodes: "No nodes in the system\n"}, reason: NotRegistered, texts: texts{"slurmd has -Z"}},
+		"a static node, never registered": {inside: inside{nodes: "NodeName=w CoresPerSocket=1\n   NodeAddr=w NodeHostName=w\n   State=UNKNOWN\n"}, reason: NotRegistered},
+		"an earlier Pod's address":        {inside: inside{nodes: record("w", "10.0.0.4", "IDLE+DYNAMIC_NORM")}, reason: NotRegistered},
+		"an earlier Pod's slurmd":         {inside: inside{nodes: "NodeName=w CoresPerSocket=1\n   NodeAddr=w NodeHostName=w\n   State=IDLE\n   BootTime=1 SlurmdStartTime=1700000000\n"}, reason: NotRegistered},
 		"a wrong munge key": {
-			controllerIsHere: true, inside: inside{logs: map[string]string{"slurm": "slurmd: error: Unable to register: Protocol authentication error\n"}},
+			inside: inside{logs: map[string]string{"slurm": "slurmd: error: Unable to register: Protocol authentication error\n"}},
 			reason: NotRegistered, texts: texts{"scontrol says: slurm_load_node error: Protocol authentication error", "error: Unable to register", "munge key"},
 		},
-		"a wrong key, or slurmctld is down": {reason: SlurmUnreachable, texts: texts{"Protocol authentication error", "munge key"}},
-		"just started": {
-			pod: changes{func(p *corev1.Pod) {
-				p.Status.ContainerStatuses[0].State.Running.StartedAt.Time = time.Now().Add(time.Hour)
-			}},
-			inside: inside{nodes: "No nodes in the system\n"}, reason: Starting,
-		},
-		"the name is another Pod's": {
-			inside: inside{nodes: record("w", "10.0.0.4", "MIXED+DYNAMIC_NORM", "Comment=slurmgate: pod=other/w uid=1 node=b")},
-			reason: NameTaken, texts: texts{"belongs to the Pod other/w"},
-		},
+		"just started":      {pod: changes{justStarted}, inside: inside{nodes: "No nodes in the system\n"}, reason: Starting},
 		"exec is forbidden": {noExec: true, reason: Running, texts: texts{"Slurm was not asked: you may not exec"}},
 		"no scontrol":       {inside: inside{lacks: texts{"scontrol"}}, reason: Running, texts: texts{"Slurm was not asked: scontrol cannot be run"}},
 
 		// By the worker controller's report.
-		"reported busy": {pod: changes{slurmpods.Reported(api.StateBusy, "", busy)}, lease: slurmpods.Fresh, reason: Running, texts: texts{"w is busy"}},
-		"reported invalid": {
-			pod: changes{reported(api.StateInvalid, "Low RealMemory")}, lease: slurmpods.Fresh, noExec: true,
-			reason: WorkerInvalid, heldBy: HeldBySlurm, texts: texts{"Low RealMemory"},
-		},
+		"reported busy":    {pod: changes{slurmpods.Reported(api.StateBusy, "", busy)}, lease: slurmpods.Fresh, reason: Running, texts: texts{"w is busy"}},
+		"reported invalid": {pod: changes{reported(api.StateInvalid, "Low RealMemory")}, lease: slurmpods.Fresh, reason: WorkerInvalid, heldBy: HeldBySlurm, texts: texts{"Low RealMemory"}},
 		"reported cordoned": {
-			pod: changes{slurmpods.Reported(api.StateDraining, string(lifecycle.NodeCordoned), busy)}, lease: slurmpods.Fresh, noExec: true,
-			reason: WorkerDraining, heldBy: HeldBySlurmgate, jobs: "7 8", texts: texts{"kubectl uncordon node-a", "job 7, 8 and 1 more"},
+			pod: changes{slurmpods.Reported(api.StateDraining, string(lifecycle.NodeCordoned), busy), held(api.HeldForCordon)}, lease: slurmpods.Fresh,
+			reason: WorkerDraining, heldBy: HeldBySlurmgate, jobs: "7 8", texts: texts{"(Cordoned)", "kubectl uncordon node-a", "job 7, 8 and 1 more"},
 		},
 		"reported drained on another Node": {
-			pod: changes{slurmpods.Reported(api.StateDrained, "bad DIMM", api.WorkerReport{HeldOn: "node-b"})}, lease: slurmpods.Fresh, noExec: true,
+			pod: changes{slurmpods.Reported(api.StateDrained, "bad DIMM", api.WorkerReport{HeldOn: "node-b"}), held(api.HeldByAdmin)}, lease: slurmpods.Fresh,
 			reason: WorkerDrained, heldBy: HeldByAdmin, texts: texts{"ran on the Node node-b"},
 		},
-		"reported down":         {pod: changes{reported(api.StateDown, "Not responding")}, lease: slurmpods.Fresh, noExec: true, reason: WorkerDown, heldBy: HeldBySlurm},
-		"reported starting":     {pod: changes{reported(api.StateStarting, "")}, lease: slurmpods.Fresh, reason: NotRegistered, texts: texts{"Protocol authentication error"}},
-		"reported as not known": {pod: changes{slurmpods.Unanswered}, lease: slurmpods.Fresh, controllerIsHere: true, reason: SlurmUnreachable},
+		"the code decides who holds it, and not the words": {
+			pod: changes{reported(api.StateDrained, "Prolog error"), held(api.HeldByAdmin)}, lease: slurmpods.Fresh, reason: WorkerDrained, heldBy: HeldByAdmin,
+		},
+		"a report without Held blames nobody": {pod: changes{reported(api.StateDrained, "bad DIMM")}, lease: slurmpods.Fresh, reason: WorkerDrained, texts: texts{"bad DIMM", resume}},
+		"reported down":                       {pod: changes{reported(api.StateDown, "Not responding"), held(api.HeldForSlurmd)}, lease: slurmpods.Fresh, reason: WorkerDown, heldBy: HeldBySlurm},
+		"reported starting":                   {pod: changes{reported(api.StateStarting, ""), justStarted}, lease: slurmpods.Fresh, reason: Starting},
+		"reported starting for an hour":       {pod: changes{reported(api.StateStarting, "")}, lease: slurmpods.Fresh, reason: NotRegistered},
+		"reported failed": {
+			pod: changes{reported(api.StateFailed, "late"), slurmpods.Decided(api.Failing, api.FailedRegistration, "late")}, lease: slurmpods.Fresh,
+			inside: inside{logs: logged(waitLine(api.Registration, api.Unreachable, "scontrol says: Protocol authentication error"))},
+			reason: NotRegistered, texts: texts{"it is failing (NotRegistered): late", "Protocol authentication error", "the same munge key"},
+		},
+		"reported outdated": {
+			pod: changes{idle, slurmpods.Decided(api.Outdated, api.UpdateWaiting, "")}, lease: slurmpods.Fresh, reason: Running, texts: texts{"it is outdated (Waiting): it waits for its turn"},
+		},
+		"reported as not known": {pod: changes{slurmpods.Unanswered}, lease: slurmpods.Fresh, noExec: true, reason: SlurmUnreachable},
+		"reported as not known, and slurmctld hangs": {
+			pod: changes{slurmpods.Unanswered}, lease: slurmpods.Fresh, asks: true, inside: inside{failure: timedOut}, reason: SlurmUnreachable, texts: texts{"it hangs"},
+		},
 		"an old report is checked": {
 			pod: changes{reported(api.StateIdle, "")}, lease: slurmpods.Expired,
 			inside: inside{nodes: own("IDLE+DRAIN", "bad DIMM", "root")}, reason: WorkerDrained, heldBy: HeldByAdmin,
@@ -176,58 +196,77 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 		"the probe says missing": {pod: changes{slurmpods.NotStarted}, probe: api.Missing, noExec: true, reason: NotRegistered},
 		"the probe has passed":   {probe: api.Invalid, noExec: true, reason: Running},
 		"the Pod's own probe":    {pod: changes{slurmpods.NotStarted}, noExec: true, reason: Starting},
-		"the sidecar waits": {
-			pod: changes{keeper}, noExec: true, inside: inside{logs: map[string]string{"slurm-keep-node": waitLine(api.Registration, api.Pending, "scontrol says: no")}},
-			reason: NotRegistered, texts: texts{"scontrol says: no"},
+		"the agent finds the name taken": {
+			inside: inside{logs: logged(waitLine(api.OldRecord, api.NameTaken, "it belongs to other/w"))}, reason: NameTaken, texts: texts{"other/w", "another name"},
 		},
-		"the sidecar has stopped waiting": {
-			pod: changes{keeper}, noExec: true, reason: Running,
-			inside: inside{logs: map[string]string{"slurm-keep-node": waitLine(api.Registration, api.Missing, "none") + "w is registered\n"}},
+		"the agent waits for slurmd": {
+			noExec: true, reason: NotRegistered, texts: texts{"none yet"},
+			inside: inside{logs: logged(waitLine(api.OldRecord, api.Pending, "no"), waitLine(api.Registration, api.Missing, "none yet"), "slurmd: started\n")},
 		},
-		"manage-node finds the name taken": {
-			pod: changes{wrapped}, inside: inside{logs: map[string]string{"slurm": waitLine(api.OldRecord, api.NameTaken, "it belongs to other/w")}},
-			reason: NameTaken, texts: texts{"other/w", "another name"},
+		"the agent has stopped waiting": {
+			noExec: true, reason: Running, inside: inside{logs: logged(waitLine(api.Registration, api.Missing, "none"), "w is registered\nslurmd: launch task\n")},
 		},
-		"manage-node waits for slurmd": {
-			pod: changes{wrapped}, noExec: true, reason: NotRegistered, texts: texts{"none yet"},
-			inside: inside{logs: map[string]string{"slurm": waitLine(api.OldRecord, api.Pending, "no") + waitLine(api.Registration, api.Missing, "none yet") + "slurmd: started\n"}},
+		"slurmd keeps ending": {
+			pod: changes{idle}, lease: slurmpods.Fresh, inside: inside{logs: map[string]string{"slurm": strings.Repeat(restart, 4), "slurm/recent": strings.Repeat(restart, 3)}},
+			reason: SlurmdRestarting, texts: texts{"again 3 times in 10 minutes", "(exit status 1)", "fatal: no memory"},
 		},
-		"manage-node has stopped waiting": {
-			pod: changes{wrapped}, noExec: true, reason: Running,
-			inside: inside{logs: map[string]string{"slurm": waitLine(api.Registration, api.Missing, "none") + "w is registered\nslurmd: launch task\n"}},
+		"slurmd kept ending long ago": {
+			pod: changes{idle}, lease: slurmpods.Fresh, inside: inside{logs: logged(strings.Repeat(restart, 4))}, reason: Running, texts: texts{"slurmd has ended (exit status 1)"},
 		},
-		"the init container finds the name taken": {
+		"a GPU and no device": {
+			pod: changes{idle}, lease: slurmpods.Fresh, inside: inside{logs: logged(noGPU)},
+			reason: GPUMissing, texts: texts{"the Pod was given 1 GPU of nvidia, and its container has 0", "device plugin"},
+		},
+		"a GPU and no device, at the start of a long log": {
+			pod: changes{idle}, lease: slurmpods.Fresh, inside: inside{logs: map[string]string{"slurm": strings.Repeat("task\n", logLines), "slurm/start": noGPU}}, reason: GPUMissing,
+		},
+		"shared units of one card": {
+			pod: changes{idle}, lease: slurmpods.Fresh, inside: inside{logs: logged("warning: the Pod was given 2 GPUs of nvidia, and its container has 1; declaring 1\n")},
+			reason: Running, texts: texts{"its container has 1"},
+		},
+		"an init container finds the name taken": {
 			pod: changes{func(p *corev1.Pod) {
-				slurmpods.Sidecar("slurm-clear-node")(p)
+				slurmpods.Sidecar("prepare")(p)
 				p.Spec.InitContainers[1].RestartPolicy = nil
 			}},
-			inside: inside{logs: map[string]string{"slurm-clear-node": waitLine(api.OldRecord, api.NameTaken, "it belongs to other/w")}},
+			inside: inside{logs: map[string]string{"prepare": waitLine(api.OldRecord, api.NameTaken, "it belongs to other/w")}},
 			reason: NameTaken, texts: texts{"other/w", "another name"},
 		},
 
 		"terminating, by the report": {
-			pod: changes{drains, slurmpods.Reported(api.StateDraining, string(lifecycle.PodTerminating), busy)}, lease: slurmpods.Fresh, deleted: true,
-			reason: Terminating, jobs: "7 8", texts: texts{"until " + showTime(end), "slurm.drain-timeout is over at", "scancel --nodelist=w", "requeue 7,8"},
+			pod: changes{forAnHour, slurmpods.Reported(api.StateDraining, string(lifecycle.PodTerminating), busy)}, lease: slurmpods.Fresh, deleted: true,
+			reason: Terminating, jobs: "7 8", texts: texts{"until " + showTime(end), "slurm.drain-timeout is over at", "its grace period ends at", down, "delete pod w --grace-period=1"},
 		},
-		"terminating, by Slurm": {
-			pod: changes{drains}, deleted: true, inside: inside{nodes: own("MIXED+DRAIN", string(lifecycle.PodTerminating), "root"), jobs: "7|RUNNING|END|UNLIMITED|w|,\n"},
-			reason: Terminating, jobs: "7", texts: texts{"job 7, with no time limit"},
+		"terminating, with the default time limit": {
+			pod: changes{byDefault, slurmpods.Reported(api.StateDraining, "", api.WorkerReport{Jobs: 1, JobIDs: texts{"7"}})}, lease: slurmpods.Fresh, deleted: true,
+			reason: Terminating, jobs: "7", texts: texts{"job 7, with no time limit"}, never: " at 2",
 		},
 		"terminating, by the hook's log": {
-			pod: changes{drains}, deleted: true, noExec: true, inside: inside{logs: map[string]string{"slurm": waitLine(api.Jobs, api.Pending, "job 7") + "slurmd: more\n"}},
-			reason: Terminating, texts: texts{"job 7", "scancel"},
+			pod: changes{byDefault}, deleted: true, inside: inside{logs: logged(waitLine(api.Jobs, api.Pending, "job 7, 8"), "slurmd: more\n")},
+			reason: Terminating, jobs: "7 8", texts: texts{"it waits for job 7, 8", down}, never: "--grace-period",
+		},
+		"terminating, with a hook that has only --timeout": {
+			pod: changes{drains("--timeout", time.Hour)}, deleted: true, inside: inside{logs: logged(waitLine(api.Jobs, api.Pending, "job 7, until 2033-05-18T03:33:20Z at the latest"))},
+			reason: Terminating, jobs: "7", texts: texts{"slurm.drain-timeout is over at"},
 		},
 		"terminating, and slurmctld is down": {
-			pod: changes{drains}, deleted: true, inside: inside{logs: map[string]string{"slurm": waitLine(api.Jobs, api.Unreachable, "no answer")}},
-			reason: Terminating, texts: texts{"keeps waiting", "--force"},
+			pod: changes{forAnHour}, deleted: true, inside: inside{logs: logged(waitLine(api.Jobs, api.Unreachable, "no answer"))},
+			reason: Terminating, texts: texts{"keeps waiting", "bring slurmctld back"}, never: "--force",
 		},
-		"terminating, and idle": {pod: changes{drains}, deleted: true, inside: inside{nodes: own("IDLE+DRAIN", string(lifecycle.PodTerminating), "root")}, reason: Terminating, texts: texts{"waits for no job"}},
-		"terminating, without the hook": {
-			pod: changes{func(p *corev1.Pod) {
-				p.Annotations[annotations.DrainTimeout], p.Spec.TerminationGracePeriodSeconds = "1h", new(int64(3600))
-			}},
-			deleted: true, reason: Terminating, texts: texts{"does not wait for its jobs"},
+		"terminating, and drained": {
+			pod: changes{forAnHour}, deleted: true, inside: inside{logs: logged(waitLine(api.Jobs, api.Pending, "job 7"), "w is drained\n")}, reason: Terminating, texts: texts{"waits for no job"},
 		},
+		"terminating, and opted out": {
+			pod: changes{func(p *corev1.Pod) { p.Annotations[annotations.DrainTimeout] = "0" }}, deleted: true,
+			reason: Terminating, texts: texts{`does not wait for its jobs: it has opted out with slurm.drain-timeout: "0"`},
+		},
+		"terminating, and preempted": {
+			pod: changes{byDefault, preempted}, deleted: true, reason: Terminating, texts: texts{"the jobs win", "higher priorityClass", "slurm.drain-timeout"},
+		},
+		"terminating, and a container without a command runs on": {
+			pod: changes{byDefault, outlivedBy()}, deleted: true, reason: Terminating, texts: texts{"the container exporter still runs: it ignores SIGTERM", "give exporter a command"},
+		},
+		"terminating, and a container with a command is about to end": {pod: changes{byDefault, outlivedBy("sleep")}, deleted: true, reason: Terminating, never: "SIGTERM"},
 
 		"a crash loop": {
 			pod: changes{slurmpods.Crashing("")}, reason: ContainerFailing,
@@ -257,13 +296,8 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 			if c.probe != "" {
 				n.FailProbe(pod, c.probe, "any: words")
 			}
-			if c.controllerIsHere {
-				n.Pod("controller", slurm.Controller)
-			}
 			if c.deleted {
 				expect.NoError(t, server.Client.Delete(t.Context(), pod))
-				expect.NoError(t, server.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), pod))
-				c.texts = append(c.texts, "its grace period ends at "+showTime(pod.DeletionTimestamp.Time))
 			}
 			// With only the verb create, a WebSocket is refused. The StatefulSets' test uses one.
 			rules := []rbacv1.PolicyRule{{APIGroups: texts{""}, Resources: texts{"pods/exec"}, Verbs: texts{"create"}}}
@@ -274,7 +308,11 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 			says(t, f, c.reason, c.texts...)
 			expect.Equal(t, "who holds it", f.HeldBy, c.heldBy)
 			expect.Equal(t, "the jobs", strings.Join(f.JobIDs, " "), c.jobs)
-			expect.Equal(t, "it claims that there is no time limit", strings.Contains(fmt.Sprint(f), "no time limit"), strings.Contains(c.inside.jobs, "UNLIMITED"))
+			expect.Equal(t, "it says "+c.never, c.never != "" && strings.Contains(fmt.Sprint(f), c.never), false)
+			expect.Equal(t, "runs of squeue", c.squeues.Load(), 0)
+			if c.lease == slurmpods.Fresh && !c.asks {
+				expect.Equal(t, "execs while the report is current", c.execs.Load(), 0)
+			}
 		})
 	}
 }
@@ -315,33 +353,39 @@ func testStatefulSets(t *testing.T, server *apiserver.Server, k *kubelet) {
 		k.Store(n.Name, in)
 		findings := explainAs(t, server.Config, n.Name)
 		says(t, findings[7], Running, "w-7 is idle")
-		expect.Equal(t, "execs", in.execs.Load(), 1)
+		expect.Equal(t, "execs, for the settings and the nodes", in.execs.Load(), 2)
 	})
 
+	const halt = "the new Pod w-6 fails (ImageNotPulled): no such image"
 	idle := reported(api.StateIdle, "")
 	for name, c := range map[string]struct {
 		maxUnavailable string
 		lease          time.Duration
-		newPod         slurmpods.Change
+		// outdated is the condition's reason on the old Pods.
+		outdated api.UpdateReason
+		newPod   slurmpods.Change
 		// reason is that of the StatefulSet's own finding, if it has one.
 		reason Reason
 		text   string
 	}{
-		"under way":                         {"1", slurmpods.Fresh, idle, "", ""},
-		"the new Pod is invalid":            {"2", slurmpods.Fresh, reported(api.StateInvalid, "Low CPUs"), RolloutHalted, "pod/w-6 (WorkerInvalid); 6 of its 7 Pods are outdated"},
-		"the new Pod crashes":               {"2", slurmpods.Fresh, slurmpods.Crashing(""), RolloutHalted, "rollout undo statefulset/w"},
-		"an admin has drained the new Pod":  {"1", slurmpods.Fresh, reported(api.StateDrained, "bad DIMM"), "", ""},
-		"unregistered, with budget left":    {"2", slurmpods.Fresh, reported(api.StateStarting, ""), "", ""},
-		"unregistered, with no budget left": {"1", slurmpods.Fresh, reported(api.StateStarting, ""), RolloutHalted, "(NotRegistered)"},
-		"no worker controller":              {"1", slurmpods.Expired, idle, NoWorkerController, "slurm.manage-workers"},
-		"rolled by hand":                    {"", slurmpods.Fresh, idle, Running, "nothing replaces them"},
+		"under way":                           {"1", slurmpods.Fresh, api.UpdateWaiting, idle, "", ""},
+		"halted":                              {"2", slurmpods.Fresh, api.UpdateHalted, idle, RolloutHalted, halt + "; 6 of its 7 Pods are outdated"},
+		"only the controller calls it halted": {"1", slurmpods.Fresh, api.UpdateWaiting, reported(api.StateStarting, ""), "", ""},
+		"an elastic pool rolls without an annotation": {"", slurmpods.Fresh, api.UpdateDraining, idle, "", ""},
+		"the controller does not say":                 {"1", slurmpods.Fresh, "", slurmpods.Crashing(""), "", ""},
+		"no worker controller":                        {"1", slurmpods.Expired, api.UpdateHalted, idle, NoWorkerController, "slurm.manage-workers"},
+		"rolled by hand":                              {"", slurmpods.Fresh, api.UpdateManual, idle, Running, "nothing replaces them"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := slurmpods.NewNamespace(t, server)
 			createSet(n, 7, c.maxUnavailable)
 			n.Lease(slurmpods.Cluster, c.lease)
+			old := []slurmpods.Change{revision("old"), idle}
+			if c.outdated != "" {
+				old = append(old, slurmpods.Decided(api.Outdated, c.outdated, halt))
+			}
 			for i := range 6 {
-				n.Pod(fmt.Sprint("w-", i), slurm.Worker, revision("old"), idle)
+				n.Pod(fmt.Sprint("w-", i), slurm.Worker, old...)
 			}
 			n.Pod("w-6", slurm.Worker, revision("new"), c.newPod)
 			var own Finding

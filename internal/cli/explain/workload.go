@@ -160,13 +160,13 @@ func (e *Explainer) workload(ctx context.Context, w workload) ([]Finding, error)
 			last.Details = append(last.Details, fmt.Sprintf("%d more Pods were not looked at", len(pods.Items)-i))
 			break
 		}
-		if f := e.pod(ctx, &pods.Items[i]); f.Fine() {
+		if f := e.Pod(ctx, &pods.Items[i]); f.Fine() {
 			fine = append(fine, f)
 		} else {
 			findings = append(findings, f)
 		}
 	}
-	if f, found := e.rollout(ctx, w, outdated, updated, findings); found && f.Fine() {
+	if f, found := e.rollout(ctx, w, outdated, len(pods.Items)); found && f.Fine() {
 		fine = append(fine, f)
 	} else if found {
 		findings = slices.Insert(findings, 0, f)
@@ -196,7 +196,7 @@ func (e *Explainer) tryTemplate(ctx context.Context, w workload, lacksPods bool)
 	message := err.Error()
 	if apierrors.IsForbidden(err) && strings.Contains(message, "cannot create resource") {
 		// The user may not try, so use the controller's last attempt.
-		message = e.lastWarning(ctx, func(o corev1.ObjectReference) bool {
+		message = e.events().Last(ctx, func(o corev1.ObjectReference) bool {
 			return o.UID == w.UID || o.Kind != "Pod" && strings.HasPrefix(o.Name, w.Name+"-")
 		}, "FailedCreate").Message
 		if message == "" || !lacksPods {
@@ -221,7 +221,7 @@ func (e *Explainer) tryTemplate(ctx context.Context, w workload, lacksPods bool)
 // resourceRefusal matches the messages of LimitRanger and ResourceQuota, which set no code of their own.
 var resourceRefusal = regexp.MustCompile(`(usage|ratio) per (Container|Pod) is|(exceeded|failed) quota:`)
 
-const injectedResourcesFix = "set sidecarResources (for " + api.MungeName + ", " + api.SackdName + " and " + "slurm-keep-node" + ") or resources (for " + api.GateName +
+const injectedResourcesFix = "set sidecarResources (for " + api.MungeName + " and " + api.SackdName + ") or resources (for " + api.GateName +
 	" and the other init containers) in slurmgate's configuration to values that the LimitRange or quota allows"
 
 // checkInjectedResources tries the Pod without injection, to see whose resources are refused.

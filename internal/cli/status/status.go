@@ -16,6 +16,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -61,6 +62,13 @@ type Worker struct {
 	HeldOn    string    `json:"heldOn,omitempty"`
 	// Problem is why Slurm cannot wake an elastic worker.
 	Problem string `json:"problem,omitempty"`
+
+	// These are the reasons of the conditions that are True. Failure is the message of Failing, and Halt that of Outdated.
+	Held     api.HoldReason    `json:"held,omitempty"`
+	Failing  api.FailureReason `json:"failing,omitempty"`
+	Failure  string            `json:"failure,omitempty"`
+	Outdated api.UpdateReason  `json:"outdated,omitempty"`
+	Halt     string            `json:"halt,omitempty"`
 }
 
 // HasRole reports whether a Pod was injected with a role.
@@ -75,28 +83,59 @@ var SlurmPods = metav1.ListOptions{LabelSelector: string(labels.Role)}
 func WorkerOf(pod *corev1.Pod, controllers Controllers) Worker {
 	var report api.WorkerReport
 	_ = json.Unmarshal([]byte(pod.Annotations[api.ReportAnnotation]), &report) // The controller replaces what is no report.
-	var condition corev1.PodCondition
-	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return api.Condition(c.Type) == api.TakesJobs }); i >= 0 {
-		condition = pod.Status.Conditions[i]
+	verdicts, takesJobs := map[api.Condition]lifecycle.Verdict{}, corev1.ConditionStatus("")
+	for _, c := range pod.Status.Conditions {
+		verdicts[api.Condition(c.Type)] = lifecycle.Verdict{True: c.Status == corev1.ConditionTrue, Reason: c.Reason, Message: c.Message}
+		if api.Condition(c.Type) == api.TakesJobs {
+			takesJobs = c.Status
+		}
 	}
-	w := Worker{
-		Namespace: pod.Namespace, Pod: pod.Name, Node: pod.Spec.NodeName, Terminating: pod.DeletionTimestamp != nil,
-		State: api.WorkerState(pod.Labels[string(labels.State)]), Cluster: report.Cluster, SlurmNode: report.Node,
-		Elastic: annotations.SaysYes(pod.Annotations[annotations.Elastic]),
-	}
+	state, w := api.WorkerState(pod.Labels[string(labels.State)]), unknownWorker(pod, report)
 	switch {
-	case w.State == "" || condition.Type == "":
+	case state == "" || takesJobs == "":
 		// A label without the condition was copied from another Pod.
-		w.State, w.Unknown = StateUnknown, NotManaged
+		w.Unknown = NotManaged
 	case !controllers.Manage(report.Cluster):
-		w.State, w.Unknown, w.LastState = StateUnknown, NoController, w.State
-	case condition.Status == corev1.ConditionUnknown:
-		w.State, w.Unknown, w.LastState = StateUnknown, SlurmUnreachable, w.State
+		w.Unknown, w.LastState = NoController, state
+	case takesJobs == corev1.ConditionUnknown:
+		w.Unknown, w.LastState = SlurmUnreachable, state
 	default:
-		w.Reason, w.Jobs, w.JobIDs, w.Until, w.HeldOn = cmp.Or(condition.Message, report.Problem), report.Jobs, report.JobIDs, report.Until, report.HeldOn
-		w.Problem = report.Problem
+		w.setDecision(state, verdicts, report)
 	}
 	return w
+}
+
+// Observed returns a worker as a worker controller would publish it, without its jobs.
+func Observed(pod *corev1.Pod, observed *lifecycle.Worker) Worker {
+	report := api.WorkerReport{Node: observed.Name}
+	if observed.Hold != (lifecycle.Hold{}) {
+		report.HeldOn = observed.Owner.HeldOn
+	}
+	w := unknownWorker(pod, report)
+	w.setDecision(observed.State(), observed.Conditions(), report)
+	return w
+}
+
+func unknownWorker(pod *corev1.Pod, report api.WorkerReport) Worker {
+	return Worker{
+		Namespace: pod.Namespace, Pod: pod.Name, Node: pod.Spec.NodeName, Terminating: pod.DeletionTimestamp != nil,
+		State: StateUnknown, Cluster: report.Cluster, SlurmNode: report.Node, Elastic: annotations.SaysYes(pod.Annotations[annotations.Elastic]),
+	}
+}
+
+// setDecision copies what was decided. A condition that is absent counts as False.
+func (w *Worker) setDecision(state api.WorkerState, verdicts map[api.Condition]lifecycle.Verdict, report api.WorkerReport) {
+	w.State, w.Reason, w.Problem = state, cmp.Or(verdicts[api.TakesJobs].Message, report.Problem), report.Problem
+	w.Jobs, w.JobIDs, w.Until, w.HeldOn = report.Jobs, report.JobIDs, report.Until, report.HeldOn
+	if v := verdicts[api.Held]; v.True {
+		w.Held = api.HoldReason(v.Reason)
+	}
+	if v := verdicts[api.Failing]; v.True {
+		w.Failing, w.Failure = api.FailureReason(v.Reason), v.Message
+	}
+	if v := verdicts[api.Outdated]; v.True {
+		w.Outdated, w.Halt = api.UpdateReason(v.Reason), v.Message
+	}
 }
 
 // List returns the workers of a namespace or, for none, of all.
@@ -105,7 +144,7 @@ func List(ctx context.Context, client kubernetes.Interface, namespace string) ([
 	if err != nil {
 		return nil, err
 	}
-	return workersOf(ctx, client, ByNamespace(pods.Items), map[string]Controllers{})
+	return workersOf(ctx, client, ByNamespace(pods.Items), map[string]surroundings{})
 }
 
 // ByNamespace groups Pods.
@@ -117,8 +156,14 @@ func ByNamespace(pods []corev1.Pod) map[string][]*corev1.Pod {
 	return groups
 }
 
+// surroundings is what is read of a namespace besides its Pods.
+type surroundings struct {
+	controllers Controllers
+	warnings    *Warnings
+}
+
 // workersOf reads the Leases of the namespaces that are not yet in known, and adds them.
-func workersOf(ctx context.Context, client kubernetes.Interface, groups map[string][]*corev1.Pod, known map[string]Controllers) ([]Worker, error) {
+func workersOf(ctx context.Context, client kubernetes.Interface, groups map[string][]*corev1.Pod, known map[string]surroundings) ([]Worker, error) {
 	workers := []Worker{}
 	for namespace, pods := range groups {
 		if _, ok := known[namespace]; !ok {
@@ -126,11 +171,13 @@ func workersOf(ctx context.Context, client kubernetes.Interface, groups map[stri
 			if err != nil {
 				return nil, err
 			}
-			known[namespace] = controllers
+			known[namespace] = surroundings{controllers, &Warnings{Client: client, Namespace: namespace}}
 		}
 		for _, pod := range pods {
 			if HasRole(pod, slurm.Worker) {
-				workers = append(workers, WorkerOf(pod, known[namespace]))
+				w := WorkerOf(pod, known[namespace].controllers)
+				w.AddFailure(ctx, pod, known[namespace].warnings)
+				workers = append(workers, w)
 			}
 		}
 	}

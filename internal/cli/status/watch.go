@@ -15,7 +15,7 @@ import (
 const (
 	// showInterval gathers changes, so that a storm of them costs no more than a few.
 	showInterval = 250 * time.Millisecond
-	// leaseInterval is how often the Leases are read. No event tells that one has run out.
+	// leaseInterval is how often the Leases and Events are read. No event tells that a Lease has run out.
 	leaseInterval = 5 * time.Second
 )
 
@@ -24,8 +24,8 @@ type watcher struct {
 	namespace string
 	show      func([]Worker) error
 
-	pods        map[types.NamespacedName]*corev1.Pod
-	controllers map[string]Controllers
+	pods  map[types.NamespacedName]*corev1.Pod
+	known map[string]surroundings
 	// shown is nil until show has been called.
 	shown map[types.NamespacedName]Worker
 }
@@ -49,7 +49,7 @@ func (w *watcher) listAndWatch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.pods, w.controllers = map[types.NamespacedName]*corev1.Pod{}, map[string]Controllers{}
+	w.pods, w.known = map[types.NamespacedName]*corev1.Pod{}, map[string]surroundings{}
 	for i := range list.Items {
 		w.pods[nameOf(&list.Items[i])] = &list.Items[i]
 	}
@@ -66,7 +66,7 @@ func (w *watcher) listAndWatch(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-leaseTicks:
-			clear(w.controllers)
+			clear(w.known)
 			changed = true
 		case event := <-results:
 			pod, isPod := event.Object.(*corev1.Pod)
@@ -79,8 +79,8 @@ func (w *watcher) listAndWatch(ctx context.Context) error {
 			default:
 				w.pods[nameOf(pod)] = pod
 				// The change may be the first by a controller that has just started.
-				if WorkerOf(pod, w.controllers[pod.Namespace]).Unknown == NoController {
-					delete(w.controllers, pod.Namespace)
+				if WorkerOf(pod, w.known[pod.Namespace].controllers).Unknown == NoController {
+					delete(w.known, pod.Namespace)
 				}
 			}
 			changed = true
@@ -101,7 +101,7 @@ func (w *watcher) showChanges(ctx context.Context) error {
 	for name, pod := range w.pods {
 		groups[name.Namespace] = append(groups[name.Namespace], pod)
 	}
-	workers, err := workersOf(ctx, w.client, groups, w.controllers)
+	workers, err := workersOf(ctx, w.client, groups, w.known)
 	if err != nil {
 		return err
 	}
