@@ -119,18 +119,16 @@ func TestTheTimeLimitLeavesTheReasonForTheKubelet(t *testing.T) {
 func TestBadUsageExitsWithTwo(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{
-		"":                                         "Usage:",
-		"copy only-one":                            "Usage:",
-		"wait":                                     "--role is required",
-		"wait --role chef":                         `"chef" is not a role`,
-		"wait --role worker":                       "give --config or --controller",
-		"wait --role master --timeout soon":        "not a time limit",
-		"wait --role master --wait-for db":         "has no port",
-		"wait --role master --mount etc":           "absolute paths",
-		"clear-node":                               "--state-dir is required",
-		"clear-node --state-dir d --name all":      "not the name of one node",
-		"keep-node --state-dir d --name n[1-9]":    "not the name of one node",
-		"wait --role master stray":                 `unexpected argument "stray"`,
+		"":                                  "Usage:",
+		"copy only-one":                     "Usage:",
+		"wait":                              "--role is required",
+		"wait --role chef":                  `"chef" is not a role`,
+		"wait --role worker":                "give --config or --controller",
+		"wait --role master --timeout soon": "not a time limit",
+		"wait --role master --wait-for db":  "has no port",
+		"wait --role master --mount etc":    "absolute paths",
+		"drain-node":                        "--state-dir is required",
+		"wait --role master stray":          `unexpected argument "stray"`,
 		"wait --role master --wait-for accounting": "need --config",
 	} {
 		t.Run(args, func(t *testing.T) {

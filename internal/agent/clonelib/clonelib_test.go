@@ -1,0 +1,94 @@
+package clonelib
+
+import (
+	"bytes"
+	"debug/elf"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/slurmgate/slurmgate/test/expect"
+)
+
+func TestEachBuildReplacesCloneAndMountAndNeedsNoLibrary(t *testing.T) {
+	for file, machine := range map[string]elf.Machine{"amd64.so": elf.EM_X86_64, "arm64.so": elf.EM_AARCH64} {
+		t.Run(file, func(t *testing.T) {
+			content, err := builds.ReadFile(file)
+			expect.NoError(t, err)
+			library, err := elf.NewFile(bytes.NewReader(content))
+			expect.NoError(t, err)
+			expect.Equal(t, "the type", library.Type, elf.ET_DYN)
+			expect.Equal(t, "the machine", library.Machine, machine)
+
+			needed, err := library.ImportedLibraries()
+			expect.NoError(t, err)
+			expect.Equal(t, "the libraries that it needs", strings.Join(needed, " "), "")
+			symbols, err := library.DynamicSymbols()
+			expect.NoError(t, err)
+			var exported []string
+			for _, symbol := range symbols {
+				if symbol.Section != elf.SHN_UNDEF && elf.ST_BIND(symbol.Info) != elf.STB_LOCAL {
+					exported = append(exported, symbol.Name)
+				}
+				expect.Equal(t, "the release of libc that "+symbol.Name+" needs", symbol.Version, "")
+			}
+			slices.Sort(exported)
+			expect.Equal(t, "what it exports", strings.Join(exported, " "), "clone mount")
+		})
+	}
+}
+
+func TestSlurmdsCloneWorksWithoutTheCapability(t *testing.T) {
+	if _, err := exec.LookPath("gcc"); err != nil || runtime.GOARCH != "amd64" {
+		t.Skip("this needs gcc on amd64")
+	}
+	dir := t.TempDir()
+	content, err := Content()
+	expect.NoError(t, err)
+	expect.WriteFile(t, dir+"/clone.so", string(content))
+	build := exec.CommandContext(t.Context(), "gcc", "-x", "c", "-o", dir+"/cloner", "-")
+	build.Stdin = strings.NewReader(expect.ReadFile(t, "testdata/cloner.c"))
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	program := []string{dir + "/cloner"}
+	if os.Geteuid() == 0 {
+		program = append([]string{"setpriv", "--bounding-set=-sys_admin", "--inh-caps=-sys_admin"}, program...)
+	}
+
+	const refused = "clone: Operation not permitted"
+	for name, c := range map[string]struct {
+		environment, args []string
+		want              string
+	}{
+		"without the library":  {nil, nil, refused},
+		"with the library":     {Preload(nil, dir+"/clone.so"), nil, "child: 7, parent's mount: -1"},
+		"for other namespaces": {Preload(nil, dir+"/clone.so"), []string{"other"}, refused},
+	} {
+		t.Run(name, func(t *testing.T) {
+			command := exec.CommandContext(t.Context(), program[0], slices.Concat(program[1:], c.args)...)
+			command.Env = append(c.environment, "LC_ALL=C")
+			output, err := command.CombinedOutput()
+			expect.Equal(t, "the output", string(output), c.want)
+			expect.NoError(t, err)
+		})
+	}
+}
+
+func TestTheLibraryIsLoadedBesideTheContainersOwn(t *testing.T) {
+	for own, want := range map[string]string{
+		"A=b":                  "A=b LD_PRELOAD=/l.so",
+		"LD_PRELOAD=/a.so A=b": "LD_PRELOAD=/l.so:/a.so A=b",
+		"LD_PRELOAD=":          "LD_PRELOAD=/l.so",
+		"LD_PRELOADED=a":       "LD_PRELOADED=a LD_PRELOAD=/l.so",
+	} {
+		t.Run(own, func(t *testing.T) {
+			environment := strings.Fields(own)
+			expect.Equal(t, "the result", strings.Join(Preload(environment, "/l.so"), " "), want)
+			expect.Equal(t, "the original", strings.Join(environment, " "), own)
+		})
+	}
+}
