@@ -57,8 +57,8 @@ func TestPodsAsPeopleWriteThem(t *testing.T) {
 		waitsFor, gateMounts, order string
 		warnings                    []string
 	}{
-		"conf-server":                {waitsFor: useCtl + ":6817"},
-		"key-only-in-etc-slurm":      {waitsFor: useCtl},
+		"conf-server":                {waitsFor: useCtl + ":6817", gateMounts: "slurmgate-bin:/slurmgate/bin"},
+		"key-only-in-etc-slurm":      {waitsFor: useCtl, gateMounts: "slurmgate-bin:/slurmgate/bin"},
 		"dash-f":                     {waitsFor: inOpt, gateMounts: "conf:/opt/slurm/etc"},
 		"conf-from-another-variable": {waitsFor: inOpt, gateMounts: "conf:/opt/slurm/etc"},
 		"usr-local-etc":              {waitsFor: "--config=/usr/local/etc/slurm.conf", gateMounts: "conf:/usr/local/etc"},
@@ -74,7 +74,7 @@ func TestPodsAsPeopleWriteThem(t *testing.T) {
 			waitsFor: inEtc + " --controller=ctl.example.test", gateMounts: "conf:/etc/slurm", order: "init-slurm tailscale",
 			warnings: []string{"to reach the network, set slurm.after: tailscale"},
 		},
-		"sidecar-first": {waitsFor: inEtc, gateMounts: "conf:/etc/slurm", order: "init-slurm munged slurm-clear-node slurm-keep-node"},
+		"sidecar-first": {waitsFor: inEtc, gateMounts: "conf:/etc/slurm", order: "init-slurm munged"},
 	} {
 		t.Run(file, func(t *testing.T) {
 			got := inject(t, podFromFile(t, file), "")
@@ -171,7 +171,7 @@ containers:
 - {name: main, command: [sh, -c, 'exec slurmd -DZ --conf-server [fd00::1],b'], env: [{name: SLURM_CONF, value: /run/slurm/conf/slurm.conf}]}
 - {name: exporter, env: [{name: SLURM_CONF_SERVER, value: other}]}`), "")
 	const servers = "SLURM_CONF_SERVER=[fd00::1]:6817,b"
-	for _, name := range []string{"own", "slurm-clear-node", "slurm-keep-node", "slurm-workers"} {
+	for _, name := range []string{"own", "slurm-workers"} {
 		expect.Equal(t, name, slurmVariables(got.init(name)), servers)
 	}
 	expect.Equal(t, "main", slurmVariables(got.Spec.Containers[0]), servers+" SLURM_CONF=/run/slurm/conf/slurm.conf")
@@ -181,9 +181,9 @@ containers:
 	expect.Equal(t, "beside sackd", got.initNames()+" "+got.waitsFor()+" "+slurmVariables(got.Spec.Containers[0]), "init-slurm sackd "+useCtl+" SLURM_CONF_SERVER=ctl")
 }
 
-func TestTheNodesContainersFollowTheOptionInAScript(t *testing.T) {
-	got := inject(t, pod(t, "role=worker; manage-node=true", mounting("command: [sh, -c, 'slurmd -f /c/a.conf'], volumeMounts: [{name: cm, mountPath: /c}]")), "")
-	expect.Equal(t, "the variables", slurmVariables(got.init("slurm-keep-node")), "SLURM_CONF=/c/a.conf")
+func TestTheWorkerControllerFollowsTheOptionInAScript(t *testing.T) {
+	got := inject(t, pod(t, "role=worker; manage-workers=true", mounting("command: [sh, -c, 'slurmd -f /c/a.conf'], volumeMounts: [{name: cm, mountPath: /c}]")), "")
+	expect.Equal(t, "the variables", slurmVariables(got.init("slurm-workers")), "SLURM_CONF=/c/a.conf")
 }
 
 func TestTheGateComesAfterTheNamedContainers(t *testing.T) {

@@ -90,11 +90,9 @@ func TestTheNodeAgentSignsForItselfWithNoContainerAdded(t *testing.T) {
 		"a key of its own":  {"; config=c", "volumes: [{name: k, secret: {secretName: k}}]\ncontainers: [{name: main, volumeMounts: [{name: k, mountPath: /etc/slurm/slurm.key, subPath: slurm.key}]}]"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			after := inject(t, pod(t, "role=worker; manage-node=true; drain-timeout=1h"+c[0], c[1]), "")
-			expect.Equal(t, "the init containers", after.initNames(), "init-slurm slurm-keep-node slurm-clear-node")
-			for _, agent := range after.Spec.InitContainers[1:] {
-				expect.Contains(t, mounts(agent), "slurmgate-"+agent.Name+":/run/slurmdbd")
-			}
+			after := inject(t, pod(t, "role=worker"+c[0], c[1]), "")
+			expect.Equal(t, "the init containers", after.initNames(), "init-slurm")
+			expect.Contains(t, mounts(after.Spec.Containers[0]), "slurmgate-sign:/run/slurmdbd")
 			expect.Equal(t, "advice about munge", strings.Contains(after.warnings, "munge"), false)
 		})
 	}

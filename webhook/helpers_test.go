@@ -3,6 +3,7 @@ package webhook_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,8 +62,9 @@ func apply(original []byte, result webhook.Result) ([]byte, error) {
 // injected is a Pod after injection.
 type injected struct {
 	corev1.Pod
-	raw      []byte
-	warnings string
+	raw []byte
+	// warnings leaves out the one that every worker without a command gets, which is in entrypointWarning.
+	warnings, entrypointWarning string
 }
 
 // inject injects a Pod that must be allowed, under a configuration in YAML.
@@ -70,7 +72,14 @@ func inject(t testing.TB, original []byte, config string) injected {
 	t.Helper()
 	result, err := webhook.Inject(original, configOf(t, config))
 	expect.NoError(t, err)
-	after := injected{warnings: strings.Join(result.Warnings, "\n")}
+	var after injected
+	if i := slices.IndexFunc(result.Warnings, func(text string) bool {
+		return strings.HasPrefix(text, "slurmgate cannot run in front of the entrypoint")
+	}); i >= 0 {
+		after.entrypointWarning = result.Warnings[i]
+		result.Warnings = slices.Delete(result.Warnings, i, i+1)
+	}
+	after.warnings = strings.Join(result.Warnings, "\n")
 	after.raw, err = apply(original, result)
 	expect.NoError(t, err)
 	expect.NoError(t, json.Unmarshal(after.raw, &after.Pod))

@@ -10,7 +10,7 @@ import (
 
 func TestAWorkerGetsAllItsParts(t *testing.T) {
 	got := inject(t, pod(t, "role= SlurmD ; config=conf; gpu=H100; cuda=12.4; wait-for=Accounting, db:3306; timeout=90",
-		"containers: [{name: main, image: slurm, resources: {limits: {cpu: 2, nvidia.com/gpu: 8}}}]"), "")
+		"containers: [{name: main, image: slurm, command: [slurmd, -DZ], resources: {limits: {cpu: 2, nvidia.com/gpu: 8}}}]"), "")
 	expect.Equal(t, "the result", got.warnings, "")
 	same(t, got.Labels, "slurmgate.io/role: worker")
 	same(t, got.Spec, `
@@ -18,9 +18,9 @@ initContainers:
 - name: init-slurm
   image: localhost/slurmgate-gate:dev
   command: [/slurmgate-gate]
-  args: [wait, --role=worker, --config=/etc/slurm/slurm.conf, --mount=/etc/slurm, "--wait-for=accounting,db:3306", --timeout=1m30s, --gpus]
+  args: [wait, --role=worker, --config=/etc/slurm/slurm.conf, --mount=/etc/slurm, "--wait-for=accounting,db:3306", --timeout=1m30s, --gpus, --install=/slurmgate/bin]
   resources: {requests: {cpu: 2}, limits: {cpu: 2}}
-  volumeMounts: [{name: slurmgate-config, mountPath: /etc/slurm, readOnly: true}]
+  volumeMounts: [{name: slurmgate-config, mountPath: /etc/slurm, readOnly: true}, {name: slurmgate-bin, mountPath: /slurmgate/bin}]
   securityContext:
     allowPrivilegeEscalation: false
     capabilities: {drop: [ALL]}
@@ -31,8 +31,18 @@ containers:
 - name: main
   image: slurm
   resources: {limits: {cpu: 2, nvidia.com/gpu: 8}}
-  volumeMounts: [{name: slurmgate-config, mountPath: /etc/slurm, readOnly: true}]
-volumes: [{name: slurmgate-config, configMap: {name: conf, optional: true}}]
+  command: [/slurmgate/bin/slurmgate-gate, agent, --state-dir=/slurmgate/node, --grace=30s, --drain-timeout=8760h0m0s, --manage-node, --timeout=1m30s, --, slurmd, -DZ]
+  lifecycle:
+    preStop:
+      exec: {command: [/slurmgate/bin/slurmgate-gate, drain-node, --state-dir=/slurmgate/node, --grace=30s, --drain-timeout=8760h0m0s, --manage-node, --timeout=1m30s]}
+  startupProbe: {periodSeconds: 1, `+check+`}
+  env:`+strings.ReplaceAll(podVariables, "\n", "\n  ")+`
+  volumeMounts:
+  - {name: slurmgate-config, mountPath: /etc/slurm, readOnly: true}
+  - {name: slurmgate-bin, mountPath: /slurmgate/bin, readOnly: true}
+  - {name: slurmgate-node, mountPath: /slurmgate/node}
+terminationGracePeriodSeconds: 31536030
+volumes: [{name: slurmgate-config, configMap: {name: conf, optional: true}}, {name: slurmgate-node, emptyDir: {}}, {name: slurmgate-bin, emptyDir: {}}]
 nodeSelector: {slurmgate.io/detected: "true", slurmgate.io/gpu.model: h100}
 affinity:
   nodeAffinity:

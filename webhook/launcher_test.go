@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
@@ -19,33 +18,15 @@ func TestRunSlurmdIsMountedWhereverItIsNamed(t *testing.T) {
 		main := after.Spec.Containers[1]
 		expect.Equal(t, "its mounts", mounts(main), "slurmgate-config:/etc/slurm slurmgate-bin:/slurmgate/bin slurmgate-run:/slurmgate/run slurmgate-node:/slurmgate/node")
 		expect.Equal(t, "its fourth variable", main.Env[3].Name, "SLURMGATE_GPUS")
-		expect.Equal(t, "the other container's mounts", mounts(after.Spec.Containers[0]), "slurmgate-config:/etc/slurm")
+		expect.Equal(t, "the other container's mounts", mounts(after.Spec.Containers[0]), "slurmgate-config:/etc/slurm slurmgate-bin:/slurmgate/bin slurmgate-node:/slurmgate/node")
 		expect.Equal(t, "the gate wants a gres.conf", strings.Contains(after.gateArgs(), "--gpus"), false)
 		expect.Equal(t, "the warnings", after.warnings, "")
 	}
 }
 
 func TestRunSlurmdTakesTheOptionsOfSlurmd(t *testing.T) {
-	after := inject(t, pod(t, worker+"; munge-secret=key; manage-node=true", slurmContainer("command: [tini, /slurmgate/bin/run-slurmd, -N, n1]")), "")
-	expect.Contains(t, strings.Join(after.init("slurm-keep-node").Command, " "), "--name=n1")
-}
-
-func TestRunSlurmdAsTheCommandManagesItsNodeWithoutContainers(t *testing.T) {
-	for _, more := range []string{"", "; drain-timeout=1h"} {
-		after := inject(t, pod(t, worker+"; auth-secret=key; manage-node=true; timeout=5m"+more, slurmContainer(runSlurmd+", -N, n1]")), "")
-		main := after.Spec.Containers[0]
-		expect.Equal(t, "the init containers", after.initNames(), "init-slurm")
-		expect.Equal(t, "the command", strings.Join(main.Command, " "),
-			"/slurmgate/bin/slurmgate-gate manage-node --state-dir=/slurmgate/node --timeout=5m0s /slurmgate/bin/run-slurmd -N n1")
-		expect.Contains(t, mounts(main), "slurmgate-node:/slurmgate/node", "slurmgate-manage-node:/run/slurmdbd")
-		var names []string
-		for _, variable := range main.Env {
-			names = append(names, variable.Name)
-		}
-		expect.Equal(t, "the variables with its UID", strings.Count(strings.Join(names, " "), api.UIDVariable), 1)
-		expect.Equal(t, "the warnings", after.warnings, "")
-	}
-	expect.Contains(t, inject(t, pod(t, worker+"; manage-node=true", slurmContainer(runSlurmd+"]")), "").warnings, "munged must be up by then")
+	after := inject(t, pod(t, "role=worker", slurmContainer("command: [tini, /slurmgate/bin/run-slurmd, --conf-server, ctl]")), "")
+	expect.Equal(t, "what the gate waits for", after.waitsFor(), useCtl)
 }
 
 func TestRunSlurmdWhereItCannotWork(t *testing.T) {
@@ -58,10 +39,10 @@ func TestRunSlurmdWhereItCannotWork(t *testing.T) {
 func TestTopologyReachesOnlyASlurmdThatTakesIt(t *testing.T) {
 	const placed = worker + "; topology=True"
 	command := func(fields string) string {
-		return strings.Join(inject(t, pod(t, placed, slurmContainer(fields)), "").Spec.Containers[0].Command, " ")
+		return strings.Join(inject(t, pod(t, placed+optedOut, slurmContainer(fields)), "").Spec.Containers[0].Command, " ")
 	}
 	expect.Equal(t, "run-slurmd", command(runSlurmd+"]"), "/slurmgate/bin/run-slurmd")
-	expect.Equal(t, "an entrypoint", command("command: [start, -v]"), "/slurmgate/bin/slurmgate-gate fit-topology start -v")
+	expect.Equal(t, "an entrypoint", command("command: [start, -v]"), "/slurmgate/bin/slurmgate-gate agent --state-dir=/slurmgate/node --grace=30s -- start -v")
 
 	after := inject(t, pod(t, placed, plain), "")
 	expect.Contains(t, after.warnings, "a slurmd before 25.05 does not start")

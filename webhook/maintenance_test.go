@@ -16,7 +16,7 @@ import (
 const (
 	drained = worker + "; drain-timeout=1h"
 	manager = "role=controller; config=c; munge-secret=key; manage-workers=true"
-	hook    = "/slurmgate/bin/slurmgate-gate drain-node --state-dir=/slurmgate/node --timeout="
+	hook    = "/slurmgate/bin/slurmgate-gate drain-node --state-dir=/slurmgate/node "
 	check   = "exec: {command: [/slurmgate/bin/slurmgate-gate, check-node, --state-dir=/slurmgate/node]}, timeoutSeconds: 30, failureThreshold: 2147483647"
 
 	podVariables = `
@@ -31,6 +31,9 @@ func slurmContainer(fields string) string {
 	return "containers: [{name: main, image: slurm, " + fields + "}]"
 }
 
+// slurmd is a Slurm container that the agent can run in front of.
+func slurmd(fields string) string { return slurmContainer("command: [slurmd, -DZ], " + fields) }
+
 func (p injected) preStop() string {
 	return strings.Join(p.Spec.Containers[0].Lifecycle.PreStop.Exec.Command, " ")
 }
@@ -44,12 +47,12 @@ func TestADrainTimeoutAsPeopleTypeIt(t *testing.T) {
 		"7d": {"168h0m0s", 604830}, "2D": {"48h0m0s", 172830}, "365d": {"8760h0m0s", 31536030}, "1.5s": {"1.5s", 32},
 	} {
 		t.Run(value, func(t *testing.T) {
-			after := inject(t, pod(t, worker+"; drain-timeout="+value, plain), "")
-			expect.Equal(t, "the hook", after.preStop(), hook+want.timeout)
+			after := inject(t, pod(t, worker+"; drain-timeout="+value, slurmd("")), "")
+			expect.Equal(t, "the hook", after.preStop(), hook+"--grace=30s --drain-timeout="+want.timeout+" --manage-node")
 			expect.Equal(t, "the grace period", *after.Spec.TerminationGracePeriodSeconds, want.grace)
 		})
 	}
-	for _, value := range []string{"0", "-1h", "true", "1-00:00:00", "1.5d", "1d12h", "366d", "500ms", "d"} {
+	for _, value := range []string{"-1h", "true", "1-00:00:00", "1.5d", "1d12h", "366d", "500ms", "d"} {
 		t.Run(value, func(t *testing.T) {
 			expect.Contains(t, denial(t, pod(t, worker+"; drain-timeout="+value, plain), ""), fmt.Sprintf("slurm.drain-timeout: %q", value), "like 90m, 24h or 7d")
 		})
@@ -76,33 +79,19 @@ func TestAWorkersAnnotationsAreIgnoredOnAnotherRole(t *testing.T) {
 	expect.Equal(t, "the grace period", after.Spec.TerminationGracePeriodSeconds, nil)
 }
 
-func TestTheDrainRunsInTheSlurmContainerAlone(t *testing.T) {
-	after := inject(t, pod(t, drained+"; container=main", "containers: [{name: other}, {name: main}]"), "")
-	other, main := after.Spec.Containers[0], after.Spec.Containers[1]
-	same(t, main.Env, podVariables)
-	same(t, main.StartupProbe, "{periodSeconds: 1, "+check+"}")
-	expect.Contains(t, mounts(main), ":/slurmgate/bin", ":/slurmgate/node")
-	expect.Contains(t, after.gateArgs(), "--install")
-	expect.Equal(t, "the init containers", after.initNames(), "init-slurm")
-	expect.Equal(t, "the other container is as it was", other.Lifecycle == nil && other.StartupProbe == nil && other.Env == nil, true)
-}
-
-func TestAPodsOwnHookAndGracePeriodComeAfterTheDrain(t *testing.T) {
-	for name, c := range map[string]struct {
-		spec, then string
-		grace      int64
+func TestAPodsOwnGracePeriodComesAfterTheDrain(t *testing.T) {
+	for own, c := range map[string]struct {
+		flag          string
+		grace, probes int64
 	}{
-		"a command":       {slurmContainer("lifecycle: {preStop: {exec: {command: [sh, -c, bye]}}}"), " -- sh -c bye", 3630},
-		"a sleep":         {slurmContainer("lifecycle: {preStop: {sleep: {seconds: 5}}}"), " --then-sleep=5s", 3630},
-		"only postStart":  {slurmContainer("lifecycle: {postStart: {sleep: {seconds: 5}}}"), "", 3630},
-		"a grace period":  {"terminationGracePeriodSeconds: 120\n" + plain, "", 3720},
-		"no grace period": {"terminationGracePeriodSeconds: 0\n" + plain, "", 3600},
+		"null": {"30s", 3630, 30}, "120": {"120s", 3720, 120}, "0": {"2s", 3600, 1}, "-1": {"2s", 3600, 1},
+		"9223372036854775807": {"2147483647s", 2147487247, 2147483647},
 	} {
-		t.Run(name, func(t *testing.T) {
-			after := inject(t, pod(t, drained, c.spec), "")
-			expect.Equal(t, "the hook", after.preStop(), hook+"1h0m0s"+c.then)
+		t.Run(own, func(t *testing.T) {
+			after := inject(t, pod(t, drained, "terminationGracePeriodSeconds: "+own+"\n"+slurmd("livenessProbe: {tcpSocket: {port: 1}}")), "")
+			expect.Equal(t, "the hook", after.preStop(), hook+"--grace="+c.flag+" --drain-timeout=1h0m0s --manage-node")
 			expect.Equal(t, "the grace period", *after.Spec.TerminationGracePeriodSeconds, c.grace)
-			expect.Equal(t, "it has a postStart", after.Spec.Containers[0].Lifecycle.PostStart != nil, strings.Contains(c.spec, "postStart"))
+			same(t, after.Spec.Containers[0].LivenessProbe.TerminationGracePeriodSeconds, fmt.Sprint(c.probes))
 		})
 	}
 }
@@ -122,8 +111,6 @@ func TestAPodsOwnProbesStayAndKeepTheirShortGracePeriod(t *testing.T) {
 
 func TestWhatTheDrainOrTheControllerCannotWorkWithIsDenied(t *testing.T) {
 	for name, c := range map[string]struct{ annotations, spec, config, want string }{
-		"an HTTP hook":     {drained, slurmContainer("lifecycle: {preStop: {httpGet: {port: 80}}}"), "", "only if it is exec or sleep"},
-		"both probes":      {drained, slurmContainer("startupProbe: {}, readinessProbe: {}"), "", "remove the startupProbe"},
 		"a mount":          {drained, slurmContainer("volumeMounts: [{name: v, mountPath: /slurmgate}]"), "", "a mount of its own at /slurmgate"},
 		"no switch":        {worker + "; manage-workers=yes", plain, "", `slurm.manage-workers: "yes" is not known`},
 		"slurmdbd":         {"role=accounting; manage-workers=true", plain, "", "put it on the controller or on a login Pod"},
@@ -132,14 +119,6 @@ func TestWhatTheDrainOrTheControllerCannotWorkWithIsDenied(t *testing.T) {
 		"a gate by digest": {manager, plain, "image: example.com/slurmgate-gate@sha256:" + strings.Repeat("0", 64), "set workerController.image"},
 	} {
 		t.Run(name, func(t *testing.T) { expect.Contains(t, denial(t, pod(t, c.annotations, c.spec), c.config), c.want) })
-	}
-}
-
-func TestTheNodesContainersShareTheDrainsStateAndVariables(t *testing.T) {
-	after := inject(t, pod(t, drained+"; manage-node=true; munge-secret=key", plain), "")
-	for _, name := range []string{"slurm-clear-node", "slurm-keep-node"} {
-		same(t, after.init(name).Env, podVariables)
-		expect.Equal(t, "the mounts of "+name, mounts(after.init(name)), mounts(after.Spec.Containers[0]))
 	}
 }
 
@@ -176,7 +155,7 @@ func TestTheWorkerControllersProgramComesFromTheImageBesideTheGates(t *testing.T
 
 func TestTheWorkerControllerHasResourcesOfItsOwn(t *testing.T) {
 	limited := pod(t, manager, slurmContainer("resources: {limits: {memory: 8Gi}}"))
-	same(t, inject(t, limited, "sidecarResources: {limits: {cpu: 1}}").init("slurm-workers").Resources, "{requests: {memory: 256Mi}, limits: {memory: 256Mi}}")
+	same(t, inject(t, limited, "sidecarResources: {limits: {cpu: 1}}").init("slurm-workers").Resources, "{requests: {memory: 512Mi}, limits: {memory: 512Mi}}")
 	same(t, inject(t, limited, "workerController: {resources: {limits: {memory: 1Gi}}}").init("slurm-workers").Resources, "{limits: {memory: 1Gi}}")
 }
 

@@ -90,7 +90,7 @@ initContainers: [{name: linkerd-init}]
 containers: [{name: linkerd-proxy, securityContext: {runAsUser: 2102}}, {name: main}]`), "")
 	expect.Equal(t, "the result", old.initNames(), "linkerd-init init-slurm")
 	expect.Contains(t, old.warnings, "linkerd-proxy starts after the gate")
-	expect.Equal(t, "the result", mounts(old.Spec.Containers[0]), "")
+	expect.Equal(t, "the proxy's mounts, which are only for its hook", mounts(old.Spec.Containers[0]), "slurmgate-bin:/slurmgate/bin slurmgate-node:/slurmgate/node")
 	same(t, old.gate().SecurityContext.RunAsUser, "null")
 }
 

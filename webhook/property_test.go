@@ -88,8 +88,8 @@ func TestInjectingIsIdempotentAndOnlyAdds(t *testing.T) {
 		text := "{metadata: {" + field("labels", "{}", "{a: b}") + "annotations: {" +
 			field("slurm.config", "c", "none") + field("slurm.controller", "ctl") + field("slurm.gpu", "h100", "'t4,l4'") +
 			field("slurm.after", "x", "'y,z'") + field("slurm.cuda", "'12'") + field("slurm.prefer", "gpu", "cuda") +
-			field("slurm.munge-secret", "k") + field("slurm.node-facts", "'true'") + field("slurm.manage-node", "'true'") +
-			field("slurm.drain-timeout", "1h") + field("slurm.manage-workers", "'true'") + field("slurm.max-unavailable", "25%") +
+			field("slurm.munge-secret", "k") + field("slurm.node-facts", "'true'") + field("slurm.manage-node", "'true'", "'false'") +
+			field("slurm.drain-timeout", "1h", "'0'") + field("slurm.manage-workers", "'true'") + field("slurm.max-unavailable", "25%") +
 			rapid.SampledFrom([]string{"", "slurm.commands-image: a, slurm.commands-dir: /opt/a, "}).Draw(r, "commands") +
 			"slurm.role: " + rapid.SampledFrom([]string{"worker", "controller", "accounting"}).Draw(r, "role") + "}}, spec: {" +
 			field("initContainers", "[]", "["+container("istio-init", "x")+", "+container("y")+"]") +

@@ -225,24 +225,24 @@ func TestAWorkloadIsCheckedWhenItsTemplateChanges(t *testing.T) {
 	workload := func(kind, annotations, spec string, replicas int) string {
 		return fmt.Sprintf(`{"apiVersion":"apps/v1","kind":%q,"spec":{"replicas":%d,"template":%s}}`, kind, replicas, pod(t, worker+annotations, spec))
 	}
-	bad, good := workload("Deployment", "; cuda=x", plain, 1), workload("Deployment", "", plain, 1)
-	onDelete := strings.Replace(workload("StatefulSet", "; max-unavailable=2", plain, 1), `"replicas"`, `"updateStrategy":{"type":"OnDelete"},"replicas"`, 1)
+	bad, good := workload("Deployment", "; cuda=x", slurmd(""), 1), workload("Deployment", "", slurmd(""), 1)
+	onDelete := strings.Replace(workload("StatefulSet", "; max-unavailable=2", slurmd(""), 1), `"replicas"`, `"updateStrategy":{"type":"OnDelete"},"replicas"`, 1)
 	const selected = "nodeSelector: {slurmgate.io/detected: 'true'}\n"
 	const affine = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: slurmgate.io/gpu.model, operator: In, values: [t4, l4]}]}]}}}\n"
-	const gpu = "containers: [{name: main, resources: {limits: {nvidia.com/gpu: 1}}}]"
+	const gpu = "containers: [{name: main, command: [slurmd], resources: {limits: {nvidia.com/gpu: 1}}}]"
 	const silent = `"allowed":true,"status":{"metadata":{},"code":200}}`
 	for name, c := range map[string]struct{ old, now, want string }{
-		"a bad one":                 {"null", bad, `slurm.cuda: \"x\" is not a version`},
-		"one that turns bad":        {good, bad, `"allowed":false`},
-		"scaling a bad one":         {bad, workload("Deployment", "; cuda=x", plain, 0), silent},
-		"a good one":                {bad, good, silent},
-		"no workload":               {"null", `{"kind":"Pod","spec":1,"apiVersion":"other/v1"}`, silent},
-		"a DaemonSet":               {"null", workload("DaemonSet", "; gpu=t4,l4", selected+gpu, 1), "those that lack slurmgate.io/gpu.model in (l4,t4); put that"},
-		"a corrected DaemonSet":     {"null", workload("DaemonSet", "; gpu=t4,l4", selected+affine+gpu, 1), silent},
-		"a budget for a Deployment": {"null", workload("Deployment", "; max-unavailable=2", plain, 1), "slurm.max-unavailable has no effect"},
-		"a budget for OnDelete":     {"null", onDelete, silent},
-		"a change to RollingUpdate": {onDelete, strings.Replace(onDelete, "OnDelete", "RollingUpdate", 1), "set spec.updateStrategy.type to OnDelete"},
-		"an unmanaged worker":       {"null", workload("StatefulSet", "; node-facts=true", plain, 1), "set slurm.manage-node"},
+		"a bad one":                  {"null", bad, `slurm.cuda: \"x\" is not a version`},
+		"one that turns bad":         {good, bad, `"allowed":false`},
+		"scaling a bad one":          {bad, workload("Deployment", "; cuda=x", slurmd(""), 0), silent},
+		"a good one":                 {bad, good, silent},
+		"no workload":                {"null", `{"kind":"Pod","spec":1,"apiVersion":"other/v1"}`, silent},
+		"a DaemonSet":                {"null", workload("DaemonSet", "; gpu=t4,l4", selected+gpu, 1), "those that lack slurmgate.io/gpu.model in (l4,t4); put that"},
+		"a corrected DaemonSet":      {"null", workload("DaemonSet", "; gpu=t4,l4", selected+affine+gpu, 1), silent},
+		"a budget for a Deployment":  {"null", workload("Deployment", "; max-unavailable=2", slurmd(""), 1), "slurm.max-unavailable has no effect"},
+		"a budget for OnDelete":      {"null", onDelete, silent},
+		"a change to RollingUpdate":  {onDelete, strings.Replace(onDelete, "OnDelete", "RollingUpdate", 1), "set spec.updateStrategy.type to OnDelete"},
+		"a worker without a command": {"null", workload("StatefulSet", "", plain, 1), "give it a command"},
 	} {
 		t.Log(name)
 		expect.Contains(t, s.review("/validate-workloads", `"object":`+c.now+`,"oldObject":`+c.old), c.want)

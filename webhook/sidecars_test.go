@@ -10,7 +10,11 @@ import (
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
-const worker = "role=worker; config=c"
+const (
+	worker = "role=worker; config=c"
+	// optedOut leaves a worker without the agent.
+	optedOut = "; drain-timeout=0; manage-node=false"
+)
 
 func envNames(c corev1.Container) string {
 	var names []string
@@ -30,7 +34,7 @@ func TestFactsGoToAContainerThatMentionsThem(t *testing.T) {
 		{"; node-facts= TRUE ", "", all},
 		{"; node-facts=false", "args: [$(SLURMGATE_GRES)]", ""},
 	} {
-		after := inject(t, pod(t, worker+"; container=main"+c.annotations, "containers: [{name: other}, {name: main, "+c.container+"}]"), "")
+		after := inject(t, pod(t, worker+optedOut+"; container=main"+c.annotations, "containers: [{name: other}, {name: main, "+c.container+"}]"), "")
 		expect.Equal(t, "the result", envNames(after.Spec.Containers[1]), c.want)
 		expect.Equal(t, "the result", envNames(after.Spec.Containers[0]), "")
 		expect.Equal(t, "the gate waits for them", strings.Contains(after.gateArgs(), "--node-facts=/slurmgate/facts"), c.want != "")
@@ -39,25 +43,9 @@ func TestFactsGoToAContainerThatMentionsThem(t *testing.T) {
 }
 
 func TestAContainersOwnFactStays(t *testing.T) {
-	after := inject(t, pod(t, worker, "containers: [{name: main, env: [{name: SLURMGATE_GRES, value: mine}]}]"), "")
+	after := inject(t, pod(t, worker+optedOut, "containers: [{name: main, env: [{name: SLURMGATE_GRES, value: mine}]}]"), "")
 	expect.Equal(t, "the result", envNames(after.Spec.Containers[0]), "FEATURES NODE_CONF GRES")
 	expect.Contains(t, after.warnings, "sets SLURMGATE_GRES itself")
-}
-
-func TestAStatefulSetsWorkerWithFactsIsToldToManageItsNode(t *testing.T) {
-	for _, c := range []struct {
-		owner, annotations string
-		warned             bool
-	}{
-		{"StatefulSet", "; node-facts=true", true},
-		{"StatefulSet", "; node-facts=true; manage-node=true; munge-secret=k", false},
-		{"StatefulSet", "; node-facts=true; manage-node=false", false},
-		{"StatefulSet", "", false},
-		{"ReplicaSet", "; node-facts=true", false},
-	} {
-		owned := strings.Replace(string(pod(t, worker+c.annotations, plain)), `{"annotations"`, fmt.Sprintf(`{"ownerReferences":[{"kind":%q}],"annotations"`, c.owner), 1)
-		expect.Equal(t, c.owner+c.annotations, strings.Contains(inject(t, []byte(owned), "").warnings, "set slurm.manage-node"), c.warned)
-	}
 }
 
 func TestTheGateIsToldOfAWorkersGPUs(t *testing.T) {
@@ -69,7 +57,7 @@ func TestTheGateIsToldOfAWorkersGPUs(t *testing.T) {
 }
 
 func TestMungedRunsFromThePodsImageAndOnlyItHasTheKey(t *testing.T) {
-	after := inject(t, pod(t, worker+"; munge-secret=key", "initContainers: [{name: own}]\n"+plain), "")
+	after := inject(t, pod(t, worker+optedOut+"; munge-secret=key", "initContainers: [{name: own}]\n"+plain), "")
 	expect.Equal(t, "the result", after.initNames(), "init-slurm munged own")
 	munged := after.init("munged")
 	expect.Equal(t, "the result", munged.Image+" "+string(*munged.RestartPolicy), "slurm Always")
@@ -120,41 +108,46 @@ func TestASecondMungedIsRefused(t *testing.T) {
 	expect.Contains(t, denial(t, pod(t, worker+"; munge-secret=My Key", plain), ""), `"My Key" cannot be a Secret's name`)
 }
 
-func TestTheNodeIsManagedWithTheSlurmContainersView(t *testing.T) {
-	after := inject(t, pod(t, worker+"; munge-secret=key; manage-node=true; timeout=1m; commands-image=a; commands-dir=/opt/a",
+func TestTheWorkerControllerHasTheSlurmContainersView(t *testing.T) {
+	after := inject(t, pod(t, manager+"; commands-image=a; commands-dir=/opt/a",
 		`initContainers: [{name: own}]
 containers: [{name: main, image: slurm, args: [$(SLURMGATE_GRES)], env: [{name: A}], volumeMounts: [{name: v, mountPath: /v, mountPropagation: Bidirectional}]}]`), "")
-	expect.Equal(t, "the result", after.initNames(), "init-slurm slurm-commands munged own slurm-clear-node slurm-keep-node")
+	expect.Contains(t, after.initNames(), "init-slurm slurm-commands munged own ")
 	expect.Equal(t, "--install", strings.Count(after.gateArgs(), "--install"), 1)
-	clearer, keeper := after.init("slurm-clear-node"), after.init("slurm-keep-node")
-	expect.Equal(t, "the result", strings.Join(clearer.Command, " "), "/slurmgate/bin/slurmgate-gate clear-node --state-dir=/slurmgate/node --timeout=1m0s")
-	expect.Equal(t, "only the second is a sidecar", clearer.RestartPolicy == nil && keeper.RestartPolicy != nil, true)
-	for _, c := range []corev1.Container{clearer, keeper} {
-		expect.Equal(t, "the result", c.Image+" "+envNames(c), "slurm "+envNames(after.Spec.Containers[0])+" POD_NAMESPACE POD_NAME POD_UID POD_IP POD_NODE")
-		expect.Contains(t, mounts(c), mounts(after.Spec.Containers[0]))
-		expect.Equal(t, "propagation", c.VolumeMounts[0].MountPropagation, nil)
-		expect.Equal(t, "the user, which must stay the image's", c.SecurityContext.RunAsUser, nil)
-	}
-	expect.Equal(t, "the result", after.warnings, "")
-	expect.Contains(t, inject(t, pod(t, worker+"; manage-node=true", plain), "").warnings, "munged must be up by then")
+	c := after.init("slurm-workers")
+	expect.Equal(t, "the image and the variables", c.Image+" "+envNames(c), "slurm "+envNames(after.Spec.Containers[0]))
+	expect.Contains(t, mounts(c), mounts(after.Spec.Containers[0]))
+	expect.Equal(t, "propagation", c.VolumeMounts[0].MountPropagation, nil)
+	expect.Equal(t, "the user, which must stay the image's", c.SecurityContext.RunAsUser, nil)
+	expect.Equal(t, "the warnings", after.warnings, "")
+	expect.Contains(t, inject(t, pod(t, "role=controller; config=c; manage-workers=true", plain), "").warnings, "munged must be up by then")
 }
 
 func TestSlurmdsOptionsReachScontrol(t *testing.T) {
 	for container, want := range map[string]string{
-		"command: [slurmd, -Z, -N, $(NODE)]":                   "--name=$(NODE)",
-		"command: [slurmd, -DZN, n1]":                          "--name=n1",
-		"args: [-Nn1, -f, /opt/slurm.conf]":                    "--name=n1 SLURM_CONF=/opt/slurm.conf",
-		"command: [/usr/sbin/slurmd, --conf-server=ctl:1]":     "SLURM_CONF_SERVER=ctl:1",
-		"command: [wrap, -f, x, slurmd, --conf-server, ctl]":   "SLURM_CONF_SERVER=ctl",
-		"command: [sh, -c, 'slurmd -N n1'], args: [-N, wrong]": "",
+		"args: [-Nn1, -f, /opt/slurm.conf]":                  "SLURM_CONF=/opt/slurm.conf",
+		"command: [/usr/sbin/slurmd, --conf-server=ctl:1]":   "SLURM_CONF_SERVER=ctl:1",
+		"command: [wrap, -f, x, slurmd, --conf-server, ctl]": "SLURM_CONF_SERVER=ctl",
 	} {
-		keeper := inject(t, pod(t, worker+"; manage-node=true", "containers: [{name: main, "+container+"}]"), "").init("slurm-keep-node")
-		got := keeper.Command[3:]
-		for _, variable := range keeper.Env {
-			if variable.ValueFrom == nil {
-				got = append(got, variable.Name+"="+variable.Value)
-			}
-		}
-		expect.Equal(t, container, strings.Join(got, " "), want)
+		t.Run(container, func(t *testing.T) {
+			after := inject(t, pod(t, worker+"; manage-workers=true", "containers: [{name: main, "+container+"}]"), "")
+			expect.Equal(t, "the variables", slurmVariables(after.init("slurm-workers")), want)
+		})
+	}
+}
+
+func TestMungedBesideADaemonThatServesAllHasItsCPUAndItsQoSClass(t *testing.T) {
+	for name, c := range map[string]struct{ role, resources, config, want string }{
+		"guaranteed":         {"controller", "limits: {cpu: 8, memory: 1Gi}", "", "{requests: {cpu: 1, memory: 64Mi}, limits: {cpu: 1, memory: 64Mi}}"},
+		"less than a core":   {"accounting", "limits: {cpu: 500m, memory: 1Gi}", "", "{requests: {cpu: 500m, memory: 64Mi}, limits: {cpu: 500m, memory: 64Mi}}"},
+		"burstable":          {"controller", "requests: {cpu: 1}, limits: {cpu: 3}", "", "{requests: {cpu: 334m}, limits: {cpu: 1}}"},
+		"no limit":           {"controller", "requests: {cpu: 4}", "", "{requests: {cpu: 100m}}"},
+		"best effort":        {"controller", "", "", "{}"},
+		"an admin's figures": {"controller", "limits: {cpu: 8}", "sidecarResources: {limits: {cpu: 2}}", "{limits: {cpu: 2}}"},
+		"a worker":           {"worker", "limits: {cpu: 8}", "", "{requests: {cpu: 100m}, limits: {cpu: 100m}}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			same(t, inject(t, pod(t, "munge-secret=key; role="+c.role, slurmContainer("resources: {"+c.resources+"}")), c.config).init("munged").Resources, c.want)
+		})
 	}
 }

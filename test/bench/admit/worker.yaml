@@ -14,6 +14,9 @@ metadata:
     slurm.role: worker
     slurm.config: slurm-conf
     slurm.gpu: h100
+    # The baselines do not add the agent.
+    slurm.drain-timeout: "0"
+    slurm.manage-node: "false"
     prometheus.io/scrape: "true"
   ownerReferences:
     - {apiVersion: apps/v1, kind: StatefulSet, name: worker, uid: 3b1f0c9e-52a4-4d67-8e15-a7c2d94f6b30, controller: true, blockOwnerDeletion: true}

@@ -60,10 +60,17 @@ var costlyPods = map[string]costlyPod{
 		return review("", `"env":[`+list(n, `{"name":"V#","value":"`+strings.Repeat("a", 100)+`"}`)+"]", "")
 	}},
 	"copied variables": {7_000, "over 1 MiB", func(n int) []byte {
-		return review(`"slurm.manage-node":"true"`, `"env":[`+list(n, `{"name":"A_VARIABLE_WITH_A_NAME_AS_LONG_AS_THAT_OF_SOME_REAL_ONES_#"}`)+"]", "")
+		return review(`"slurm.manage-workers":"true"`, `"env":[`+list(n, `{"name":"A_VARIABLE_WITH_A_NAME_AS_LONG_AS_THAT_OF_SOME_REAL_ONES_#`+strings.Repeat("A", 60)+`"}`)+"]", "")
 	}},
 	"containers": {255, "the limit for a Slurm Pod is 256", func(n int) []byte {
 		return review(`"slurm.container":"main"`, "", `"initContainers":[`+list(n, `{"name":"c#"}`)+"]")
+	}},
+	"containers with hooks": {255, "the limit for a Slurm Pod is 256", func(n int) []byte {
+		const sidecar = `{"name":"c#","restartPolicy":"Always","command":["a"],"env":[],"livenessProbe":{},"lifecycle":{"preStop":{"httpGet":{"port":1}}}}`
+		return review(`"slurm.container":"main","slurm.drain-timeout":"1h"`, "", `"initContainers":[`+list(n, sidecar)+"]")
+	}},
+	"headers of a hook": {9_900, entries, func(n int) []byte {
+		return review(`"slurm.drain-timeout":"1h"`, `"lifecycle":{"preStop":{"httpGet":{"port":1,"httpHeaders":[`+list(n, `{"name":"H#","value":"a"}`)+"]}}}", "")
 	}},
 	"empty containers": {14_900, entries, func(n int) []byte {
 		return review("", "", `"ephemeralContainers":[`+list(n, `{}`)+"]")

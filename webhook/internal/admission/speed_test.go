@@ -16,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/certs"
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/test/bench/admit"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/webhook/internal/config"
@@ -65,7 +67,11 @@ func TestTheBaselinesMakeOurChangeToPodsOfTheStatedSizes(t *testing.T) {
 }
 
 func TestATypicalPodTakesFewAllocations(t *testing.T) {
-	review := repeater(ours(t), admit.Review(admit.Pod(admit.Typical)))
+	pod := admit.Pod(admit.Typical)
+	delete(pod.Annotations, annotations.DrainTimeout)
+	delete(pod.Annotations, annotations.ManageNode)
+	review := repeater(ours(t), admit.Review(pod))
+	expect.Equal(t, "it gets the agent", admitted(t, ours(t), pod).Spec.Containers[0].Command[1], api.AgentCommand)
 	// Rendering the template alone would take 300 more. The race detector adds some too.
 	if allocations := testing.AllocsPerRun(100, func() { review() }); allocations > 600 {
 		t.Errorf("got %v, want at most 600", allocations)

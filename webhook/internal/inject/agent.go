@@ -6,9 +6,11 @@ import (
 	"math"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validation"
 
 	"github.com/slurmgate/slurmgate/internal/agent/clonelib"
 	"github.com/slurmgate/slurmgate/internal/api"
@@ -29,10 +31,10 @@ type agentSetup struct {
 }
 
 // command returns one of the agent's commands for a container, with the flags that all of them take.
-func (s agentSetup) command(name string, c *corev1.Container, flags ...string) []string {
+func (s agentSetup) command(name string, wrapped bool, flags ...string) []string {
 	// The kubelet, too, leaves a container at least 2 s.
 	command := []string{s.program, name, "--state-dir=" + s.state.MountPath, fmt.Sprintf("--grace=%ds", max(2, s.grace))}
-	if !canWrap(c) {
+	if !wrapped {
 		command = append(command, "--attached")
 	}
 	return append(command, flags...)
@@ -47,7 +49,9 @@ func canWrap(c *corev1.Container) bool {
 // addAgent gives a worker the agent, which supervises slurmd, keeps its record true and drains it.
 func addAgent(in *Input, plan *Plan) error {
 	main, drainTimeout, managed := in.Main, in.Request.Drain(), in.Request.ManagesNode()
-	if drainTimeout == 0 && !managed && (!annotations.IsOn(in.Request.Topology) || !canWrap(main)) {
+	// run-slurmd sees to the topology by itself.
+	fitsTopology := annotations.IsOn(in.Request.Topology) && canWrap(main) && !podspec.Launches(main)
+	if drainTimeout == 0 && !managed && !fitsTopology {
 		return nil
 	}
 	s := agentSetup{state: plan.addScratch(in.Pod, "node"), grace: corev1.DefaultTerminationGracePeriodSeconds}
@@ -55,28 +59,29 @@ func addAgent(in *Input, plan *Plan) error {
 	if own := in.Pod.Spec.TerminationGracePeriodSeconds; own != nil {
 		s.grace = min(max(0, *own), math.MaxInt32)
 	}
-	if err := plan.addOwnMounts(main, agentNeededBy, s.programMount, s.state); err != nil {
+	if err := addAgentMounts(plan, main, s.programMount, s.state); err != nil {
 		return err
 	}
-	plan.Env[main.Name] = append(plan.Env[main.Name], podVariables()...)
-	if signs(in) && podspec.MountAt(main, sack.AccountingDir) == nil {
+	plan.Env[main.Name] = append(plan.Env[main.Name], podVariables...)
+	if signs(in) && podspec.MountAt(main, sack.AccountingDir) == nil && in.Request.CommandsDir != sack.AccountingDir {
 		plan.addMount(main, corev1.VolumeMount{Name: plan.addVolume(in.Pod, "sign", inMemory()), MountPath: sack.AccountingDir})
 	}
 
 	flags := agentFlags(in, drainTimeout, managed)
 	var change ContainerChange
-	if canWrap(main) {
-		plan.Wrappers[main.Name] = append(s.command(api.AgentCommand, main, flags...), "--")
+	wrapped := canWrap(main)
+	if wrapped {
+		plan.Wrappers[main.Name] = append(s.command(api.AgentCommand, wrapped, flags...), "--")
 	} else {
-		change.PostStart = chain(s.command(api.AttachCommand, main, flags...), main, lifecycleOf(main).PostStart)
-		plan.Env[main.Name] = append(plan.Env[main.Name], corev1.EnvVar{Name: clonelib.Variable, Value: path.Join(s.programMount.MountPath, api.CloneLibrary)})
+		change.PostStart = chain(plan, s.command(api.AttachCommand, wrapped, flags...), main, lifecycleOf(main).PostStart)
+		preload(plan, main, path.Join(s.programMount.MountPath, api.CloneLibrary))
 		plan.warn("slurmgate cannot run in front of the entrypoint of the container %s, so a crash of slurmd may end its jobs; give it a command, such as %s", main.Name, api.RunSlurmdPath)
 	}
 	if drainTimeout > 0 || managed {
 		addProbe(&change, main, []string{s.program, api.CheckCommand, "--state-dir=" + s.state.MountPath})
 	}
 	if drainTimeout > 0 {
-		change.PreStop = chain(s.command(api.DrainCommand, main, flags...), main, lifecycleOf(main).PreStop)
+		change.PreStop = chain(plan, s.command(api.DrainCommand, wrapped, flags...), main, lifecycleOf(main).PreStop)
 		// A failed probe would otherwise give a hung slurmd the whole of the new grace period.
 		change.ProbeGracePeriod = max(1, s.grace)
 		plan.GracePeriod = new(int64(math.Ceil(drainTimeout.Seconds())) + s.grace)
@@ -85,6 +90,31 @@ func addAgent(in *Input, plan *Plan) error {
 	}
 	plan.Changes[main.Name] = change
 	return nil
+}
+
+// addAgentMounts gives a container all of the mounts, or none.
+func addAgentMounts(plan *Plan, c *corev1.Container, mounts ...corev1.VolumeMount) error {
+	for _, mount := range mounts {
+		own := podspec.MountHolding(c, mount.MountPath)
+		// A container runtime cannot make a mount point in a read-only volume, so the container would never start.
+		if below := podspec.MountsBelow(c, mount.MountPath); own == nil && mount.ReadOnly && len(below) > 0 {
+			own = &below[0]
+		}
+		if own != nil {
+			return errOwnMount(agentNeededBy, c, *own, mount)
+		}
+	}
+	return plan.addOwnMounts(c, agentNeededBy, mounts...)
+}
+
+// preload has a container that the agent does not start load the library. The container's own variable would replace ours.
+func preload(plan *Plan, c *corev1.Container, library string) {
+	switch own, has := podspec.Written(c, clonelib.Variable); {
+	case !has:
+		plan.Env[c.Name] = append(plan.Env[c.Name], corev1.EnvVar{Name: clonelib.Variable, Value: library})
+	case !strings.Contains(own, library):
+		plan.warn("the container %s sets %s, so sbatch --export=NONE can end its slurmd; add %s to that variable", c.Name, clonelib.Variable, library)
+	}
 }
 
 func agentFlags(in *Input, drainTimeout time.Duration, managed bool) (flags []string) {
@@ -126,14 +156,24 @@ func addEvictionMarks(in *Input, plan *Plan) {
 	}
 	encoded, _ := json.Marshal(own) // Strings can be encoded.
 	plan.Annotations[api.ReplacedAnnotation] = string(encoded)
+
+	if sizeOf(plan.Annotations)+sizeOf(in.Pod.Annotations) > validation.TotalAnnotationSizeLimitB {
+		plan.Annotations = nil
+		plan.warn("the Pod's annotations leave no room for those that keep an autoscaler from evicting it; shorten them")
+	}
+}
+
+func sizeOf(annotations map[string]string) (bytes int) {
+	for key, value := range annotations {
+		bytes += len(key) + len(value)
+	}
+	return bytes
 }
 
 // podVariables tell the agent which Pod it is in.
-func podVariables() []corev1.EnvVar {
-	return []corev1.EnvVar{
-		fieldVariable(api.NamespaceVariable, "metadata.namespace"), fieldVariable(api.PodVariable, "metadata.name"), fieldVariable(api.UIDVariable, "metadata.uid"),
-		fieldVariable(api.IPVariable, "status.podIP"), fieldVariable(api.MachineVariable, "spec.nodeName"),
-	}
+var podVariables = []corev1.EnvVar{
+	fieldVariable(api.NamespaceVariable, "metadata.namespace"), fieldVariable(api.PodVariable, "metadata.name"), fieldVariable(api.UIDVariable, "metadata.uid"),
+	fieldVariable(api.IPVariable, "status.podIP"), fieldVariable(api.MachineVariable, "spec.nodeName"),
 }
 
 func fieldVariable(name, field string) corev1.EnvVar {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -18,18 +19,27 @@ func lifecycleOf(c *corev1.Container) *corev1.Lifecycle {
 }
 
 // chain returns a hook that runs a command of the agent's, and then the container's own hook. The kubelet does not run a tcpSocket hook.
-func chain(command []string, c *corev1.Container, own *corev1.LifecycleHandler) *corev1.LifecycleHandler {
+// The result is nil if the container's hook must stay as it is.
+func chain(plan *Plan, command []string, c *corev1.Container, own *corev1.LifecycleHandler) *corev1.LifecycleHandler {
 	switch {
-	case own == nil:
+	case own == nil, own.TCPSocket != nil:
 	case own.Exec != nil:
 		command = append(append(command, "--"), own.Exec.Command...)
 	case own.Sleep != nil:
 		command = append(command, fmt.Sprintf("--then-sleep=%ds", min(max(0, own.Sleep.Seconds), 1<<31)))
 	case own.HTTPGet != nil:
-		command = append(command, "--then-get="+urlOf(own.HTTPGet, c))
+		address := urlOf(own.HTTPGet, c)
+		// The kubelet could not get it either, and the agent's command would refuse its flags.
+		if _, err := url.Parse(address); err != nil {
+			break
+		}
+		command = append(command, "--then-get="+address)
 		for _, header := range own.HTTPGet.HTTPHeaders {
 			command = append(command, "--header="+header.Name+": "+header.Value)
 		}
+	default:
+		plan.warn("the container %s has a hook of a kind that slurmgate does not know, so it does not get the hook %s; make it exec, sleep or httpGet", c.Name, command[1])
+		return nil
 	}
 	return &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: command}}
 }
@@ -42,8 +52,13 @@ func urlOf(get *corev1.HTTPGetAction, c *corev1.Container) string {
 			port = int(named.ContainerPort)
 		}
 	}
-	scheme := strings.ToLower(string(cmp.Or(get.Scheme, corev1.URISchemeHTTP)))
-	return scheme + "://" + net.JoinHostPort(get.Host, strconv.Itoa(port)) + "/" + strings.TrimPrefix(get.Path, "/")
+	// As for the kubelet, the path may have a query, and is plain text if it is no URL.
+	address, err := url.Parse(get.Path)
+	if err != nil || address.Opaque != "" {
+		address = &url.URL{Path: get.Path}
+	}
+	address.Scheme, address.Host = strings.ToLower(string(cmp.Or(get.Scheme, corev1.URISchemeHTTP))), net.JoinHostPort(get.Host, strconv.Itoa(port))
+	return address.String()
 }
 
 // outliveDrain fits the Pod's other containers to the long grace period.
@@ -53,18 +68,27 @@ func urlOf(get *corev1.HTTPGetAction, c *corev1.Container) string {
 func outliveDrain(in *Input, plan *Plan, s agentSetup) {
 	state := s.state
 	state.ReadOnly = true
-	// A container before the gate cannot run the gate's program.
-	for i, c := range in.Pod.Containers(plan.GatePosition) {
-		runsOnce := i >= len(in.Pod.Spec.Containers) && !podspec.IsSidecar(*c)
-		if c == in.Main || runsOnce && !canWrap(c) {
+	for i, c := range in.Pod.Containers(0) {
+		position := i - len(in.Pod.Spec.Containers)
+		// A container before the gate starts without the gate's program, but has it by the time of its hook.
+		early, runsOnce := position >= 0 && position < plan.GatePosition, position >= 0 && !podspec.IsSidecar(*c)
+		wrapped := canWrap(c) && !early
+		if c == in.Main || runsOnce && !wrapped {
 			continue
 		}
-		if err := plan.addOwnMounts(c, agentNeededBy, s.programMount, state); err != nil {
+		if !runsOnce {
+			plan.Changes[c.Name] = ContainerChange{ProbeGracePeriod: max(1, s.grace)}
+		}
+		// The kubelet stops a sidecar last, and a mesh's proxy then ends by itself.
+		if early && podspec.IsMeshProxy(c) {
+			continue
+		}
+		if err := addAgentMounts(plan, c, s.programMount, state); err != nil {
 			plan.warn("%v; until then, it stops before the worker's jobs have ended", err)
 			continue
 		}
-		if canWrap(c) {
-			plan.Wrappers[c.Name] = append(s.command(api.InitCommand, c), "--")
+		if wrapped {
+			plan.Wrappers[c.Name] = append(s.command(api.InitCommand, wrapped), "--")
 		}
 		if runsOnce {
 			continue
@@ -73,6 +97,6 @@ func outliveDrain(in *Input, plan *Plan, s agentSetup) {
 		if own != nil && own.HTTPGet != nil {
 			plan.Env[c.Name] = append(plan.Env[c.Name], fieldVariable(api.IPVariable, "status.podIP"))
 		}
-		plan.Changes[c.Name] = ContainerChange{PreStop: chain(s.command(api.OutliveCommand, c), c, own), ProbeGracePeriod: max(1, s.grace)}
+		plan.Changes[c.Name] = ContainerChange{PreStop: chain(plan, s.command(api.OutliveCommand, wrapped), c, own), ProbeGracePeriod: max(1, s.grace)}
 	}
 }

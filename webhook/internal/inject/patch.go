@@ -53,14 +53,13 @@ func patchFor(pod *podspec.Pod, plan *Plan) (p patch.Patch) {
 
 func patchContainers(p *patch.Patch, list patch.Path, containers []corev1.Container, plan *Plan) {
 	for i, c := range containers {
-		patch.Append(p, list.Index(i).Key("volumeMounts"), c.VolumeMounts, plan.Mounts[c.Name]...)
-	}
-	for i, c := range containers {
+		path := list.Index(i)
+		patch.Append(p, path.Key("volumeMounts"), c.VolumeMounts, plan.Mounts[c.Name]...)
 		// In front, so that the container's own variables can refer to them.
-		patch.Insert(p, list.Index(i).Key("env"), c.Env, 0, plan.Env[c.Name]...)
-		patch.Insert(p, list.Index(i).Key("command"), c.Command, 0, plan.Wrappers[c.Name]...)
+		patch.Insert(p, path.Key("env"), c.Env, 0, plan.Env[c.Name]...)
+		patch.Insert(p, path.Key("command"), c.Command, 0, plan.Wrappers[c.Name]...)
 		if change, ok := plan.Changes[c.Name]; ok {
-			patchHooks(p, list.Index(i), &c, change)
+			patchHooks(p, path, &containers[i], change)
 		}
 	}
 }

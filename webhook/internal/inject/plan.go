@@ -102,11 +102,15 @@ func (plan *Plan) addMount(c *corev1.Container, mount corev1.VolumeMount) {
 func (plan *Plan) addOwnMounts(c *corev1.Container, neededBy string, mounts ...corev1.VolumeMount) error {
 	for _, mount := range mounts {
 		if own := podspec.MountHolding(c, mount.MountPath); own != nil {
-			return fmt.Errorf("%s: the container %s has a mount of its own at %s, and slurmgate needs %s; move it", neededBy, c.Name, own.MountPath, mount.MountPath)
+			return errOwnMount(neededBy, c, *own, mount)
 		}
 		if !slices.ContainsFunc(plan.Mounts[c.Name], func(added corev1.VolumeMount) bool { return added.MountPath == mount.MountPath }) {
 			plan.addMount(c, mount)
 		}
 	}
 	return nil
+}
+
+func errOwnMount(neededBy string, c *corev1.Container, own, needed corev1.VolumeMount) error {
+	return fmt.Errorf("%s: the container %s has a mount of its own at %s, and slurmgate needs %s; move it", neededBy, c.Name, own.MountPath, needed.MountPath)
 }

@@ -26,8 +26,7 @@ func followConfig(in *Input, plan *Plan, sidecar *corev1.Container) error {
 	}
 	sidecar.Command = append(sidecar.Command, "--reconfigure="+file, "--pod=$("+api.PodVariable+")")
 	isName := func(v corev1.EnvVar) bool { return v.Name == api.PodVariable }
-	variables := podVariables()
-	sidecar.Env = append(slices.DeleteFunc(sidecar.Env, isName), variables[slices.IndexFunc(variables, isName)])
+	sidecar.Env = append(slices.DeleteFunc(sidecar.Env, isName), podVariables[slices.IndexFunc(podVariables, isName)])
 	return nil
 }
 

@@ -48,9 +48,13 @@ func Set[T any](p *Patch, path Path, value T) {
 	if p.Err != nil {
 		return
 	}
-	operation := jsonpatch.NewOperation("add", string(path), value)
+	if p.Operations == nil {
+		// A worker's patch fits in these.
+		p.Operations, p.encoded = make([]jsonpatch.Operation, 0, 32), make([]byte, 0, 4096)
+	}
+	p.Operations = append(p.Operations, jsonpatch.NewOperation("add", string(path), value))
 	type plain jsonpatch.Operation // Its own MarshalJSON encodes the value twice.
-	encoded, err := json.Marshal(plain(operation))
+	encoded, err := json.Marshal((*plain)(&p.Operations[len(p.Operations)-1]))
 	if err == nil && len(p.encoded)+len(encoded)+2 > MaxBytes {
 		err = errTooBig
 	}
@@ -58,7 +62,7 @@ func Set[T any](p *Patch, path Path, value T) {
 		*p = Patch{Err: err}
 		return
 	}
-	p.Operations, p.encoded = append(p.Operations, operation), append(append(p.encoded, ','), encoded...)
+	p.encoded = append(append(p.encoded, ','), encoded...)
 }
 
 // Insert puts items before position at of the list at path, which now holds existing.
