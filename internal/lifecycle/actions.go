@@ -40,6 +40,8 @@ const (
 	Attach Action = "attach"
 	// Declare makes the cloud node of an elastic worker.
 	Declare Action = "declare"
+	// Adopt names the Pod in a cloud node's record, with a shape that makes it be declared again.
+	Adopt Action = "adopt"
 	// Requeue puts the jobs that wait for the node to boot back into the queue.
 	Requeue Action = "requeue"
 	// Remove deletes the record for good, unless a job or a reservation names the node.

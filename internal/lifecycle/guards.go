@@ -44,6 +44,9 @@ func mustGoDown(w *Worker) bool {
 	return holdsDeadJobs(w) || w.isReplaceable() && !w.Record.Is(slurm.Down)
 }
 
+// isOwnerless is true after a crash between declaring a node and writing its Comment, or if an admin has replaced that.
+func isOwnerless(w *Worker) bool { return w.Record.Is(slurm.Dynamic) && w.Owner.UID == "" }
+
 // isUpWithoutPod leaves a held node to SuspendTime, because Slurm 26.05 lifts the drain of a node that it is asked to power down.
 func isUpWithoutPod(w *Worker) bool {
 	return w.Name != "" && !w.Record.Is(slurm.Unpowered|slurm.PowerDown) && w.Hold == Hold{}
@@ -95,7 +98,10 @@ func hasNothingToDrain(w *Worker) bool {
 	return w.Claim == Foreign
 }
 
-func lacksCopyOfHold(w *Worker) bool { return w.inherits() && w.Owner.Hold != w.Hold }
+func lacksCopyOfHold(w *Worker) bool {
+	awaitsSlurmd := w.inherits() || w.Pod.Slurmd.New && w.Owner.UID != "" && !w.hasRegistered()
+	return awaitsSlurmd && w.Owner.Hold != w.Hold
+}
 
 func inheritsOpenNode(w *Worker) bool {
 	// The agent lifts any cause of an earlier Pod, so one of them is as good as another.
@@ -103,6 +109,8 @@ func inheritsOpenNode(w *Worker) bool {
 }
 
 func inheritsDeadJobs(w *Worker) bool { return w.inherits() && mustGoDown(w) }
+
+func awaitsAgent(w *Worker) bool { return w.Claim == Registered && w.isLeftToAgent() }
 
 func startsOrEndsExchange(w *Worker) bool {
 	return w.Carrying || w.isMisshapen() && w.NewOwner() != w.Owner

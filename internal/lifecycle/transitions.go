@@ -64,9 +64,11 @@ var transitions = []transition{
 
 	// An elastic worker behind its scheduling gate.
 	{Controller, sleeping, "the Pod is deleted", is(ending), nil, ""},
+	{Controller, sleeping, "the record names no Pod, and would outlive its worker", is(isOwnerless), do(Adopt), ""},
 	{Controller, sleeping, "Slurm powers the node up", has(slurm.PoweringUp), do(Wake), ""},
 	{Controller, sleeping, "the record is new", is(isHalfReplaced), do(Attach), ""},
 	{Controller, sleeping, "the node is up, and its Pod has gone", is(isUpWithoutPod), do(PowerDown), ""},
+	{Controller, sleeping, "the jobs have ended with the last Pod", is(holdsDeadJobs), do(SetDown), ""},
 	{Controller, sleeping, "power saving is about to act", is(awaitsPowerSaving), nil, ""},
 	{Controller, sleeping, "the Pod is outdated", is(isToBeUpdated), do(Replace), ""},
 	{Controller, sleeping, "the worker has no record", is(isUndeclared), do(Declare), ""},
@@ -92,12 +94,13 @@ var transitions = []transition{
 	// The record that the container finds at its start.
 	{Agent, ending, "no job can come, and none runs here", is(hasNothingToDrain), nil, ""},
 	{Agent, living, "another Pod has the name", is(func(w *Worker) bool { return w.Claim == Foreign }), nil, ForName},
-	{Agent, fresh, "an invalid slurmd would overwrite the hold", is(lacksCopyOfHold), do(CopyHold), ""},
+	{Agent, living, "an invalid slurmd would overwrite the hold", is(lacksCopyOfHold), do(CopyHold), ""},
 	{Agent, fresh, "the record is from an earlier container", is(inheritsOpenNode), do(SetDrain), ""},
 	{Agent, fresh, "the jobs have ended with the earlier container", is(inheritsDeadJobs), do(SetDown), ""},
 	{Agent, fresh, "", otherwise, nil, ""},
 
 	// A slurmd that has registered.
+	{Controller, registered, "the agent has yet to claim the record", is(awaitsAgent), nil, ""},
 	{Agent, registered, "the record has another shape, or is the new one", is(startsOrEndsExchange), do(WriteOwner), ""},
 	{Agent, registered, "the record does not show its hold", is(lacksHold), do(RestoreHold), ""},
 	{Agent, registered, "the record is new", is(isHalfReplaced), do(Attach), ""},

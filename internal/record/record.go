@@ -45,6 +45,8 @@ func (r Writer) Do(ctx context.Context, action lifecycle.Action, w *lifecycle.Wo
 		return r.detach(ctx, w)
 	case lifecycle.Attach:
 		return r.Attach(ctx, w)
+	case lifecycle.Adopt:
+		owner = lifecycle.Owner{Namespace: w.Pod.Namespace, Pod: w.Pod.Name, UID: w.Pod.UID, Shape: "unknown", Replacing: lifecycle.NewRecord}
 	case lifecycle.CopyHold:
 		owner.Hold = w.Hold
 	case lifecycle.NoteStop:

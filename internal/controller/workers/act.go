@@ -128,8 +128,8 @@ func (r *reconciler) takeFor(ctx context.Context, s *snapshot, actions []lifecyc
 			err = r.replace(ctx, s.pod(w))
 		case lifecycle.Declare:
 			err = r.declare(ctx, s, w)
-		case lifecycle.PowerDown:
-			err = r.powerDown(ctx, s, w)
+		case lifecycle.PowerDown, lifecycle.SetDown:
+			err = r.endJobs(ctx, s, action, w)
 		default:
 			err = r.done(action, r.writer().Do(ctx, action, w), w.Name)
 		}
@@ -138,6 +138,17 @@ func (r *reconciler) takeFor(ctx context.Context, s *snapshot, actions []lifecyc
 		}
 	}
 	return nil
+}
+
+// endJobs reads a sleeping Pod again: the action would end the jobs of a Pod that the cache does not yet show awake.
+func (r *reconciler) endJobs(ctx context.Context, s *snapshot, action lifecycle.Action, w *lifecycle.Worker) error {
+	if w.Pod.Stage == lifecycle.Gated {
+		var whole corev1.Pod
+		if err := r.live.Get(ctx, client.ObjectKeyFromObject(s.pod(w)), &whole); err != nil || !kube.IsAsleep(&whole) {
+			return client.IgnoreNotFound(err)
+		}
+	}
+	return r.done(action, r.writer().Do(ctx, action, w), w.Name)
 }
 
 // inBatches lets one worker stand for all that get the same reason, with the list of their nodes as its name.

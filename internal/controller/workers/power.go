@@ -183,15 +183,6 @@ func whyNotUp(pod *corev1.Pod) string {
 	return "its containers ran; check that slurmd has -b, and the same key as slurmctld"
 }
 
-// powerDown reads the Pod again: it would end the jobs of a Pod that the cache does not yet show awake.
-func (r *reconciler) powerDown(ctx context.Context, s *snapshot, w *lifecycle.Worker) error {
-	var whole corev1.Pod
-	if err := r.live.Get(ctx, client.ObjectKeyFromObject(s.pod(w)), &whole); err != nil || !kube.IsAsleep(&whole) {
-		return client.IgnoreNotFound(err)
-	}
-	return r.done(lifecycle.PowerDown, r.writer().Do(ctx, lifecycle.PowerDown, w), w.Name)
-}
-
 // declare remembers a refusal for the whole StatefulSet, whose other nodes Slurm would refuse too.
 func (r *reconciler) declare(ctx context.Context, s *snapshot, w *lifecycle.Worker) error {
 	name, set, shape := w.Pod.Name, w.Pod.Set, r.shapeOf(s.pod(w))

@@ -2,6 +2,7 @@ package slurmtest
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -21,13 +22,19 @@ func (s *Slurm) change(user string, args []string) (err error) {
 		return nil
 	}
 	fields := pairs(args[1:])
+	switch {
+	case args[0] == "release", args[0] == "requeue":
+		return s.changeJob(args[0], args[1], nil)
+	case fields["JobId"] != "":
+		return s.changeJob(args[0], fields["JobId"], fields)
+	case fields["ReservationName"] != "":
+		return s.changeReservation(fields)
+	}
 	for name := range strings.SplitSeq(fields["NodeName"], ",") {
 		_, known := s.nodes[name]
 		switch {
 		case args[0] == "create" && !known && fields["State"] == "CLOUD":
 			s.put(name, slurm.Node{State: slurm.Dynamic | slurm.Cloud | slurm.Idle | slurm.PoweredDown})
-		case args[0] == "create" && !known:
-			s.put(name, slurm.Node{State: slurm.Dynamic})
 		case args[0] == "create", !known:
 			return errName
 		case args[0] == "update":
@@ -50,6 +57,7 @@ func (s *Slurm) delete(name string) error {
 	}
 	s.endJobsOn(name)
 	delete(s.nodes, name)
+	s.table[slices.Index(s.table, name)] = ""
 	return nil
 }
 
@@ -67,13 +75,21 @@ func (s *Slurm) update(user, name string, fields map[string]string) error {
 	}
 	switch {
 	case fields["State"] == "":
+	case fields["State"] == "POWER_DOWN_FORCE":
+		node.State |= slurm.PowerDown
+		s.endJobsOn(name)
+	case state == slurm.PowerUp:
+		node.State |= slurm.PowerUp
 	case fields["State"] == "RESUME", state == slurm.Idle:
 		resumes := state != slurm.Idle
-		if node.Is(slurm.InvalidReg) || resumes && !node.Is(slurm.Unavailable) {
+		if node.Is(slurm.InvalidReg) || resumes && !node.Is(slurm.Unavailable|slurm.PoweringDown) {
 			return errState
 		}
 		if resumes && node.Is(slurm.PoweredDown) {
 			node.State |= slurm.NotResponding // Any other node soon answers.
+		}
+		if resumes && node.Is(slurm.PoweringDown) {
+			node.State = node.State&^slurm.PoweringDown | slurm.PoweredDown
 		}
 		if node.Is(slurm.Down) {
 			node.State |= slurm.Idle

@@ -16,13 +16,16 @@ const baseStates = slurm.Idle | slurm.Allocated | slurm.Mixed | slurm.Down
 
 // shown adds what follows from the node's jobs. A suspended job leaves it IDLE.
 func (s *Slurm) shown(name string) slurm.Node {
-	node := s.nodes[name]
+	node, known := s.nodes[name]
+	if known && s.isReserved(name) {
+		node.State |= slurm.Reserved
+	}
 	for _, job := range s.jobs {
 		switch {
 		case !slices.Contains(job.Nodes, name):
 		case job.State == slurm.JobCompleting:
 			node.State |= slurm.Completing
-		case job.State != Suspended && node.Is(slurm.Idle):
+		case job.State != slurm.JobSuspended && node.Is(slurm.Idle):
 			node.State = node.State&^slurm.Idle | slurm.Allocated
 		}
 	}
@@ -34,7 +37,7 @@ func (s *Slurm) show(args []string) (string, error) {
 	switch {
 	case args[0] == "config":
 		fmt.Fprintf(&output, "Configuration data as of 1800000000\nAuthType                = auth/munge\nClusterName             = %s\n"+
-			"SlurmUser               = %s(64030)\nSlurmdPort              = %d\nSlurmdUser              = root(0)\n%v\nSlurmctld(primary) at ctl is UP\n", ClusterName, SlurmUser, SlurmdPort, &s.config)
+			"SlurmUser               = %s(64030)\nSlurmdPort              = %d\nSlurmdUser              = root(0)\nSlurmctldHost[0]        = ctl-0(ctl)\n%v\nSlurmctld(primary) at ctl is UP\n", ClusterName, SlurmUser, SlurmdPort, &s.config)
 		output.WriteString("ResumeProgram = /bin/true\nSuspendProgram = /bin/true\nSuspendTime = 60 sec\n")
 	case args[0] == "partitions":
 	case args[0] == "nodes" && len(s.nodes) == 0:
@@ -90,23 +93,33 @@ func printTime(t time.Time, none string) string {
 
 func (s *Slurm) squeue(args []string) (string, error) {
 	options := pairs(args)
-	if _, noHeader := options["--noheader"]; !noHeader || options["--format"] == "" || options["--states"] == "" {
+	if _, noHeader := options["--noheader"]; !noHeader || options["--format"]+options["--Format"] == "" || options["--states"]+options["--jobs"] == "" {
 		return "", errUsage
 	}
 	var output strings.Builder
 	for _, job := range s.jobs {
-		if !slices.Contains(strings.Split(options["--states"], ","), string(job.State)) {
+		if job.ID != options["--jobs"] && !slices.Contains(strings.Split(options["--states"], ","), string(job.State)) {
 			continue
 		}
 		end, limit := job.End, "1:00:00"
 		if end.IsZero() {
 			end, limit = time.Now().AddDate(1, 0, 0), "UNLIMITED"
 		}
+		unless := map[bool]string{false: "1", true: "0"}
 		fields := strings.NewReplacer("%A", job.ID, "%T", string(job.State), "%e", printTime(end, "N/A"), "%l", limit,
-			"%N", strings.Join(job.Nodes, ","), "%n", job.Required, "%x", job.Excluded)
-		fmt.Fprintln(&output, fields.Replace(options["--format"]))
+			"%N", strings.Join(job.Nodes, ","), "%n", job.Required, "%x", job.Excluded,
+			"|,", "|", "JobArrayID:0", job.ID, "JobID:0", job.ID, "PriorityLong:0", unless[job.Held], "ReqNodes:0", job.Required, "ExcNodes:0", job.Excluded,
+			"admin_comment:0", cmp.Or(job.AdminComment, "(null)"), "BatchFlag:0", "1", "Requeue:0", unless[job.NoRequeue])
+		fmt.Fprintln(&output, fields.Replace(options["--format"]+options["--Format"]))
 	}
 	return output.String(), nil
+}
+
+func (s *Slurm) sinfo(name string) string {
+	if node, known := s.nodes[name]; known {
+		return name + " " + cmp.Or(node.Reason, "none") + "\n"
+	}
+	return ""
 }
 
 func pairs(args []string) map[string]string {

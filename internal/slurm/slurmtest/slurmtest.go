@@ -22,11 +22,8 @@ const (
 	SlurmdPort  = 6818
 )
 
-// The states of a job that package slurm has no name for.
-const (
-	Running   slurm.JobState = "RUNNING"
-	Suspended slurm.JobState = "SUSPENDED"
-)
+// Running is the state of a job that package slurm has no name for.
+const Running slurm.JobState = "RUNNING"
 
 // Job is a job in the queue. Without a State it is Running.
 type Job struct {
@@ -36,20 +33,28 @@ type Job struct {
 	// Required and Excluded are hostlists.
 	Required, Excluded string
 	// End is zero for a job with no time limit.
-	End time.Time
+	End             time.Time
+	Held, NoRequeue bool
+	AdminComment    string
+
+	// required and excluded are positions in the table of nodes.
+	required, excluded []int
 }
 
 // Slurm is a cluster. The zero one is empty and ready for use, also by several goroutines.
 type Slurm struct {
-	mu          sync.Mutex
-	nodes       map[string]slurm.Node
-	jobs        []Job
-	unreachable bool
-	before      func(command string) error
-	changes     []string
-	lost        []string
-	snapshots   int
-	config      configuration
+	mu    sync.Mutex
+	nodes map[string]slurm.Node
+	// table has the nodes' names by position, and an empty one where a node was deleted.
+	table        []string
+	reservations []Reservation
+	jobs         []Job
+	unreachable  bool
+	before       func(command string) error
+	changes      []string
+	lost         []string
+	snapshots    int
+	config       configuration
 }
 
 // Run is a scontrol.Cluster, whose commands run as root.
@@ -76,6 +81,10 @@ func (s *Slurm) Run(ctx context.Context, program string, args ...string) (string
 		return "", fmt.Errorf("%s says: Unable to contact slurm controller (connect failure)", program)
 	case program == "squeue":
 		return s.squeue(args)
+	case program == "sinfo":
+		return s.sinfo(pairs(args)["--nodes"]), nil
+	case line == "--oneliner show reservations":
+		return s.showReservations(), nil
 	case args[0] == "show":
 		return s.show(args[1:])
 	}
@@ -137,6 +146,13 @@ func (s *Slurm) put(name string, node slurm.Node) {
 	}
 	node.Hostname, node.Address = cmp.Or(node.Hostname, name), cmp.Or(node.Address, name)
 	s.nodes[name] = node
+	switch free := slices.Index(s.table, ""); {
+	case slices.Contains(s.table, name):
+	case free >= 0:
+		s.table[free] = name
+	default:
+		s.table = append(s.table, name)
+	}
 }
 
 // Node returns a record as scontrol would show it; zero if there is none.
@@ -170,6 +186,8 @@ type Slurmd struct {
 	Version string
 	// Invalid is why Slurm refuses it, such as "Low RealMemory".
 	Invalid string
+	// Drained is the reason with which it makes a record that takes no jobs.
+	Drained string
 }
 
 // Register is a slurmd's registration. A name that has no record becomes a dynamic node.
@@ -179,6 +197,12 @@ func (s *Slurm) Register(name string, slurmd Slurmd) {
 	node, known := s.nodes[name]
 	if !known {
 		node.State = slurm.Idle | slurm.Dynamic
+	}
+	if !known && slurmd.Drained != "" {
+		node.State, node.Reason, node.ReasonBy = node.State|slurm.Drain, slurmd.Drained, SlurmUser
+	}
+	if node.Is(slurm.PoweredDown | slurm.PoweringDown) {
+		return
 	}
 	node.Version, node.SlurmdStarted = cmp.Or(slurmd.Version, "24.11.5"), slurmd.Started.Truncate(time.Second).UTC()
 	node.State &^= slurm.NotResponding | slurm.InvalidReg | slurm.PoweringUp
@@ -215,20 +239,43 @@ func (s *Slurm) TimeOut(name string) {
 func (s *Slurm) PutJob(job Job) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	job.State = cmp.Or(job.State, Running)
+	job.State, job.required, job.excluded = cmp.Or(job.State, Running), s.positions(job.Required), s.positions(job.Excluded)
 	s.jobs = append(slices.DeleteFunc(s.jobs, func(old Job) bool { return old.ID == job.ID }), job)
 }
 
-// Schedule starts a job on a node, and reports whether Slurm would.
+// Schedule starts a new or a pending job on a node, and reports whether Slurm would.
 func (s *Slurm) Schedule(id, name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	i := slices.IndexFunc(s.jobs, func(job Job) bool { return job.ID == id })
+	job, position := Job{ID: id, State: slurm.JobPending}, slices.Index(s.table, name)
+	if i >= 0 {
+		job = s.jobs[i]
+	}
 	node, known := s.nodes[name]
-	if !known || node.Is(slurm.Unavailable|slurm.NotResponding) {
+	switch {
+	case !known || node.Is(slurm.Unavailable|slurm.PoweringDown|slurm.PowerDown|slurm.InvalidReg) || s.isReserved(name):
+		return false
+	case node.Is(slurm.NotResponding) && !node.Is(slurm.PoweredDown), job.State != slurm.JobPending, job.Held:
+		return false
+	case job.Required != "" && !slices.Contains(job.required, position), slices.Contains(job.excluded, position):
 		return false
 	}
-	s.jobs = append(s.jobs, Job{ID: id, State: Running, Nodes: []string{name}})
+	if job.State, job.Nodes = Running, []string{name}; node.Is(slurm.Unpowered) {
+		job.State = slurm.JobConfiguring
+	}
+	s.jobs = append(slices.DeleteFunc(s.jobs, func(old Job) bool { return old.ID == id }), job)
 	return true
+}
+
+// Job returns a job. It is zero if there is none.
+func (s *Slurm) Job(id string) Job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if job := s.job(id); job != nil {
+		return *job
+	}
+	return Job{}
 }
 
 // EndJob ends a job and its epilog.
