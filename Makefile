@@ -14,6 +14,8 @@ export PLATFORMS ?= linux/amd64,linux/arm64
 export DIST ?= dist
 
 SANDBOXED := ./test/e2e ./test/sandbox
+# The tests in the sandbox that only "make soak" runs: they take minutes, or need the cluster for themselves.
+SLOW := Survive|LastRelease|Production|MungeOverlay|PoolGrows|RealControllers|MakeImages|NothingIsLeft
 UNIT = $(filter-out $(shell go list $(SANDBOXED)),$(shell go list ./...))
 
 .PHONY: help build images dist manifests docs test test-unit test-race test-e2e test-latest soak fuzz bench lint demo demo-down
@@ -47,7 +49,7 @@ test-race: ## Run test-unit with the race detector; needs a C compiler
 
 # One cluster at a time. The tests mostly wait, so many can share two cores.
 test-e2e: ## Run the tests in the sandbox
-	go test -v -count 1 -p 1 -parallel 6 -timeout 60m $(SANDBOXED)
+	go test -v -count 1 -p 1 -parallel 6 -timeout 30m -skip '$(SLOW)' $(SANDBOXED)
 
 # This is not part of "test", because Debian testing can break it on any day. The resilience tests run no Slurm.
 test-latest: ## Run the sandbox's tests on the Slurm of Debian testing, as root

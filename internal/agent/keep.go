@@ -115,6 +115,9 @@ func (a *Agent) tend(ctx context.Context, slurmd slurmdProcess) (ready bool) {
 	case wait != "":
 		a.report(api.Registration, api.Missing, "the record of "+a.name+" is not from this Pod's slurmd")
 	case w.Claim == lifecycle.Own:
+		if !slurmd.served {
+			a.status = "" // Each slurmd gets a line in the log.
+		}
 		a.slurmd.noteServed(slurmd.since)
 		a.reportReady(a.name + " is registered at " + w.Record.Address)
 		return true

@@ -281,6 +281,9 @@ func (s *simulation) carryOut(c *cluster, writer record.Writer, action lifecycle
 		}
 		p.Terminating = true
 	case lifecycle.Declare:
+		if _, ordinal := s.setOf(p.Name); ordinal >= p.set.Replicas {
+			writer.Slurm = c.Run // See scale.
+		}
 		c.shapes[p.Name] = p.Shape
 		return false, writer.Declare(ctx, w, slurm.Shape{}, c.carried[p.Name])
 	case lifecycle.Remove:

@@ -16,7 +16,7 @@ import (
 const (
 	worker   = "slurm.role: worker, slurm.controller: ctl"
 	commands = ", slurm.commands-image: " + sandbox.BusyboxImage + ", slurm.commands-dir: /opt/tools"
-	sidecars = ", slurm.munge-secret: k, slurm.manage-node: 'true', slurm.node-facts: 'true'"
+	sidecars = ", slurm.munge-secret: k, slurm.node-facts: 'true'"
 )
 
 func caBundle(t *testing.T) string {

@@ -78,7 +78,7 @@ func (s site) runLeanWorker() {
 		masks = append(masks, "{name: nothing, mountPath: "+program+"}")
 	}
 	start := func(feature string) {
-		s.apply(strings.Replace(podYAML("lean", bareWorker(s.auth)+managed+"slurm.drain-timeout: 1h",
+		s.apply(strings.Replace(podYAML("lean", bareWorker(s.auth),
 			"image: "+s.suite.Image()+", command: [slurmd, -D, -Z, --conf, Feature="+feature+"], volumeMounts: ["+strings.Join(masks, ", ")+"]",
 			"securityContext: {fsGroup: 65534}\nvolumes: [{name: nothing, hostPath: {path: /dev/null}}]"), "Seconds: 0", "Seconds: 30", 1))
 		s.podWhere("lean", kube.IsReady)
@@ -101,7 +101,7 @@ func (s site) runLeanWorker() {
 	// The agent did that after slurmd, and with it its socket, had gone.
 	s.logs("controller-0", "slurm", "node lean state set to DOWN")
 	start("second")
-	s.logs("lean", api.ClearNodeName, "deleted the old record of lean")
+	s.logs("lean", "main", "detach lean: the record has another shape")
 }
 
 func explainMissingAuthSlurm(n namespace, suite sandbox.Suite) {

@@ -20,6 +20,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
@@ -34,6 +35,8 @@ type churn struct {
 	holds int
 	// submitted counts the batch jobs, and interactive those of srun.
 	submitted, interactive atomic.Int64
+	// shapes counts the rollouts that have changed the workers' features.
+	shapes int
 }
 
 // TestJobsSurviveRandomMaintenance takes 200 actions under make soak. RAPID_SEED chooses them.
@@ -45,7 +48,7 @@ func TestJobsSurviveRandomMaintenance(t *testing.T) {
 	defer c.stop()
 	defer func() {
 		if t.Failed() {
-			t.Log(c.kubectl("get pods --show-labels"), "\n", c.kubectl(inLogin+"scontrol show nodes"), c.log("controller-0", api.WorkersName), c.log("controller-0", "slurm"))
+			c.describe()
 		}
 	}()
 	ctx, stopJobs := context.WithCancel(t.Context())
@@ -58,10 +61,11 @@ func TestJobsSurviveRandomMaintenance(t *testing.T) {
 	actions := map[string]func(){
 		"delete a Pod": c.deletePod, "drain a Node": c.drainMachine, "cordon a Node": c.cordon, "roll out": c.rollOut, "scale": c.scale,
 		"restart slurmctld": c.restartSlurmctld, "kill the worker controller": c.crashWorkerController, "an admin's drain or resume": c.holdOrRelease,
+		"roll out another shape": c.reshape, "kill a slurmd": c.crashSlurmd,
 	}
 	// Each round has every action once, in a new order.
 	names, counts := slices.Sorted(maps.Keys(actions)), map[string]int{}
-	for range expect.Soak(1, 25) {
+	for range expect.Soak(1, 20) {
 		c.random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 		for _, name := range names {
 			t.Log(time.Now().Format(time.TimeOnly), name)
@@ -80,24 +84,46 @@ func TestJobsSurviveRandomMaintenance(t *testing.T) {
 	t.Logf("%v; %d batch jobs, %d interactive ones, %d drains by an admin", counts, c.submitted.Load(), c.interactive.Load(), c.holds)
 }
 
-// submitBatchJobs keeps a few jobs waiting. Half of them could be requeued, and a third take two nodes.
-// The elastic workers get only a tenth, so that they keep waking and falling asleep.
+// submitBatchJobs keeps a few jobs waiting. Half of them could be requeued. They have the flags that users give, and their
+// Comment says where they may run. The elastic workers get only a tenth, so that they keep waking and falling asleep.
 func (c *churn) submitBatchJobs(ctx context.Context) {
 	for ticks := time.Tick(time.Second); ctx.Err() == nil; <-ticks {
-		pending, err := c.try("", inLogin+"squeue --noheader --states=PENDING --format=%A")
-		if err != nil || len(strings.Fields(pending)) > 2 {
+		// Jobs for the worker that the admin has drained wait for long.
+		pending, err := c.try("", inLogin+"squeue --noheader --states=PENDING --format=%A/%n")
+		if err != nil || strings.Count(pending+"\n", "/\n") > 2 || len(strings.Fields(pending)) > 30 {
 			continue
 		}
-		var script string
+		script := "last=1;"
 		for range 3 {
 			n := c.submitted.Add(1)
-			where := map[bool]string{true: "--partition=burst", false: "--exclude=burst-[0-1]"}[n%10 == 0]
-			script += fmt.Sprintf("sbatch --chdir=/tmp %s --%srequeue --nodes=%d --wrap 'srun sleep %d';", where, []string{"", "no-"}[n/10%2^n%2], 1+n%3/2, 2+n%7)
+			// These three workers are never scaled away.
+			node := fmt.Sprint("worker-", n/7%3)
+			flags := []string{
+				"--exclude=burst-[0-1] --nodes=2 --comment=worker", "--nodelist=" + node + " --comment=" + node, "--exclude=burst-[0-1]," + node + " --comment=not-" + node,
+				"--exclude=burst-[0-1] --export=NONE --comment=worker", "--exclude=burst-[0-1] --array=1-2 --export=A=1 --comment=worker",
+				"--exclude=burst-[0-1]," + node + " --dependency=afterany:$last --comment=not-" + node, "--nodelist=" + node + " --begin=now+20 --comment=" + node,
+			}[n%7]
+			if n%10 == 0 {
+				flags = "--partition=burst --comment=burst"
+			}
+			script += fmt.Sprintf("id=$(sbatch --parsable --chdir=/tmp %s --%srequeue --wrap 'srun /bin/sleep %d') && last=$id && echo Submitted;", flags, []string{"", "no-"}[n/10%2^n%2], 2+n%5)
 		}
 		if output, _ := c.try("", inLogin+"sh -c", script+"true"); strings.Count(output, "Submitted") < 3 {
-			c.submitted.Add(int64(strings.Count(output, "Submitted") - 3)) // slurmctld was down.
+			c.submitted.Add(int64(strings.Count(output, "Submitted") - 3)) // slurmctld was down, or a node had no record just then.
 		}
 	}
+}
+
+// mayRun reports whether a job's Comment allows its nodes.
+func mayRun(comment, nodes string) bool {
+	list, err := hostlist.Parse(nodes)
+	excluded, excludes := strings.CutPrefix(comment, "not-")
+	if excludes {
+		comment = "worker"
+	}
+	return err == nil && list.Len() > 0 && !slices.ContainsFunc(slices.Collect(list.All()), func(node string) bool {
+		return !strings.HasPrefix(node, comment) || excludes && node == excluded
+	})
 }
 
 // runInteractiveJobs counts the jobs that ran. Slurm's own record says whether one was lost: srun also fails while slurmctld is down.
@@ -158,6 +184,20 @@ func (c *churn) drainMachine() {
 
 func (c *churn) rollOut() { c.kubectl("rollout restart statefulset worker burst") }
 
+// reshape gives the workers another feature, and so new records.
+func (c *churn) reshape() {
+	c.shapes++
+	c.kubectl("patch statefulset worker --type=json --patch", fmt.Sprintf(`[{"op":"add","path":"/spec/template/spec/containers/0/args","value":["--conf","Feature=shape%d"]}]`, c.shapes))
+}
+
+// crashSlurmd tries until it finds a worker whose slurmd runs.
+func (c *churn) crashSlurmd() {
+	c.until(func() error {
+		_, err := c.try("", "exec "+c.anyWorker()+" --container=slurm -- sh -c", `kill -9 $(grep -lx slurmd /proc/[0-9]*/comm | cut -d/ -f3)`)
+		return err
+	})
+}
+
 func (c *churn) scale() {
 	c.replicas = []int{3, 4, 5}[(c.replicas-3+1+c.random.IntN(2))%3]
 	c.kubectl(fmt.Sprint("scale statefulset worker --replicas=", c.replicas))
@@ -203,14 +243,18 @@ func (c *churn) workerPods() []corev1.Pod {
 func (c *churn) checkTheEnd() {
 	c.eventually("", "squeue --noheader")
 	batch := 0
-	for line := range strings.Lines(c.kubectl(inLogin + "squeue --noheader --states=all --Format=JobID:12,Name:14,State:14,RestartCnt:4,NodeList:30")) {
-		job := strings.Fields(line)
-		if job[1] != "interactive" {
+	for line := range strings.Lines(c.slurm("squeue --noheader --states=all --Format='JobID:0|,Name:0|,State:0|,RestartCnt:0|,Comment:0|,NodeList:0'")) {
+		job := strings.Split(strings.TrimSpace(line), "|")
+		name, state, restarts, comment, nodes := job[1], job[2], job[3], job[4], job[5]
+		if name != "interactive" {
 			batch++
+		} else if comment = "worker"; nodes == "" {
+			continue // srun cancels a job that is still waiting as slurmctld goes.
 		}
-		// srun cancels a job that is still waiting as slurmctld goes, and which never had a node.
-		if neverRan := job[1] == "interactive" && len(job) == 4; job[2] != "COMPLETED" && !neverRan || job[3] != "0" {
+		if state != "COMPLETED" || restarts != "0" {
 			c.t.Errorf("a job was lost or requeued: %s", line)
+		} else if !mayRun(comment, nodes) {
+			c.t.Errorf("a job ran where it must not: %s", line)
 		}
 	}
 	if submitted := int(c.submitted.Load()); batch < submitted {

@@ -22,7 +22,7 @@ func TestConfiglessPodsNeedOnlyTheirRoleAndKey(t *testing.T) {
 		defer s.stop()
 		key := s.auth.String()
 		image := "image: " + suite.Image() + ", "
-		s.apply(podYAML("fetching", "slurm.role: worker, slurm.manage-node: 'true', slurm.drain-timeout: 1h, "+key,
+		s.apply(podYAML("fetching", "slurm.role: worker, "+key,
 			image+"command: [/slurmgate/bin/run-slurmd, --conf-server, controller]", affinityTo(s.machines[0])))
 		s.apply(podYAML("shell", "slurm.role: login, "+key, image+"command: [sleep, inf], env: [{name: SLURM_CONF_SERVER, value: controller}]", ""))
 

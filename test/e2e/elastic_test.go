@@ -20,28 +20,21 @@ func TestWorkersExistOnlyWhileSlurmNeedsThem(t *testing.T) {
 		s.sleepers = 4
 		s.start(0, "NodeSet=strays Feature=elastic-stray", "PartitionName=stray Nodes=strays SuspendTime=3 ResumeTimeout=5")
 		defer s.stop()
-		for _, step := range []struct {
-			name string
-			run  func(site)
-		}{
-			{"nodes that have never been awake wake after a restart of slurmctld", site.wakeAfterRestart},
-			{"only the nodes of a job wake, and they sleep again", site.wakeAndSleep},
-			{"restarts and a deleted Pod lose no job", site.disturbAwakeWorkers},
-			{"the nodes follow the StatefulSet, and an admin's drain stays", site.followTheSet},
-			{"a Pod that cannot be scheduled sleeps again", site.failToWake},
-		} {
-			if !t.Run(step.name, func(t *testing.T) { step.run(s.in(t)) }) {
-				t.Log(s.kubectl("get pods --show-labels"), "\n", s.kubectl(inLogin+"scontrol show nodes"), s.log("controller-0", api.WorkersName), s.log("controller-0", "slurm"))
-				return
-			}
-		}
+		s.take(
+			step{"nodes that have never been awake wake after a restart of slurmctld", site.wakeAfterRestart},
+			step{"only the nodes of a job wake, and they sleep again", site.wakeAndSleep},
+			step{"restarts and a deleted Pod lose no job", site.disturbAwakeWorkers},
+			step{"the nodes follow the StatefulSet, and an admin's drain stays", site.followTheSet},
+			step{"a Pod that cannot be scheduled sleeps again", site.failToWake},
+		)
 	})
 }
 
 // awake returns the Pods of burst that are behind no gate.
 func (s site) awake() string {
 	return strings.Join(strings.Fields(s.kubectl("get pods --selector=app=burst --output",
-		`go-template={{range .items}}{{if not .spec.schedulingGates}}{{.metadata.name}} {{end}}{{end}}`)), " ")
+		`go-template={{range .items}}{{$asleep := false}}{{range .spec.schedulingGates}}{{if eq .name "`+api.SleepGate+`"}}{{$asleep = true}}{{end}}{{end}}`+
+			`{{if not $asleep}}{{.metadata.name}} {{end}}{{end}}`)), " ")
 }
 
 // allSleep waits until the Pods and Slurm agree on that.
@@ -119,10 +112,14 @@ func (s site) followTheSet() {
 // startElastic makes a StatefulSet of one. annotations end with a comma.
 func (s site) startElastic(name, annotations, limits string) {
 	s.t.Helper()
-	s.apply(fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %s}, spec: {podManagementPolicy: Parallel, updateStrategy: {type: OnDelete},
+	s.apply(s.elasticYAML(name, annotations, limits))
+}
+
+func (s site) elasticYAML(name, annotations, limits string) string {
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %s}, spec: {podManagementPolicy: Parallel, updateStrategy: {type: OnDelete},
   selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}, annotations: {%s slurm.elastic: 'true'}},
   spec: {containers: [{name: main, image: "%s", %s, resources: {requests: {cpu: 10m}, limits: {cpu: 1, memory: 1Gi, %s}}, volumeMounts: [{name: gpu, mountPath: /dev/nvidia1}]}],
-  volumes: [{name: gpu, hostPath: {path: /dev/null}}]}}}}`, name, bareWorker(s.auth)+annotations, s.suite.Image(), runSlurmd, limits))
+  volumes: [{name: gpu, hostPath: {path: /dev/null}}]}}}}`, name, bareWorker(s.auth)+annotations, s.suite.Image(), runSlurmd, limits)
 }
 
 func (s site) failToWake() {

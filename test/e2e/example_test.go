@@ -59,17 +59,14 @@ func (e example) startWorker(annotations, command string) {
 	e.apply(strings.Replace(manifest, "terminationGracePeriodSeconds: 0", "terminationGracePeriodSeconds: 30", 1))
 }
 
-const (
-	slurmd  = "[slurmd, -D, -Z, --conf, $(SLURMGATE_NODE_CONF)]"
-	managed = "slurm.manage-node: 'true', "
-)
+const slurmd = "[slurmd, -D, -Z, --conf, $(SLURMGATE_NODE_CONF)]"
 
 func (e example) applyBackwards() {
 	dir, err := box.PrepareExample(e.t.Context(), e.suite)
 	expect.NoError(e.t, err)
 	e.awaitAccount()
 	// Without GPUs its Gres is still one that Slurm takes.
-	e.startWorker("slurm.gpu: h100", "[slurmd, -D, -Z, --conf, 'Gres=$(SLURMGATE_GRES) Feature=$(SLURMGATE_FEATURES)']")
+	e.startWorker("slurm.gpu: h100, slurm.drain-timeout: '0', slurm.manage-node: 'false'", "[slurmd, -D, -Z, --conf, 'Gres=$(SLURMGATE_GRES) Feature=$(SLURMGATE_FEATURES)']")
 	e.gateSays("early", "waiting for slurm.conf: /etc/slurm/slurm.conf: the file does not exist")
 	for document := range strings.SplitSeq(e.kubectl("kustomize "+dir), "\n---\n") {
 		if strings.Contains(document, "\nkind: ConfigMap\n") {
@@ -136,19 +133,20 @@ spec:
 	expect.Contains(e.t, e.kubectl("logs job/ping --container=main"), "gpu-worker-0")
 }
 
-// replaceDeadWorker uses the Pod "early", which nothing marks down as it goes.
+// replaceDeadWorker uses the Pod "early", which has no agent to mark it down as it goes.
 func (e example) replaceDeadWorker() {
 	const jobs = "squeue --noheader --sort=j --format=%j:%T:%N"
 	e.kubectl(inLogin+"sbatch --job-name=batch --nodelist=early --mem=1 --chdir=/tmp --wrap", "sleep 1000")
 	e.kubectl(inLogin+"sh -c", "srun --job-name=wide --nodelist=early,worker-0 --mem=1 sleep 1000 >/dev/null 2>&1 &")
 	e.eventually("batch:RUNNING:early\nwide:RUNNING:early,worker-0", jobs)
+	// The held job keeps the worker controller from removing the record.
+	e.kubectl(inLogin+"sbatch --hold --job-name=batch --exclude=early --wrap", "true")
 	e.kubectl("delete pod early --grace-period=1")
-	expect.Contains(e.t, e.kubectl(inLogin+jobs), "batch:RUNNING:early")
 
-	e.startWorker(managed+"slurm.gpu: jetson-orin", slurmd)
+	e.startWorker("slurm.gpu: jetson-orin", slurmd)
 	e.eventually("idle/nvidia,jetson-orin,cuda-11,edge", "sinfo --noheader --partition=all --nodes=early --format=%t/%f")
 	e.eventually("gpu-worker-0", "sinfo --noheader --partition=gpu --format=%N")
-	e.eventually("batch:PENDING:", jobs)
+	e.eventually("batch:PENDING:\nbatch:PENDING:", jobs)
 	e.kubectl(inLogin + "scancel --name=batch")
 	expect.Equal(e.t, "a job there", e.kubectl(inLogin+"srun -C jetson-orin hostname"), "early")
 	expect.Equal(e.t, "the controller's restarts", e.podIn(corev1.PodRunning, "controller-0").Status.ContainerStatuses[0].RestartCount, 0)
@@ -165,22 +163,22 @@ func (e example) keepDrain() {
 	e.kubectl(inLogin + "scancel --name=held")
 
 	// Between the two workers comes one whose slurmd never starts.
-	e.startWorker(managed+"slurm.gpu: 'false'", "[sh, -c, 'trap exit TERM; sleep 1000 & wait']")
-	expect.Eventually(e.t, "waiting for slurmd to register", func() string { return e.log("early", "slurm-keep-node") })
+	e.startWorker("slurm.gpu: 'false'", "[sh, -c, 'trap exit TERM; sleep 1000 & wait']")
+	expect.Eventually(e.t, "waiting for slurmd to register", func() string { return e.log("early", "main") })
 	e.podIn(corev1.PodRunning, "early")
 	e.kubectl("delete pod early")
 
-	e.startWorker(managed+"slurm.gpu: 'false'", slurmd)
+	e.startWorker("slurm.gpu: 'false'", slurmd)
 	e.eventually("drain/"+reason+"/ssd,hdd,nfs,roce,on-prem", state+"/%f")
 	e.kubectl(inLogin + "scontrol update NodeName=early State=RESUME")
 	expect.Equal(e.t, "a job there", e.kubectl(inLogin+"srun --nodelist=early hostname"), "early")
 
-	// Slurm deletes no node that is reserved, so the next one says why it waits.
+	// Slurm deletes no node that is reserved, so one of another shape says why it takes no jobs yet.
 	e.kubectl(inLogin + "scontrol create ReservationName=r Nodes=early Users=root StartTime=now Duration=60")
 	e.eventually("resv/none", state)
 	e.kubectl("delete pod early")
-	e.startWorker(managed+"slurm.locality: edge", slurmd)
-	expect.Eventually(e.t, "it is in a reservation", func() string { return e.log("early", "slurm-clear-node") })
+	e.startWorker("slurm.locality: edge", slurmd)
+	expect.Eventually(e.t, "early is the only node of the reservation r", func() string { return e.log("early", "main") })
 	e.kubectl(inLogin + "scontrol delete ReservationName=r")
 	e.eventually("idle/none/edge", state+"/%f")
 }

@@ -6,15 +6,14 @@
 package e2e
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
 
@@ -22,13 +21,19 @@ var box *sandbox.Sandbox
 
 // suites are the Slurm versions under test. A test that needs only one uses mainSuite.
 var (
-	suites    = chooseSuites()
+	suites    = chooseSuites(sandbox.Slurm2411)
 	mainSuite = suites[0]
+	// ownershipSuites add the newest Slurm by default. Whose a drain is rests on Slurm's English messages, which any release may change.
+	ownershipSuites = chooseSuites(sandbox.Slurm2411, sandbox.SlurmLatest)
 )
 
-func chooseSuites() (all []sandbox.Suite) {
-	for name := range strings.SplitSeq(cmp.Or(os.Getenv("SLURM_SUITE"), string(sandbox.Slurm2411+","+sandbox.Slurm2205)), ",") {
+// chooseSuites returns those in SLURM_SUITE, or else the given ones.
+func chooseSuites(otherwise ...sandbox.Suite) (all []sandbox.Suite) {
+	for _, name := range slurm.SplitList(os.Getenv("SLURM_SUITE")) {
 		all = append(all, sandbox.Suite(name))
+	}
+	if len(all) == 0 {
+		return otherwise
 	}
 	return all
 }
@@ -39,7 +44,7 @@ func TestMain(m *testing.M) {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
-	box, err = sandbox.Start(ctx, sandbox.Options{Suites: suites, Progress: os.Stdout})
+	box, err = sandbox.Start(ctx, sandbox.Options{Suites: ownershipSuites, Progress: os.Stdout})
 	stop()
 	if err != nil {
 		fmt.Println(err)

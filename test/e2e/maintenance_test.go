@@ -21,28 +21,11 @@ func TestMaintenance(t *testing.T) {
 		for i, suite := range suites {
 			t.Run(string(suite), func(t *testing.T) {
 				t.Parallel()
-				sites[i] = newSite(t, "site", suite, []string{sandbox.CPUNode, sandbox.JetsonNode}[i]).start(2, "NodeName=fixed NodeAddr=fixed CPUs=1 State=UNKNOWN")
-				for _, step := range []struct {
-					name string
-					run  func(site)
-				}{
-					{"a cordon drains, and undoing it spares an admin's drain", site.cordon},
-					{"kubectl drain loses no job", site.drainMachine},
-					{"a rollout loses no job, and a crash of the worker controller stops nothing", site.rollOut},
-					{"a scale-in loses no job, and leaves no record", site.scaleIn},
-					{"a static node behind a shell waits for its epilog and runs its own hook", site.deleteStaticWorker},
-					{"a dynamic node without manage-node or a shell comes back idle", site.deleteUnmanagedWorker},
-					{"a record is only its own Pod's", site.shareAName},
-					{"a restart of the keeper ends no job", site.restartKeeper},
-					{"a crash of slurmd ends its jobs at once, and the worker comes back", site.crashSlurmd},
-					{"a worker with the wrong key is explained", site.useWrongKey},
-					{"a rollout of invalid workers halts at the first", site.rollOutInvalid},
-				} {
-					if !t.Run(step.name, func(t *testing.T) { step.run(sites[i].in(t)) }) {
-						t.Log(sites[i].kubectl("get pods --output=wide --show-labels"), "\n", sites[i].log("controller-0", api.WorkersName))
-						return
-					}
-				}
+				sites[i] = newSite(t, "site", suite, []string{sandbox.CPUNode, sandbox.JetsonNode}[i]).start(2)
+				sites[i].take(
+					step{"a cordon drains, and undoing it spares an admin's drain", site.cordon},
+					step{"kubectl drain loses no job", site.drainMachine},
+				)
 			})
 		}
 	})
@@ -54,6 +37,20 @@ func TestMaintenance(t *testing.T) {
 			s.in(t).stop()
 		}
 	}
+}
+
+func TestRolloutsAndScaling(t *testing.T) {
+	t.Parallel()
+	forSuites(t, func(t *testing.T, suite sandbox.Suite) {
+		s := newSite(t, "rollout", suite, sandbox.JetsonNode).start(2)
+		defer s.stop()
+		s.take(
+			step{"a rollout loses no job, and a crash of the worker controller stops nothing", site.rollOut},
+			step{"a scale-in loses no job, and leaves no record", site.scaleIn},
+			step{"a rollout of invalid workers halts at the first", site.rollOutInvalid},
+			step{"a rollout of an image that is missing halts at the first", site.rollOutMissingImage},
+		)
+	})
 }
 
 const bothWorkers = "worker-0,worker-1"
@@ -139,107 +136,6 @@ func (s site) scaleIn() {
 	s.nodeIs("worker-0", "idle/none")
 }
 
-func (s site) deleteStaticWorker() {
-	s.apply("{apiVersion: v1, kind: Service, metadata: {name: fixed}, spec: {selector: {app: static}, publishNotReadyAddresses: true, ports: [{port: 6818}]}}")
-	// The shell is process 1, and passes on no signal. The epilog and the hook each wait for a file.
-	const container = `command: [sh, -c, "printf '#!/bin/sh\\nuntil [ -e /tmp/epilog-ends ]; do sleep 0.2; done' >/tmp/epilog; chmod +x /tmp/epilog;
-  cp -L /etc/slurm/*.conf /tmp; echo Epilog=/tmp/epilog >>/tmp/slurm.conf; slurmd -Df /tmp/slurm.conf -N fixed; true"],
-  lifecycle: {preStop: {exec: {command: [sh, -c, "echo own hook >/proc/1/fd/2; until [ -e /tmp/hook-ends ]; do sleep 0.2; done"]}}}`
-	start := func() { s.startBareWorker("static", "slurm.drain-timeout: 1h", container) }
-	start()
-	s.podIs("static", api.StateIdle)
-	j := s.startInteractiveJob("fixed")
-	s.kubectl("delete pod static --wait=false")
-	s.logs("static", "main", "job "+j.id+", with no time limit")
-	s.shell("static", "touch /tmp/end-"+j.id)
-	s.eventually("COMPLETING", "squeue --noheader --format=%T --jobs="+j.id)
-	expect.Equal(s.t, "its own hook has run during the epilog", strings.Contains(s.log("static", "main"), "own hook"), false)
-	s.shell("static", "touch /tmp/epilog-ends")
-	s.logs("static", "main", "fixed is drained\nown hook")
-	s.eventually("COMPLETED", "squeue --noheader --states=all --format=%T --jobs="+j.id)
-	expect.NoError(s.t, <-j.ended)
-	s.shell("static", "touch /tmp/hook-ends")
-	s.kubectl("wait --for=delete --timeout=3m pod/static")
-
-	start()
-	s.podIs("static", api.StateIdle)
-	s.shell("static", "touch /tmp/epilog-ends /tmp/hook-ends")
-	expect.Equal(s.t, "a job on the replacement", s.kubectl(inLogin+"srun --nodelist=fixed hostname"), "static")
-	s.kubectl("delete pod static --timeout=3m")
-}
-
-func (s site) deleteUnmanagedWorker() {
-	const container = "command: [sh, -c, 'rm /bin/sh /bin/dash /bin/bash; exec slurmd -D -Z']"
-	// The held job names the node, which keeps its record from being removed in between.
-	s.startBareWorker("plain", "slurm.drain-timeout: 3s", container)
-	s.podIs("plain", api.StateIdle)
-	s.kubectl(inLogin+"sbatch --hold --job-name=held --nodelist=plain --wrap", "true")
-	ended := make(chan error, 1)
-	go func() {
-		_, err := s.try("", inLogin+"srun --job-name=endless --nodelist=plain sleep 1000")
-		ended <- err
-	}()
-	s.eventually("RUNNING", "squeue --noheader --format=%T --name=endless")
-	s.kubectl("delete pod plain --timeout=3m")
-	s.eventually("NODE_FAIL", "squeue --noheader --states=all --format=%T --name=endless")
-	expect.ErrorContains(s.t, <-ended, "exit code")
-
-	s.startBareWorker("plain", "slurm.drain-timeout: 1h", container)
-	s.podIs("plain", api.StateIdle)
-	expect.Equal(s.t, "a job on the replacement", s.kubectl(inLogin+"srun --nodelist=plain hostname"), "plain")
-	s.kubectl(inLogin + "scancel --name=held")
-	s.kubectl("delete pod plain --timeout=3m")
-}
-
-// shareAName tries both forms of slurm.manage-node: in containers of its own, and around run-slurmd.
-func (s site) shareAName() {
-	j := s.startBatchJob("worker-0")
-	for container, command := range map[string]string{api.ClearNodeName: "slurmd, -DZ", "main": api.RunSlurmdPath} {
-		s.startBareWorker("twin", "slurm.manage-node: 'true'", "command: ["+command+", -N, worker-0]")
-		s.logs("twin", container, "the name worker-0 belongs to the Pod "+s.name+"/worker-0")
-		s.explains("twin", "NameTaken", "give this worker another name")
-		s.kubectl("delete pod twin")
-	}
-	j.complete()
-	s.nodeIs("worker-0", "idle/none")
-}
-
-func (s site) restartKeeper() {
-	s.startBareWorker("kept", "slurm.manage-node: 'true'", "command: [slurmd, -DZ]")
-	s.podIs("kept", api.StateIdle)
-	j := s.startBatchJob("kept")
-	s.kubectl("exec kept --container="+api.KeepNodeName+" -- sh -c", "kill 1")
-	s.podWhere("kept", func(pod *corev1.Pod) bool { return kube.IsReady(pod) && restartsOf(pod, api.KeepNodeName) == 1 })
-	j.complete()
-	s.kubectl("delete pod kept")
-}
-
-func (s site) crashSlurmd() {
-	s.until(func() error {
-		zombies := s.kubectl("exec worker-0 --container=slurm -- sh -c", "grep -ls '^State:.Z' /proc/[0-9]*/status || true")
-		return unless(zombies == "", "the earlier jobs have left zombies: "+zombies)
-	})
-	j := s.startBatchJob("worker-0")
-	// The container's end may cut this short.
-	_, _ = s.try("", "exec worker-0 --container=slurm -- sh -c", `for p in /proc/[0-9]*; do if [ "$(cat $p/comm)" = slurmd ]; then kill -9 ${p#/proc/}; fi; done`)
-	// Slurm by itself would show it running for minutes.
-	s.eventually("NODE_FAIL", "squeue --noheader --states=all --format=%T --jobs="+j.id)
-	pod := s.podWhere("worker-0", func(pod *corev1.Pod) bool {
-		return kube.IsReady(pod) && pod.Status.ContainerStatuses[0].RestartCount == 1
-	})
-	expect.Equal(s.t, "the exit code", pod.Status.ContainerStatuses[0].LastTerminationState.Terminated.ExitCode, 137)
-	s.nodeIs("worker-0", "idle/none")
-	expect.Equal(s.t, "a job afterwards", s.kubectl(inLogin+"srun --nodelist=worker-0 hostname"), "worker-0")
-}
-
-func (s site) useWrongKey() {
-	s.kubectl("create secret generic other", "--from-literal="+s.auth.File+"="+s.auth.NewKey())
-	s.apply(podYAML("stranger", "slurm.role: worker, slurm.config: slurm-conf, "+s.auth.Annotation+": other",
-		"image: "+s.suite.Image()+", command: [slurmd, -D, -Z]", affinityTo(s.machines[0])))
-	s.explains("stranger", "NotRegistered", "the same munge key")
-	s.kubectl("delete pod stranger")
-}
-
 func (s site) servesTheMetricsOfTheAlerts() {
 	served := s.kubectl("get --raw=/api/v1/namespaces/" + s.name + "/pods/controller-0:6816/proxy/metrics")
 	for _, name := range documentedMetrics(s.t) {
@@ -250,15 +146,6 @@ func (s site) servesTheMetricsOfTheAlerts() {
 	}
 }
 
-func restartsOf(pod *corev1.Pod, sidecar string) int32 {
-	for _, status := range pod.Status.InitContainerStatuses {
-		if status.Name == sidecar {
-			return status.RestartCount
-		}
-	}
-	return 0
-}
-
 func (s site) rollOutInvalid() {
 	const patch = `[{"op":"add","path":"/spec/template/spec/containers/0/args","value":["--conf",%q]},
 		{"op":"replace","path":"/spec/template/metadata/annotations/slurm.max-unavailable","value":"1"}]`
@@ -266,7 +153,7 @@ func (s site) rollOutInvalid() {
 	first, second := s.podIs("worker-1", api.StateIdle), s.podIs("worker-0", api.StateIdle)
 	s.kubectl("patch statefulset worker --type=json --patch", fmt.Sprintf(patch, "RealMemory=99999999"))
 	invalid := s.replaced(first, api.StateInvalid)
-	s.hasEvent("worker", "RolloutHalted", "worker-1 is invalid: Low RealMemory")
+	s.hasEvent("worker", "RolloutHalted", "worker-1 fails (Invalid): Low RealMemory")
 	// That is what stops a RollingUpdate.
 	s.hasEvent("worker-1", "Unhealthy")
 	s.explains("worker-1", "WorkerInvalid", "Low RealMemory")
@@ -278,6 +165,15 @@ func (s site) rollOutInvalid() {
 	s.kubectl("patch statefulset worker --type=json --patch", fmt.Sprintf(patch, "Weight=2"))
 	s.replaced(invalid, api.StateIdle)
 	s.replaced(second, api.StateIdle)
+}
+
+func (s site) rollOutMissingImage() {
+	first, second := s.podIs("worker-1", api.StateIdle), s.podIs("worker-0", api.StateIdle)
+	s.kubectl("set image statefulset worker slurm=localhost/absent:1")
+	s.replaced(first, api.StateFailed)
+	expect.Eventually(s.t, "worker-1 fails (ImageNotPulled)", func() string { return s.kubectl("get events --field-selector=reason=RolloutHalted") })
+	s.shows("worker-1 +" + s.machines[0] + " +failed .*Image")
+	expect.Equal(s.t, "the other worker", s.podIs("worker-0", api.StateIdle).UID, second.UID)
 }
 
 func deleteDuringOutage(t *testing.T, sites []site) {

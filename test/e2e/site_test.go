@@ -27,6 +27,8 @@ type site struct {
 	parameters string
 	// sleepers is the size of the StatefulSet burst, whose workers sleep after 3 s.
 	sleepers int
+	// annotations are more lines for the Pod template of the StatefulSet worker.
+	annotations string
 }
 
 // siteConf keeps the jobs that have ended.
@@ -57,7 +59,7 @@ func (s site) start(workers int, lines ...string) site {
 			document = strings.ReplaceAll(document, "        app: burst\n", "        app: burst\n        site: "+s.name+"\n")
 		case strings.Contains(document, "slurm.role: worker"):
 			on = strings.Join(s.machines, ", ")
-			document = strings.NewReplacer("replicas: 1", fmt.Sprint("replicas: ", workers), `slurm.gpu: "false"`, "",
+			document = strings.NewReplacer("replicas: 1", fmt.Sprint("replicas: ", workers), `slurm.gpu: "false"`, s.annotations,
 				"        app: worker\n", "        app: worker\n        site: "+s.name+"\n", "25%", `"2"`).Replace(document)
 		}
 		s.apply(strings.NewReplacer("MaxNodeCount=64", conf, "DefMemPerCPU=512", "DefMemPerNode=1", "SuspendTime=60", "SuspendTime=3",
@@ -76,12 +78,41 @@ func affinityTo(machines string) string {
 		"[{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [" + machines + "]}]}]}}}"
 }
 
-// stop leaves nothing behind. The Pods go first, since a deleted worker waits for its controller.
+// stop leaves nothing behind. It does not wait for the workers to drain.
 func (s site) stop() {
 	s.kubectl("uncordon " + strings.Join(s.machines, " "))
 	s.kubectl("delete statefulsets --all --cascade=orphan")
-	s.kubectl("delete pods --all --grace-period=1 --timeout=2m")
+	s.kubectl("delete pods --all --grace-period=1 --wait=false")
 	s.kubectl("delete --wait=false namespace/" + s.name + " clusterrolebinding/slurmgate-workers-nodes." + s.name)
+}
+
+// step is a part of a test that builds on the parts before it.
+type step struct {
+	name string
+	run  func(site)
+}
+
+// take stops at the first step that fails, and then logs what the site looks like.
+func (s site) take(steps ...step) {
+	for _, each := range steps {
+		if !s.t.Run(each.name, func(t *testing.T) { each.run(s.in(t)) }) {
+			s.describe()
+			return
+		}
+	}
+}
+
+func (s site) describe() {
+	slurmSays, _ := s.try("", inLogin+"sh -c", "scontrol show nodes; scontrol show reservations; squeue --states=all --long")
+	s.t.Log(s.kubectl("get pods --output=wide --show-labels"), "\n", slurmSays, s.log("controller-0", api.WorkersName), s.log("controller-0", "slurm"))
+	logs, _ := s.try("", "logs --selector=slurmgate.io/role=worker --all-containers --prefix --ignore-errors --tail=60")
+	s.t.Log(logs)
+}
+
+// slurm runs a script in the login Pod.
+func (s site) slurm(script string) string {
+	s.t.Helper()
+	return s.kubectl(inLogin+"sh -ec", script)
 }
 
 func (s site) in(t *testing.T) site {
@@ -180,8 +211,14 @@ func bareWorker(auth sandbox.Auth) string {
 // startBareWorker starts a Pod of its own on the site's first Node. container is the inside of a flow mapping.
 func (s site) startBareWorker(name, annotations, container string) {
 	s.t.Helper()
+	s.startBareWorkerWith(name, annotations, container, affinityTo(s.machines[0]))
+}
+
+// startBareWorkerWith takes lines for the Pod's spec.
+func (s site) startBareWorkerWith(name, annotations, container, spec string) {
+	s.t.Helper()
 	manifest := podYAML(name, bareWorker(s.auth)+annotations,
-		"image: "+s.suite.Image()+", "+container, affinityTo(s.machines[0]))
+		"image: "+s.suite.Image()+", "+container, spec)
 	s.apply(strings.Replace(manifest, "terminationGracePeriodSeconds: 0", "terminationGracePeriodSeconds: 30", 1))
 }
 

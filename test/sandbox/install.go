@@ -70,6 +70,8 @@ type Installation struct {
 	Component string
 	// RealHost lets the node source read this machine, in place of the fixtures.
 	RealHost bool
+	// Released installs the webhook, the gate and the manifests of the last release.
+	Released bool
 }
 
 // Install applies the project's manifests, without waiting for the Pods.
@@ -78,7 +80,17 @@ func (s *Sandbox) Install(ctx context.Context, installation Installation) error 
 	for _, suite := range s.suites {
 		fmt.Fprintf(&clusters, "- slurmConf: %s/slurm-conf\n", suite.Namespace())
 	}
-	kustomization := "resources: [../checkout/manifests/base]\n" + fmt.Sprintf(clustersPatch, "clusters.yaml="+clusters.String())
+	checkout := "../checkout"
+	if installation.Released {
+		tree, err := s.loadRelease(ctx)
+		if err != nil {
+			return err
+		}
+		if checkout, err = filepath.Rel(s.dir.File("overlays", "slurmgate"), tree); err != nil {
+			return err
+		}
+	}
+	kustomization := "resources: [" + checkout + "/manifests/base]\n" + fmt.Sprintf(clustersPatch, "clusters.yaml="+clusters.String())
 	if installation.Component != "" {
 		kustomization += "components: [../checkout/manifests/components/" + installation.Component + "]\n"
 	}

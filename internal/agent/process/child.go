@@ -19,6 +19,9 @@ type Command struct {
 	Path      string
 	Args, Env []string
 	Dir       string
+	// Limits are by resource, and CPUs is the affinity. Without them the process has this program's.
+	Limits []unix.Rlimit
+	CPUs   *unix.CPUSet
 }
 
 // Child is a process that this one has started.
@@ -50,6 +53,13 @@ func Start(c Command) (*Child, error) {
 		return nil, err
 	}
 	child.PID = command.Process.Pid
+	// Another process of this container has had them, so they are allowed. They fail only for a process that has ended.
+	for resource := range c.Limits {
+		_ = unix.Prlimit(child.PID, resource, &c.Limits[resource], nil)
+	}
+	if c.CPUs != nil {
+		_ = unix.SchedSetaffinity(child.PID, c.CPUs)
+	}
 	go func() {
 		child.Err = command.Wait()
 		children.forget(child.PID)

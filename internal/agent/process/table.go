@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Table is the path of /proc.
@@ -90,6 +92,16 @@ func (t Table) Command(pid int) Command {
 	if t.status(pid, "Uid") == field(t.read("self", "status"), "Uid") {
 		c.Path, _ = os.Readlink(filepath.Join(dir, "exe")) // Without them, it is not started again.
 		c.Dir, _ = os.Readlink(filepath.Join(dir, "cwd"))
+	}
+	if t != Local {
+		return c
+	}
+	// A script may have set them with ulimit or taskset.
+	for limit := (unix.Rlimit{}); unix.Prlimit(pid, len(c.Limits), nil, &limit) == nil; {
+		c.Limits = append(c.Limits, limit)
+	}
+	if cpus := new(unix.CPUSet); unix.SchedGetaffinity(pid, cpus) == nil {
+		c.CPUs = cpus
 	}
 	return c
 }
