@@ -1,22 +1,32 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/agent/process"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/progress"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/slurmtest"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
+
+const idle = "IDLE+DYNAMIC_NORM"
 
 // rig is a fake Slurm, whose node n the Pods of a test compete for. Its time is that of package synctest, so no wait takes any.
 type rig struct {
@@ -45,20 +55,33 @@ func (g rig) expectChanges(want string) {
 	expect.Equal(g.t, "the changes", strings.ReplaceAll(g.Changes(), " NodeName=n", ""), want)
 }
 
+func (g rig) owner() lifecycle.Owner { return lifecycle.OwnerIn(g.Node("n").Comment) }
+
 func (g rig) run() { g.PutJob(slurmtest.Job{ID: "7", Nodes: []string{"n"}}) }
 
 // declare makes n a static node.
 func (g rig) declare() { g.Put("n", slurm.Node{State: slurm.Idle}) }
 
-// pod is a worker Pod, with an Agent for each command that runs in it.
+// pod is a worker Pod, with fake processes in a fake /proc.
 type pod struct {
 	rig
-	owner   slurm.Owner
-	slurmd  slurmtest.Slurmd
-	started time.Time
-	state   stateDir
-	proc    procFS
-	output  expect.Buffer
+	lifecycle.Pod
+	options Options
+	// args are those of its slurmd. With script set, its command is a shell that starts slurmd, and ends with it.
+	args   string
+	script bool
+	// slurmd is what its slurmd registers. A silent one does not.
+	slurmd slurmtest.Slurmd
+	silent bool
+	proc   process.Table
+	output expect.Buffer
+
+	mu sync.Mutex
+	// children are by the id of their slurmd, and commands are all that was started.
+	children map[int]*process.Child
+	commands []string
+	// frozen makes Slurm unreachable for this Pod alone, as for one that has died.
+	frozen atomic.Bool
 }
 
 var pods atomic.Int64
@@ -67,30 +90,30 @@ var pods atomic.Int64
 func (g rig) newPod() *pod {
 	time.Sleep(time.Second)
 	n := pods.Add(1)
+	address := fmt.Sprint("10.0.", n/256, ".", n%256)
 	return &pod{
-		rig: g, owner: slurm.Owner{Namespace: "a", Pod: "worker-0", UID: fmt.Sprint("uid-", n), Machine: "m1"},
-		slurmd: slurmtest.Slurmd{Address: fmt.Sprint("10.0.", n/256, ".", n%256)}, started: time.Now().Truncate(time.Second),
-		state: stateDir(g.t.TempDir()), proc: procFS(g.t.TempDir()),
+		rig: g, Pod: lifecycle.Pod{Namespace: "a", Name: "worker-0", UID: fmt.Sprint("uid-", n), Machine: "m1", Address: address, Created: time.Now()},
+		options: Options{StateDir: g.t.TempDir(), DrainTimeout: 24 * time.Hour, Managed: true, Grace: 30 * time.Second},
+		args:    "-D -Z", slurmd: slurmtest.Slurmd{Address: address}, proc: process.Table(g.t.TempDir()), children: map[int]*process.Child{},
 	}
 }
 
-// worker returns a Pod whose slurmd has registered, and passed the probe.
-func (g rig) worker() *pod { return g.newPod().start() }
-
-func (p *pod) start() *pod {
-	p.t.Helper()
-	p.startSlurmd()
-	expect.NoError(p.t, p.check())
-	return p
-}
-
-func (p *pod) agent(timeout time.Duration) *Agent {
+// agent returns one for another process of the Pod.
+func (p *pod) agent() *Agent {
+	logger := log.New(&p.output, "", 0)
 	a := &Agent{
-		Options: Options{Name: "n", Timeout: timeout}, log: &progress.Log{Logger: log.New(&p.output, "", 0)}, slurm: p.Run,
-		pod: p.owner, started: p.started, state: p.state, proc: p.proc,
+		Options: p.options, log: &progress.Log{Logger: logger}, state: StateDir(p.options.StateDir), proc: p.proc, pod: p.Pod, name: "n",
+		slurmd: newSupervisor(p.proc, logger, p.Created), hasScontrol: func() bool { return true },
+		slurm: func(ctx context.Context, program string, args ...string) (string, error) {
+			if p.frozen.Load() {
+				return "", errors.New("scontrol says: Unable to contact slurm controller")
+			}
+			return p.Run(ctx, program, args...)
+		},
 	}
-	if p.owner.UID != "" {
-		a.podIP = p.slurmd.Address
+	a.slurmd.start, a.slurmd.kill = p.startProcess, func(pid int, _ syscall.Signal) error {
+		p.endSlurmd(pid, nil)
+		return nil
 	}
 	return a
 }
@@ -99,37 +122,79 @@ func (p *pod) writeProc(name, content string) {
 	expect.WriteFile(p.t, filepath.Join(string(p.proc), name), content)
 }
 
-func (p *pod) addProcess(pid string, args ...string) {
-	p.writeProc(pid+"/comm", args[0]+"\n")
-	p.writeProc(pid+"/cmdline", strings.Join(args, "\x00")+"\x00")
+func (p *pod) addProcess(pid, parent int, args ...string) {
+	dir := strconv.Itoa(pid)
+	p.writeProc(dir+"/cmdline", strings.Join(args, "\x00")+"\x00")
+	p.writeProc(dir+"/status", fmt.Sprint("State:\tS\nPPid:\t", parent, "\n"))
+	expect.NoError(p.t, os.Symlink("/usr/sbin/"+args[0], filepath.Join(string(p.proc), dir, "exe")))
+	p.writeProc(dir+"/comm", strings.TrimSuffix(args[0], ":")+"\n")
 }
 
-// listen starts a slurmd that has yet to register.
-func (p *pod) listen() {
-	time.Sleep(time.Second)
-	p.slurmd.Started = time.Now()
-	p.addProcess("1", "slurmd", "-D")
+func (p *pod) removeProcess(pid int) {
+	expect.NoError(p.t, os.RemoveAll(filepath.Join(string(p.proc), strconv.Itoa(pid))))
+}
+
+// The processes of the job 7.
+const stepPID, taskPID = 9, 10
+
+func (p *pod) startJob() {
+	p.run()
+	p.addProcess(stepPID, 1, "slurmstepd:", "[7.batch]")
+	p.addProcess(taskPID, stepPID, "sleep")
+}
+
+func (p *pod) endJob() {
+	p.EndJob("7")
+	p.removeProcess(taskPID)
+	p.removeProcess(stepPID)
+}
+
+func (p *pod) startProcess(c process.Command) (*process.Child, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.commands = append(p.commands, strings.Join(c.Args, " "))
+	pid := 100 * len(p.commands)
+	child := &process.Child{PID: pid, Ended: make(chan struct{})}
+	if c.Args[0] == "sh" {
+		pid, c.Args = pid+1, strings.Fields("slurmd "+p.args)
+	}
+	p.children[pid] = child
+	p.addProcess(pid, 1, c.Args...)
 	p.writeProc("net/tcp", "   0: 00000000:1AA2 00000000:0000 0A 00000000:00000000 00:00000000 00000000     0        0 1 1\n")
+	slurmd := p.slurmd
+	if slurmd.Started = time.Now(); strings.Contains(slurm.Slurmd.Options(c.Args)["--conf"], "State=DRAIN") {
+		slurmd.Drained = string(lifecycle.PodReplaced)
+	}
+	if !p.silent {
+		time.AfterFunc(20*time.Millisecond, func() { p.Register("n", slurmd) })
+	}
+	return child, nil
 }
 
-func (p *pod) startSlurmd() {
-	p.listen()
-	p.Register("n", p.slurmd)
+// endSlurmd ends the slurmd of an id, or for zero any, and with it the command that it belongs to.
+func (p *pod) endSlurmd(pid int, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for id, child := range p.children {
+		if pid == 0 || pid == id {
+			p.removeProcess(id)
+			p.writeProc("net/tcp", "")
+			delete(p.children, id)
+			child.Err = err
+			close(child.Ended)
+		}
+	}
 }
 
-func (p *pod) stopSlurmd() {
-	expect.NoError(p.t, os.RemoveAll(filepath.Join(string(p.proc), "1")))
-	p.writeProc("net/tcp", "")
+func (p *pod) started() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return strings.Join(slices.Clone(p.commands), "; ")
 }
 
-func (p *pod) check() error {
-	defer synctest.Wait()
-	return p.agent(0).Check(p.t.Context())
-}
-
-// command is one that runs in the background.
+// command is a process of the Pod that runs in the background.
 type command struct {
-	p    *pod
+	*pod
 	stop context.CancelFunc
 	done chan error
 }
@@ -138,52 +203,72 @@ func (p *pod) begin(run func(context.Context) error) command {
 	ctx, stop := context.WithCancel(p.t.Context())
 	c := command{p, stop, make(chan error, 1)}
 	go func() { c.done <- run(ctx) }()
-	p.t.Cleanup(func() { time.Sleep(time.Minute) }) // The keeper's last words take time.
-	time.Sleep(time.Second)
+	p.t.Cleanup(func() {
+		p.frozen.Store(true)
+		p.removeProcess(taskPID)
+		time.Sleep(2 * resultPatience)
+	})
+	time.Sleep(10 * time.Second)
 	return c
 }
 
-func (p *pod) clear() command { return p.begin(p.agent(0).Clear) }
-func (p *pod) keep() command  { return p.begin(p.agent(0).Keep) }
-func (p *pod) drain() command { return p.begin(p.agent(time.Hour).Drain) }
+// start starts the Slurm container.
+func (p *pod) start() command {
+	expect.NoError(p.t, StateDir(p.options.StateDir).Reset())
+	args := strings.Fields(cmp.Or(map[bool]string{true: "sh entrypoint"}[p.script], "slurmd "+p.args))
+	return p.begin(func(ctx context.Context) error { return p.agent().Run(ctx, process.Command{Args: args}) })
+}
+
+// worker returns the container of a new Pod that is ready.
+func (g rig) worker() command { return g.newPod().start().ready() }
+
+func (p *pod) probe() error { return StateDir(p.options.StateDir).Check(p.t.Context()) }
+
+func (c command) ready() command {
+	c.t.Helper()
+	if err := c.probe(); err != nil {
+		c.t.Fatalf("the probe says %v, after:\n%s", err, &c.output)
+	}
+	return c
+}
+
+// drain starts the preStop hook.
+func (p *pod) drain() command { return p.begin(p.agent().Drain) }
 
 // waits checks that the command is still running a while later, and has said why.
 func (c command) waits(why string) {
-	c.p.t.Helper()
+	c.t.Helper()
 	time.Sleep(20 * time.Second)
 	if len(c.done) > 0 {
-		c.p.t.Fatalf("it has ended, with the error %v, after:\n%s", <-c.done, &c.p.output)
+		c.t.Fatalf("it has ended, with the error %v, after:\n%s", <-c.done, &c.output)
 	}
-	expect.Contains(c.p.t, c.p.output.String(), why)
+	expect.Contains(c.t, c.output.String(), why)
 }
 
 func (c command) result() error {
-	c.p.t.Helper()
+	c.t.Helper()
 	time.Sleep(20 * time.Second)
 	if len(c.done) == 0 {
-		c.p.t.Fatalf("it has not ended, after:\n%s", &c.p.output)
+		c.t.Fatalf("it has not ended, after:\n%s", &c.output)
 	}
 	return <-c.done
 }
 
 func (c command) ends() {
-	c.p.t.Helper()
-	expect.NoError(c.p.t, c.result())
+	c.t.Helper()
+	expect.NoError(c.t, c.result())
 }
 
 // terminate is SIGTERM.
 func (c command) terminate() {
-	c.p.t.Helper()
+	c.t.Helper()
 	c.stop()
 	c.ends()
 }
 
-// startManaged starts the Pod as slurm.manage-node does, and returns its keeper.
-func (p *pod) startManaged() command {
-	p.t.Helper()
-	p.clear().ends()
-	keeper := p.keep()
-	p.startSlurmd()
-	keeper.waits("n is registered")
-	return keeper
+// die ends the container with no last words.
+func (c command) die() {
+	c.frozen.Store(true)
+	c.stop()
+	time.Sleep(time.Minute)
 }

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/slurmtest"
 	"github.com/slurmgate/slurmgate/test/apiserver"
@@ -24,19 +25,20 @@ import (
 func TestWithAnAPIServer(t *testing.T) {
 	server := newServer(t)
 	for name, test := range map[string]func(*testing.T, *apiserver.Server){
-		"a Pod shows its worker's state":                    testStates,
-		"a busy Pod is marked, and gets its own marks back": testBusyMarks,
-		"short jobs make few writes, and rest makes none":   testWrites,
-		"a Node that is leaving drains its workers":         testCordons,
-		"a rollout keeps its order and its budget":          testRollout,
-		"a rollout deletes a Pod before it writes to it":    testDeletionComesFirst,
-		"a rollout halts, and goes on":                      testHalt,
-		"the records of workers that are gone are removed":  testCleanUp,
-		"only one of two replicas acts":                     testReplicas,
-		"a missing binding is named, and waited for":        testBindings,
-		"the policy confines the controller alone":          testPolicy,
-		"nothing changes while Slurm is unreachable":        testUnreachable,
-		"a drain that follows a Pod gives an Event":         testDrainFollowsPod,
+		"a Pod shows its worker's state":                        testStates,
+		"a busy Pod is marked, and gets its own marks back":     testBusyMarks,
+		"the webhook's marks are lifted while a worker is idle": testMarksFromTheStart,
+		"short jobs make few writes, and rest makes none":       testWrites,
+		"a Node that is leaving drains its workers":             testCordons,
+		"a rollout keeps its order and its budget":              testRollout,
+		"a rollout deletes a Pod before it writes to it":        testDeletionComesFirst,
+		"a rollout halts, and goes on":                          testHalt,
+		"the records of workers that are gone are removed":      testCleanUp,
+		"only one of two replicas acts":                         testReplicas,
+		"a missing binding is named, and waited for":            testBindings,
+		"the policy confines the controller alone":              testPolicy,
+		"nothing changes while Slurm is unreachable":            testUnreachable,
+		"a drain that follows a Pod gives an Event":             testDrainFollowsPod,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -45,7 +47,7 @@ func TestWithAnAPIServer(t *testing.T) {
 	}
 }
 
-const cordoned = "IDLE+DRAIN+DYNAMIC_NORM: " + string(slurm.NodeCordoned)
+const cordoned = "IDLE+DRAIN+DYNAMIC_NORM: " + string(lifecycle.NodeCordoned)
 
 func testStates(t *testing.T, server *apiserver.Server) {
 	g := newRig(t, server, 0, "")
@@ -61,7 +63,7 @@ func testStates(t *testing.T, server *apiserver.Server) {
 	g.Register("w-0", slurmd)
 	check("idle", "True Idle", "w-0 Normal Registered: w-0 takes jobs")
 	g.waitForOwner("w-0")
-	expect.Equal(t, "the owner", g.Node("w-0").Owner(), ownerOf(g.pod("w-0")))
+	expect.Equal(t, "the owner", lifecycle.OwnerIn(g.Node("w-0").Comment), ownerOf(g.pod("w-0")))
 
 	g.PutJob(slurmtest.Job{ID: "7", Nodes: []string{"w-0"}, End: now})
 	check("busy", "True Busy", "")
@@ -79,7 +81,12 @@ func testStates(t *testing.T, server *apiserver.Server) {
 	slurmd.Invalid = "Low CPUs"
 	g.Register("w-0", slurmd)
 	check("invalid", "False Invalid Low CPUs", "w-0 Warning Invalid: w-0 is invalid: Low CPUs")
-	expect.Equal(t, "the Pod's conditions, with the kubelet's", len(g.pod("w-0").Status.Conditions), 2)
+	var reasons []string
+	for _, kind := range api.Conditions {
+		reasons = append(reasons, conditionOf(g.pod("w-0"), kind).Reason)
+	}
+	expect.Equal(t, "the conditions' reasons", strings.Join(reasons, ","), "Invalid,SlurmdFault,Invalid,")
+	expect.Equal(t, "the Pod's conditions, with the kubelet's", len(g.pod("w-0").Status.Conditions), 4)
 }
 
 // Soperator #2962: rollouts of Nodes evicted busy workers.
@@ -98,6 +105,25 @@ func testBusyMarks(t *testing.T, server *apiserver.Server) {
 	if got := g.pod("w-0").Annotations; !maps.Equal(got, own) {
 		t.Errorf("the annotations are %v, want %v", got, own)
 	}
+}
+
+func testMarksFromTheStart(t *testing.T, server *apiserver.Server) {
+	const evict, disrupt = "cluster-autoscaler.kubernetes.io/safe-to-evict", "karpenter.sh/do-not-disrupt"
+	g := newRig(t, server, 0, "")
+	slurmd := g.addPod("w-0", func(pod *corev1.Pod) {
+		maps.Copy(pod.Annotations, map[string]string{evict: "true", disrupt: "true", api.ReplacedAnnotation: `{"` + evict + `":"true"}`})
+	})
+	marks := func() string { return g.pod("w-0").Annotations[evict] + "/" + g.pod("w-0").Annotations[disrupt] }
+	g.start()
+	g.staysAt("starting")
+	expect.Equal(t, "the marks while it starts", marks(), "true/true")
+	g.run("w-0")
+	g.Register("w-0", slurmd)
+	g.waitFor("busy")
+	expect.Equal(t, "the marks while it is busy", marks(), "false/true")
+	g.EndJob("w-0")
+	g.waitFor("idle")
+	expect.Equal(t, "the marks while it is idle", marks(), "true/")
 }
 
 func testWrites(t *testing.T, server *apiserver.Server) {
@@ -221,7 +247,7 @@ func testHalt(t *testing.T, server *apiserver.Server) {
 	slurmd.Invalid = "Low CPUs"
 	g.Register("w-2", slurmd)
 	g.staysAt("busy busy invalid")
-	expect.Eventually(t, "w Warning RolloutHalted: 2 Pods stay outdated, because the new Pod w-2 is invalid: Low CPUs", g.events)
+	expect.Eventually(t, "w Warning RolloutHalted: 2 Pods stay outdated, because the new Pod w-2 fails (Invalid): Low CPUs", g.events)
 
 	g.setRevision("fixed")
 	g.waitFor("busy draining deleted")
@@ -242,12 +268,12 @@ func testCleanUp(t *testing.T, server *apiserver.Server) {
 	for _, name := range []string{"w-0", "w-1", "w-2"} {
 		g.waitForOwner(name)
 		g.removePod(name)
-		g.waitForRecord(name, "IDLE+DRAIN+DYNAMIC_NORM: "+string(slurm.PodGone))
+		g.waitForRecord(name, "IDLE+DRAIN+DYNAMIC_NORM: "+string(lifecycle.PodGone))
 	}
 	g.patch(g.set, `{"spec":{"replicas":1}}`)
 	g.waitForRecord("w-2", "no record")
 	g.waitForPasses(5)
-	expect.Contains(t, g.Describe("w-1"), string(slurm.PodGone))
+	expect.Contains(t, g.Describe("w-1"), string(lifecycle.PodGone))
 	g.EndJob("7")
 	g.waitForRecord("w-1", "no record")
 	g.Register("w-0", g.addPod("w-0"))
@@ -273,7 +299,7 @@ func testReplicas(t *testing.T, server *apiserver.Server) {
 func testBindings(t *testing.T, server *apiserver.Server) {
 	g := newRig(t, server, 2, "")
 	g.setNode("w-0", `{"unschedulable":true}`)
-	g.admin("NodeName=w-1", "State=DRAIN", "Reason="+string(slurm.NodeCordoned))
+	g.admin("NodeName=w-1", "State=DRAIN", "Reason="+string(lifecycle.NodeCordoned))
 	r := g.startReplica()
 	expect.Eventually(t, fmt.Sprintf("may not watch pods; bind its role: kubectl -n %[1]s create rolebinding slurmgate-workers.slurmctld "+
 		"--clusterrole=slurmgate-workers --serviceaccount=%[1]s:slurmctld", g.namespace), r.log.String)
@@ -380,5 +406,5 @@ func testDrainFollowsPod(t *testing.T, server *apiserver.Server) {
 	g.staysAt("drained drained")
 	expect.Equal(t, "such Events", strings.Count(g.events(), "DrainFollowedPod"), 1)
 	g.admin("NodeName=w-0", "State=RESUME")
-	expect.EventuallyEqual(t, "the owner", func() slurm.Owner { return g.Node("w-0").Owner() }, ownerOf(g.pod("w-0")))
+	expect.EventuallyEqual(t, "the owner", func() lifecycle.Owner { return lifecycle.OwnerIn(g.Node("w-0").Comment) }, ownerOf(g.pod("w-0")))
 }

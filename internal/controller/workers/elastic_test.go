@@ -11,6 +11,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/slurmtest"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -34,11 +35,12 @@ func (w *world) createSleeper() {
 	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: api.ElasticVariable}}
 }
 
+// declare takes two passes, since the second points jobs and reservations at the new record.
 func (w *world) declare() {
-	s := w.snapshot()
-	p, err := w.r.makePlan(w.t.Context(), s)
-	expect.NoError(w.t, err)
-	expect.NoError(w.t, w.r.followPowerSaving(w.t.Context(), s, elasticPlan{declare: p.declare}))
+	for range 2 {
+		_, err := w.act(now, func() {})
+		expect.NoError(w.t, err)
+	}
 }
 
 // is sets the state of w-0, and the reason that Slurm or an admin gave.
@@ -48,13 +50,18 @@ func (w *world) is(state slurm.NodeState, reason string) {
 	w.Put("w-0", record)
 }
 
-// wakeUp lifts the gate of w-0, which then shows a state.
-func (w *world) wakeUp(shown api.WorkerState) {
+// wakeUp lifts the gate of w-0. Its slurmd has registered, and its record names it, unless it is only starting.
+func (w *world) wakeUp(state api.WorkerState) {
 	pod := w.pods["w-0"]
 	running := newPod(&w.set, "w-0", "10.0.0.9", now)
 	pod.Spec.SchedulingGates, pod.Spec.NodeName, pod.Status = nil, running.Spec.NodeName, running.Status
-	pod.Labels["slurmgate.io/state"] = string(shown)
-	pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: api.TakesJobs})
+	record := w.Node("w-0")
+	record.SlurmdStarted = now
+	if owner := lifecycle.OwnerIn(record.Comment); state != api.StateStarting {
+		owner.Machine, owner.Served = pod.Spec.NodeName, "1"
+		record.Comment = owner.Into("")
+	}
+	w.Put("w-0", record)
 }
 
 func TestAnElasticWorkerFollowsItsNode(t *testing.T) {
@@ -74,36 +81,44 @@ func TestAnElasticWorkerFollowsItsNode(t *testing.T) {
 		"a power-up of an outdated Pod": {func(w *world) { w.update(); w.is(up, "") }, "wake w-0", api.StateStarting},
 		"waking":                        {func(w *world) { waits(w); w.is(up, ""); w.wakeUp(api.StateStarting); w.update() }, "", api.StateStarting},
 		"up":                            {func(w *world) { w.is(slurm.Idle, ""); w.wakeUp(api.StateStarting) }, "claim w-0", api.StateIdle},
-		"up and outdated":               {func(w *world) { w.is(slurm.Idle, ""); w.wakeUp(api.StateIdle); w.update() }, "claim w-0, drain w-0", api.StateIdle},
+		"up and outdated":               {func(w *world) { w.is(slurm.Idle, ""); w.wakeUp(api.StateIdle); w.update() }, "drain w-0", api.StateIdle},
 		"powering down":                 {func(w *world) { w.is(slurm.Idle|slurm.PoweringDown, ""); w.wakeUp(api.StateIdle) }, "sleep w-0", api.StateAsleep},
 		"too late": {func(w *world) {
 			w.is(slurm.Down|slurm.PoweredDown, "ResumeTimeout reached")
 			w.wakeUp(api.StateStarting)
-		}, "sleep w-0", api.StateAsleep},
-		"a power-down that was missed": {func(w *world) { waits(w); w.is(up, ""); w.wakeUp(api.StateIdle) }, "sleep w-0", api.StateIdle},
+		}, "note-miss w-0, sleep w-0", api.StateAsleep},
+		"a power-down that was missed": {func(w *world) { waits(w); w.is(up, ""); w.wakeUp(api.StateIdle) }, "sleep w-0", api.StateStarting},
 		// slurmctld saves its nodes later than its jobs.
 		"a job on a node that a crash left powered down": {func(w *world) { w.run("w-0", 0); w.wakeUp(api.StateBusy) }, "", api.StateStarting},
-		"a job on a node that is powered up again":       {func(w *world) { w.run("w-0", 0); w.is(up, ""); w.wakeUp(api.StateBusy) }, "", api.StateBusy},
+		"a job on a node that is powered up again":       {func(w *world) { w.run("w-0", 0); w.is(up, ""); w.wakeUp(api.StateBusy) }, "", api.StateStarting},
 
 		"asleep after a power-down":   {func(w *world) { w.is(slurm.Idle|slurm.PoweringDown, "") }, "resume w-0", api.StateAsleep},
-		"asleep after a time-out":     {func(w *world) { w.is(slurm.Down|slurm.PoweredDown, "ResumeTimeout reached") }, "idle w-0", api.StateAsleep},
-		"asleep after a deletion":     {func(w *world) { w.is(slurm.Idle|slurm.Drain, string(slurm.PodTerminating)) }, "power-down w-0", api.StateAsleep},
-		"that power-down is underway": {func(w *world) { w.is(slurm.Idle|slurm.Drain|slurm.PowerDown, string(slurm.PodTerminating)) }, "", api.StateAsleep},
-		"and done":                    {func(w *world) { w.is(down|slurm.Drain, string(slurm.PodTerminating)) }, "idle w-0", api.StateAsleep},
-		"and nearly done":             {func(w *world) { w.is(slurm.Idle|slurm.PoweringDown|slurm.Drain, string(slurm.PodTerminating)) }, "idle w-0, resume w-0", api.StateAsleep},
+		"asleep after a time-out":     {func(w *world) { w.is(slurm.Down|slurm.PoweredDown, "ResumeTimeout reached") }, "set-idle w-0", api.StateAsleep},
+		"asleep after a deletion":     {func(w *world) { w.is(slurm.Idle|slurm.Drain, string(lifecycle.PodTerminating)) }, "power-down w-0", api.StateAsleep},
+		"that power-down is underway": {func(w *world) { w.is(slurm.Idle|slurm.Drain|slurm.PowerDown, string(lifecycle.PodTerminating)) }, "", api.StateAsleep},
+		"and done":                    {func(w *world) { w.is(down|slurm.Drain, string(lifecycle.PodTerminating)) }, "set-idle w-0", api.StateAsleep},
+		"and nearly done":             {func(w *world) { w.is(slurm.Idle|slurm.PoweringDown|slurm.Drain, string(lifecycle.PodTerminating)) }, "resume w-0, set-idle w-0", api.StateAsleep},
 		"an admin's drain":            {func(w *world) { w.is(slurm.Idle|slurm.PoweringDown|slurm.Drain, "fan"); larger(w) }, "", api.StateDrained},
 		"one on a node that is up":    {func(w *world) { w.is(slurm.Idle|slurm.Drain, "fan") }, "", api.StateDrained},
-		"outdated":                    {(*world).update, "delete w-0", api.StateAsleep},
-		"another shape":               {larger, "declare w-0", api.StateAsleep},
+		"outdated":                    {(*world).update, "replace w-0", api.StateAsleep},
+		"another shape":               {larger, "declare w-0, detach w-0", api.StateAsleep},
 		"a node of slurm.conf":        {func(w *world) { larger(w); w.flag(slurm.Dynamic) }, "", api.StateAsleep},
 		"a node of another namespace": {func(w *world) { w.is(up, ""); w.admin("NodeName=w-0", "Comment=slurmgate: pod=other/w-0 uid=1") }, "", api.StateAsleep},
 		"the record from before it was elastic": {
 			func(w *world) {
-				w.Put("w-0", slurm.Node{State: slurm.Dynamic | slurm.Down | slurm.Drain, Reason: string(slurm.PodStopped), Comment: "slurmgate: pod=slurm/w-0 uid=old"})
+				w.Put("w-0", slurm.Node{State: slurm.Dynamic | slurm.Down | slurm.Drain, Reason: string(lifecycle.PodStopped), Comment: "slurmgate: pod=slurm/w-0 uid=old"})
 			}, "remove w-0", api.StateAsleep,
 		},
-		"between two Pods": {func(w *world) { clear(w.pods) }, "", ""},
-		"after a scale-in": {func(w *world) { clear(w.pods); w.set.Spec.Replicas = new(int32(0)) }, "gone w-0", ""},
+		"a failed epilog, on the machine that it has left": {func(w *world) {
+			w.wakeUp(api.StateIdle)
+			w.createSleeper()
+			w.is(down|slurm.Drain, "Epilog error")
+		}, "set-idle w-0", api.StateAsleep},
+		"an invalid slurmd, which Slurm forgets by itself": {func(w *world) { w.is(down|slurm.Drain|slurm.InvalidReg, "Low CPUs") }, "", api.StateAsleep},
+		"a job, and a power-down that is underway":         {func(w *world) { waits(w); w.is(down, ""); w.update() }, "", api.StateStarting},
+		"a scale-in while a job waits":                     {func(w *world) { waits(w); w.is(up, ""); clear(w.pods); w.set.Spec.Replicas = new(int32(0)) }, "gone w-0, requeue w-0", ""},
+		"between two Pods":                                 {func(w *world) { clear(w.pods) }, "", ""},
+		"after a scale-in":                                 {func(w *world) { clear(w.pods); w.set.Spec.Replicas = new(int32(0)) }, "gone w-0", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newSleeper(t)
@@ -111,8 +126,8 @@ func TestAnElasticWorkerFollowsItsNode(t *testing.T) {
 			c.change(w)
 			p := w.plan()
 			expect.Equal(t, "the plan", describe(p), c.want)
-			for _, worker := range p.workers {
-				expect.Equal(t, "the state", worker.state(), c.state)
+			for _, worker := range p.Workers {
+				expect.Equal(t, "the state", worker.State(), c.state)
 			}
 		})
 	}
@@ -131,10 +146,7 @@ func TestAGPUNodeIsDeclaredWithATypeIfSlurmTakesOne(t *testing.T) {
 			}
 			return nil
 		})
-		s := w.snapshot()
-		p, err := w.r.makePlan(t.Context(), s)
-		expect.NoError(t, err)
-		err = w.r.followPowerSaving(t.Context(), s, p.elasticPlan)
+		_, err := w.act(now, func() {})
 		if want != "" {
 			expect.NoError(t, err)
 			expect.Contains(t, w.Changes(), create+want, "State=DOWN")
@@ -142,7 +154,7 @@ func TestAGPUNodeIsDeclaredWithATypeIfSlurmTakesOne(t *testing.T) {
 			continue
 		}
 		expect.ErrorContains(t, err, "Invalid argument")
-		expect.Contains(t, p.workers[0].problem(s), "gres.conf needs a line like NodeName=w-[0-99] Name=gpu File=/dev/nvidia[0-7]")
+		expect.Contains(t, w.plan().Workers[0].Failure.Message, "gres.conf needs a line like NodeName=w-[0-99] Name=gpu File=/dev/nvidia[0-7]")
 	}
 }
 
@@ -150,12 +162,8 @@ func TestAPodThatTheCacheShowsAsleepKeepsItsJobs(t *testing.T) {
 	w := newSleeper(t)
 	w.declare()
 	w.is(slurm.Idle, "")
-	s := w.snapshot()
-	p, err := w.r.makePlan(t.Context(), s)
+	p, err := w.act(now, func() { w.wakeUp(api.StateBusy) })
 	expect.NoError(t, err)
-	w.wakeUp(api.StateBusy)
-	w.Changes()
-	expect.NoError(t, w.r.followPowerSaving(t.Context(), s, p.elasticPlan))
 	expect.Equal(t, "the plan, and what was done", describe(p)+"/"+w.Changes(), "power-down w-0/")
 }
 
@@ -167,11 +175,83 @@ func TestASleeperThatAnAdminResumedIsSetIdleButNotOnEachPass(t *testing.T) {
 	w.Changes()
 	const repair = "update NodeName=w-0 State=IDLE Reason=none"
 	for i, want := range []string{repair, "", repair} {
-		s := w.snapshot()
-		s.now = s.now.Add(time.Duration(i) * trustFor / 2)
-		p, err := w.r.makePlan(t.Context(), s)
+		_, err := w.act(now.Add(time.Duration(i)*trustFor/2), func() {})
 		expect.NoError(t, err)
-		expect.NoError(t, w.r.followPowerSaving(t.Context(), s, p.elasticPlan))
 		expect.Equal(t, "the changes", w.Changes(), want)
+	}
+}
+
+func TestARolloutOfElasticWorkersTriesTheNewTemplateFirst(t *testing.T) {
+	tried := func(served, missed string) func(*world) {
+		return func(w *world) {
+			owner := lifecycle.OwnerIn(w.Node("w-0").Comment)
+			owner.Served, owner.Missed = served, missed
+			w.admin("NodeName=w-0", "Comment="+owner.Into(""))
+		}
+	}
+	for name, c := range map[string]struct {
+		change func(*world)
+		want   string
+	}{
+		"no worker has served with it": {tried("1", ""), "power-up w-0"},
+		"one is waking":                {func(w *world) { w.is(slurm.Idle|slurm.PoweringUp, ""); w.wakeUp(api.StateStarting) }, ""},
+		"one has served":               {tried("1+", ""), "drain w-1"},
+		"one crashes": {func(w *world) {
+			w.is(slurm.Idle|slurm.PoweringUp, "")
+			w.wakeUp(api.StateStarting)
+			w.pods["w-0"].Status.ContainerStatuses[0] = crashed("slurm")
+		}, "halt: the new Pod w-0 fails (ContainerFailing): the container slurm ended with the code 1 (Error)"},
+		"one has missed ResumeTimeout, and sleeps again": {tried("1", "1+"), "halt: the new Pod w-0 fails (WakeFailed): it did not register within ResumeTimeout"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 2, "1")
+			expect.NoError(t, w.Admin("ann", "delete", "NodeName=w-0"))
+			w.createSleeper()
+			w.declare()
+			w.update()
+			w.createSleeper()
+			c.change(w)
+			expect.Equal(t, "the plan", describe(w.plan()), c.want)
+		})
+	}
+}
+
+func TestAControllerActsOnlyOnItsOwnClustersWorkers(t *testing.T) {
+	gate := func(arg string) func(*corev1.Pod) {
+		return func(pod *corev1.Pod) {
+			pod.Spec.InitContainers = []corev1.Container{{Name: api.GateName, Args: []string{"wait", arg}, VolumeMounts: []corev1.VolumeMount{{Name: "v"}}}}
+		}
+	}
+	mounting := func(configMap string) func(*corev1.Pod) {
+		return func(pod *corev1.Pod) {
+			gate("--config=/etc/slurm/slurm.conf")(pod)
+			source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: configMap}}
+			pod.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{ConfigMap: source}}}
+		}
+	}
+	for name, c := range map[string]struct {
+		change    func(*corev1.Pod)
+		reported  string
+		age       time.Duration
+		want      string
+		candidate bool
+	}{
+		"its slurm.conf names this cluster, in an included file": {mounting("ours"), "other", 0, "declare w-0", false},
+		"its slurm.conf names another":                           {mounting("theirs"), "test", time.Hour, "", false},
+		"it waits for this controller":                           {gate("--controller=ctl.slurm.svc:6817"), "", 0, "declare w-0", false},
+		"another controller has reported on it":                  {gate("--controller=other"), "other", time.Hour, "", false},
+		"nothing tells, and it is new":                           {mounting("absent"), "", 0, "", false},
+		"nothing tells, and nobody has wanted it":                {mounting("absent"), "", time.Hour, "", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newSleeper(t)
+			w.files = map[string]map[string]string{"ours": {"slurm.conf": "Include name.conf\r\n", "name.conf": "clustername = TEST\n"}, "theirs": {"slurm.conf": "ClusterName=other\n"}}
+			pod := w.pods["w-0"]
+			pod.Annotations[api.ReportAnnotation], pod.CreationTimestamp.Time = `{"cluster":"`+c.reported+`"}`, now.Add(-c.age)
+			c.change(pod)
+			p := w.plan()
+			expect.Equal(t, "the plan", describe(p), c.want)
+			expect.Equal(t, "it gets a report, and no action yet", len(p.Candidates) == 1, c.candidate)
+		})
 	}
 }

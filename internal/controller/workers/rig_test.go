@@ -27,6 +27,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm/slurmtest"
 	"github.com/slurmgate/slurmgate/test/apiserver"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -217,11 +218,11 @@ func (g *rig) waitForRecord(name, want string) {
 
 func (g *rig) waitForOwner(name string) {
 	g.t.Helper()
-	expect.EventuallyEqual(g.t, "the owner of "+name, func() string { return g.Node(name).Owner().UID }, string(g.pod(name).UID))
+	expect.EventuallyEqual(g.t, "the owner of "+name, func() string { return lifecycle.OwnerIn(g.Node(name).Comment).UID }, string(g.pod(name).UID))
 }
 
 func (g *rig) condition(pod string) string {
-	c := conditionOf(g.pod(pod))
+	c := conditionOf(g.pod(pod), api.TakesJobs)
 	return strings.TrimSpace(fmt.Sprint(c.Status, " ", c.Reason, " ", c.Message))
 }
 

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -22,6 +23,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 	"github.com/slurmgate/slurmgate/internal/slurm/slurmtest"
@@ -42,6 +44,8 @@ type world struct {
 	leaving map[string]bool
 	r       *reconciler
 	made    int
+	// files are the data of ConfigMaps.
+	files map[string]map[string]string
 }
 
 // newWorld starts the workers w-0 and so on, each on a Node m-0 and so on, and with its record claimed.
@@ -54,7 +58,7 @@ func newWorld(t testing.TB, replicas int, maxUnavailable string) *world {
 		w.leaving[machineOf(name)] = false
 		w.create(name)
 		w.register(name)
-		w.admin("NodeName="+name, "Comment="+slurm.Node{}.CommentWith(ownerOf(w.pods[name])))
+		w.admin("NodeName="+name, "Comment="+ownerOf(w.pods[name]).Into(""))
 	}
 	return w
 }
@@ -70,7 +74,7 @@ func newSet(replicas int, maxUnavailable string) *appsv1.StatefulSet {
 func newPod(set *appsv1.StatefulSet, name, address string, started time.Time) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: set.Namespace, Name: name, CreationTimestamp: metav1.NewTime(started), Annotations: map[string]string{},
+			Namespace: set.Namespace, Name: name, CreationTimestamp: metav1.NewTime(started), Annotations: map[string]string{api.ReportAnnotation: `{"cluster":"test"}`},
 			Labels:          map[string]string{string(labels.Role): string(slurm.Worker), appsv1.StatefulSetRevisionLabel: set.Status.UpdateRevision},
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))},
 		},
@@ -85,25 +89,32 @@ func newPod(set *appsv1.StatefulSet, name, address string, started time.Time) *c
 
 func machineOf(pod string) string { return "m" + strings.TrimPrefix(pod, "w") }
 
-func ownerOf(pod *corev1.Pod) slurm.Owner {
-	return slurm.Owner{Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Machine: pod.Spec.NodeName}
+func ownerOf(pod *corev1.Pod) lifecycle.Owner {
+	return lifecycle.Owner{Namespace: pod.Namespace, Pod: pod.Name, UID: string(pod.UID), Machine: pod.Spec.NodeName}
 }
 
-var crashed = corev1.ContainerStatus{Name: "slurm", RestartCount: 3}
+// crashed returns the status of a container that waits for its next try.
+func crashed(name string) corev1.ContainerStatus {
+	return corev1.ContainerStatus{Name: name, RestartCount: 3, LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Reason: "Error"}}}
+}
 
 func giveAgent(pod *corev1.Pod) {
 	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: api.UIDVariable}}
-	pod.Annotations[annotations.DrainTimeout] = "1h"
+	pod.Spec.Containers[0].Lifecycle = drainHook
 }
 
 // restart gives the world a controller that remembers nothing.
 func (w *world) restart() {
 	w.r = newReconciler(Options{Namespace: home, Slurm: w.Run, Clock: clock.RealClock{}, Log: logr.Discard()}, prometheus.NewRegistry())
-	w.r.live, w.r.settings = w, scontrol.Settings{ClusterName: slurmtest.ClusterName, SlurmUser: slurmtest.SlurmUser}
+	w.r.live, w.r.settings = w, scontrol.Settings{ClusterName: slurmtest.ClusterName, SlurmUser: slurmtest.SlurmUser, Hosts: "ctl-0,ctl"}
 }
 
-// Get is the API server's, for Pods.
+// Get is the API server's, for Pods and ConfigMaps.
 func (w *world) Get(_ context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+	if configMap, wanted := into.(*corev1.ConfigMap); wanted && w.files[key.Name] != nil {
+		configMap.Data = w.files[key.Name]
+		return nil
+	}
 	if w.pods[key.Name] == nil {
 		return apierrors.NewNotFound(corev1.Resource("pods"), key.Name)
 	}
@@ -128,7 +139,7 @@ func (w *world) admin(fields ...string) {
 	expect.NoError(w.t, w.Admin("ann", append([]string{"update"}, fields...)...))
 }
 
-func (w *world) drain(name string, reason slurm.Cause) {
+func (w *world) drain(name string, reason lifecycle.Cause) {
 	w.t.Helper()
 	w.admin("NodeName="+name, "State=DRAIN", "Reason="+string(reason))
 }
@@ -153,7 +164,7 @@ func (w *world) update() { w.set.Status.UpdateRevision += "+" }
 
 // snapshot has the objects as the caches would.
 func (w *world) snapshot() *snapshot {
-	s := &snapshot{Settings: w.r.settings, namespace: home, now: now, leaving: w.leaving, sets: []appsv1.StatefulSet{*w.set.DeepCopy()}}
+	s := &snapshot{now: now, leaving: w.leaving, sets: []appsv1.StatefulSet{*w.set.DeepCopy()}}
 	trimStatefulSet(&s.sets[0])
 	for _, name := range slices.Sorted(maps.Keys(w.pods)) {
 		pod := w.pods[name].DeepCopy()
@@ -170,37 +181,35 @@ func (w *world) plan() plan {
 	return p
 }
 
-// describe returns a plan's actions, sorted.
+// act makes a plan, lets something happen, and carries the plan out.
+func (w *world) act(at time.Time, meanwhile func()) (plan, error) {
+	w.t.Helper()
+	s := w.snapshot()
+	s.now = at
+	p, err := w.r.makePlan(w.t.Context(), s)
+	expect.NoError(w.t, err)
+	meanwhile()
+	w.Changes()
+	return p, w.r.carryOut(w.t.Context(), s, p.steps)
+}
+
+// describe returns a plan's actions, sorted. A drain is named after its cause.
 func describe(p plan) string {
+	drains := map[lifecycle.Cause]string{lifecycle.NodeCordoned: "cordon", lifecycle.PodOutdated: "drain", lifecycle.PodGone: "gone"}
 	var actions []string
-	for cause, names := range p.drain {
-		for _, name := range names {
-			actions = append(actions, map[slurm.Cause]string{slurm.NodeCordoned: "cordon ", slurm.PodOutdated: "drain "}[cause]+name)
+	for _, each := range p.steps {
+		for _, w := range each.workers {
+			for _, action := range each.Actions {
+				if action == lifecycle.SetDrain {
+					action = lifecycle.Action(drains[w.Cause(lifecycle.Controller)])
+				}
+				actions = append(actions, string(action)+" "+cmp.Or(w.Name, w.Pod.Name))
+			}
 		}
 	}
-	for _, name := range p.idle {
-		actions = append(actions, "idle "+name)
-	}
-	for _, name := range p.resume {
-		actions = append(actions, "resume "+name)
-	}
-	for name := range p.comments {
-		actions = append(actions, "claim "+name)
-	}
-	for _, o := range p.gone {
-		actions = append(actions, map[bool]string{false: "gone ", true: "remove "}[o.remove]+o.name)
-	}
-	for _, w := range p.replace {
-		actions = append(actions, "delete "+w.pod.Name)
-	}
-	for verb, workers := range map[string][]*worker{"declare ": p.declare, "wake ": p.wake, "sleep ": p.sleep, "power-down ": p.powerDown} {
-		for _, w := range workers {
-			actions = append(actions, verb+w.pod.Name)
-		}
-	}
-	for _, r := range p.rollouts {
-		if r.halted != "" {
-			actions = append(actions, "halt: "+r.halted)
+	for _, r := range p.Rollouts {
+		if r.Halt != "" {
+			actions = append(actions, "halt: "+r.Halt)
 		}
 	}
 	slices.Sort(actions)

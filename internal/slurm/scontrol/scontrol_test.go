@@ -37,7 +37,8 @@ func TestAReasonOrACommentCannotPassForAnotherField(t *testing.T) {
 				*value = text
 				fake.Put("m", other)
 				fake.Put("n", want)
-				*value, _, _ = strings.Cut(text, "\n")
+				// scontrol prints no empty line of a reason.
+				*value = map[string]string{"Reason": strings.ReplaceAll(text, "\n\n", "\n"), "Comment": text}[field]
 
 				nodes, err := scontrol.Cluster(fake.Run).Nodes(t.Context())
 				if field == "Comment" && strings.Contains(text, "\n\nNodeName=") {
@@ -90,11 +91,13 @@ func TestNoRecordIsToldFromNoAnswer(t *testing.T) {
 
 func TestJobsAreRead(t *testing.T) {
 	for line, want := range map[string]string{
-		"7|RUNNING|1800000000|1:00:00|n[1-2]|,": "7 RUNNING [n1 n2] [] 1800000000",
-		"7|RUNNING|1800000000|UNLIMITED|n|n,":   "7 RUNNING [n] [n] none",
-		"7|PENDING|N/A|5:00||a[1-2],b":          "7 PENDING [] [a1 a2 b] none",
-		"7|PENDING|N/A|5:00||,b":                "7 PENDING [] [b] none",
-		"7|COMPLETING|1800000000|5:00||[|[,":    "7 COMPLETING [] [] 1800000000",
+		"7|RUNNING|1800000000|1:00:00|n[1-2]|,":    "7 RUNNING [n1 n2] [] 1800000000",
+		"7|RUNNING|1800000000|UNLIMITED|n|n,":      "7 RUNNING [n] [n] none",
+		"7|PENDING|N/A|5:00||a[1-2],b":             "7 PENDING [] [a1 a2 b] none",
+		"7|RUNNING|1800000000|365-00:00:00|n|,":    "7 RUNNING [n] [] none",
+		"7|RUNNING|1800000000|Partition_Limit|n|,": "7 RUNNING [n] [] none",
+		"7|PENDING|N/A|5:00||,b":                   "7 PENDING [] [b] none",
+		"7|COMPLETING|1800000000|5:00||[|[,":       "7 COMPLETING [] [] 1800000000",
 	} {
 		t.Run(line, func(t *testing.T) {
 			jobs, err := printing(line + "\n").Jobs(t.Context())
@@ -112,8 +115,18 @@ func TestJobsAreRead(t *testing.T) {
 
 func TestACommandGetsNoVariableThatWouldHideJobs(t *testing.T) {
 	t.Setenv("SQUEUE_USERS", "ann")
+	t.Setenv("SLURM_CLUSTERS", "other")
 	t.Setenv("SLURM_TIME_FORMAT", "relative")
-	output, err := scontrol.Local(t.Context(), "sh", "-c", `echo "$SQUEUE_USERS|$SLURM_TIME_FORMAT"; echo refused >&2; exit 1`)
+	output, err := scontrol.Local(t.Context(), "sh", "-c", `echo "$SQUEUE_USERS$SLURM_CLUSTERS|$SLURM_TIME_FORMAT"; echo refused >&2; exit 1`)
 	expect.Equal(t, "the output", output, "|%s\n")
 	expect.ErrorContains(t, err, "sh says: refused")
+}
+
+func TestOnlyPendingJobsThatNameNodesAreRead(t *testing.T) {
+	jobs, err := printing("6|9|||(null)\x1e\n7_[1-9%2]|0|a||two\nlines|\x1e\n8|9||b[1-2]|(null)\x1e\n").PendingJobs(t.Context())
+	expect.NoError(t, err)
+	want := []slurm.PendingJob{{ID: "7_[1-9]", Required: "a", Held: true, AdminComment: "two\nlines|"}, {ID: "8", Excluded: "b[1-2]"}}
+	if !slices.Equal(jobs, want) {
+		t.Errorf("got %+v, want %+v", jobs, want)
+	}
 }

@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -11,11 +9,11 @@ import (
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
-// countQuestions has each squeue take a time, as that of a large cluster does.
+// countQuestions has each look at the node take a time, as that of a large cluster does.
 func (g rig) countQuestions(took time.Duration) *atomic.Int64 {
 	var questions atomic.Int64
 	g.Before(func(command string) error {
-		if strings.HasPrefix(command, "squeue") {
+		if strings.Contains(command, "show node") {
 			questions.Add(1)
 			time.Sleep(took)
 		}
@@ -28,15 +26,13 @@ func TestADrainAsksLessOftenTheLargerTheClusterIs(t *testing.T) {
 	for took, want := range map[time.Duration]int64{0: 120, 20 * time.Millisecond: 60, 200 * time.Millisecond: 6} {
 		scenario(t, took.String(), func(g rig) {
 			p := g.worker()
-			g.run()
-			p.addProcess("9", stepDaemon)
-			questions := g.countQuestions(took)
+			p.startJob()
 			hook := p.drain()
-			time.Sleep(10*time.Minute - 2*time.Second)
+			questions := g.countQuestions(took)
+			time.Sleep(10 * time.Minute)
 			expect.Equal(g.t, "the questions in ten minutes", questions.Load(), want)
 
-			g.EndJob("7")
-			expect.NoError(g.t, os.RemoveAll(filepath.Join(string(p.proc), "9")))
+			p.endJob()
 			time.Sleep(stepInterval + fastInterval + took + time.Millisecond)
 			expect.Equal(g.t, "the hook has ended with the last step", len(hook.done), 1)
 		})
@@ -47,12 +43,12 @@ func TestAJobOfManyStepsMakesFewQuestions(t *testing.T) {
 	scenario(t, "one each second", func(g rig) {
 		p := g.worker()
 		g.run()
-		questions := g.countQuestions(200 * time.Millisecond)
 		hook := p.drain()
+		questions := g.countQuestions(200 * time.Millisecond)
 		for range 90 {
-			p.addProcess("9", stepDaemon)
+			p.addProcess(stepPID, 1, stepDaemon)
 			time.Sleep(500 * time.Millisecond)
-			expect.NoError(g.t, os.RemoveAll(filepath.Join(string(p.proc), "9")))
+			p.removeProcess(stepPID)
 			time.Sleep(500 * time.Millisecond)
 		}
 		if n := questions.Load(); n > 8 {
