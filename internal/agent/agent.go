@@ -157,7 +157,7 @@ func (a *Agent) advance(ctx context.Context, s situation) (w *lifecycle.Worker, 
 }
 
 func (a *Agent) act(ctx context.Context, step lifecycle.Step, w *lifecycle.Worker) (err error) {
-	writer := record.Writer{Slurm: a.slurm, Actor: lifecycle.Agent, Carry: func(comment string) error {
+	writer := record.Writer{Slurm: a.slurm, Version: a.settings.Version, Actor: lifecycle.Agent, Carry: func(comment string) error {
 		memory := w.Pod.Memory
 		memory.Carried = comment
 		return a.state.remember(memory)

@@ -83,17 +83,25 @@ func (a *Agent) stop(ctx context.Context, r *run, answers bool) error {
 	start := time.Now()
 	r.signal(syscall.SIGTERM)
 	r.awaitEnd(start.Add(min(exitTime, a.Grace)))
-	if answers && a.Managed {
-		ctx, cancel := context.WithTimeout(ctx, lastWordsTimeout)
-		defer cancel()
-		if _, _, err := a.advance(ctx, situation{stopped: true}); err != nil && !errors.Is(err, exec.ErrNotFound) {
-			a.log.Print("cannot tell Slurm that slurmd has stopped: ", err)
-		}
+	if answers {
+		a.MarkStopped(ctx)
 	}
 	r.awaitEnd(start.Add(a.Grace))
 	r.signal(syscall.SIGKILL)
 	<-r.command.Ended
 	return r.command.Err
+}
+
+// MarkStopped tells Slurm that no job can run on the node any more.
+func (a *Agent) MarkStopped(ctx context.Context) {
+	if !a.Managed {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, lastWordsTimeout)
+	defer cancel()
+	if _, _, err := a.advance(ctx, situation{stopped: true}); err != nil && !errors.Is(err, exec.ErrNotFound) {
+		a.log.Print("cannot tell Slurm that slurmd has stopped: ", err)
+	}
 }
 
 // Attach is the agent of a container whose command is its image's entrypoint. It runs beside that, until ctx ends.

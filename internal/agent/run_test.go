@@ -114,7 +114,7 @@ func TestTheRecordOfAnEarlierPod(t *testing.T) {
 			p.args, p.script = "-D -Z --conf Feature=new", script
 			p.start().ready()
 			g.Before(nil)
-			expect.Contains(g.t, g.Changes(), "JobId=8 Priority=0", "delete NodeName=n", "ReqNodeList=n,", "release 8")
+			expect.Contains(g.t, g.Changes(), "JobId=8 Priority=0", "delete NodeName=n", "release 8")
 			expect.Contains(g.t, p.started(), `--conf Feature=new State=DRAIN Reason="slurmgate: its Pod is being replaced"`)
 			expect.Contains(g.t, g.Node("n").Comment, "rack 4 slurmgate: pod=a/worker-0 uid="+p.UID)
 			g.expectNode("IDLE+DRAIN+DYNAMIC_NORM: fan")

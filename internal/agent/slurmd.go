@@ -72,7 +72,10 @@ func (s *supervisor) look() slurmdProcess {
 	defer s.mu.Unlock()
 	before, now := s.last.pid, time.Now()
 	if before != 0 && s.proc.Runs(before) {
-		s.absent = now
+		// A process that is still being executed shows no environment.
+		if s.absent = now; len(s.last.Env) == 0 {
+			s.last.Env = s.proc.Command(before).Env
+		}
 		return s.last
 	}
 	s.last.pid = 0
@@ -84,12 +87,24 @@ func (s *supervisor) look() slurmdProcess {
 		}
 	}
 	if s.absent = now; s.last.pid != before {
-		select {
-		case s.changed <- struct{}{}:
-		default:
-		}
+		s.announce()
 	}
 	return s.last
+}
+
+// adopt is for a slurmd that the agent has started itself. For a moment, /proc does not show that one as slurmd.
+func (s *supervisor) adopt(command process.Command, pid int, started time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last = slurmdProcess{Command: command, pid: pid, since: started.Truncate(time.Second), refused: s.last.refused}
+	s.announce()
+}
+
+func (s *supervisor) announce() {
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
 }
 
 // isDaemon tells slurmd from a call such as slurmd -C, which prints something and ends.

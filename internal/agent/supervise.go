@@ -104,11 +104,13 @@ func (r *run) restart(ctx context.Context, last slurmdProcess) bool {
 		args = append(slices.Clip(args), "-D")
 	}
 	last.Args = args
+	started := time.Now()
 	child, err := r.start(last.Command)
 	if err != nil {
 		r.log.Print("cannot start slurmd: ", err)
 		return !ended
 	}
+	r.adopt(last.Command, child.PID, started)
 	if ended {
 		r.command, r.wasSlurmd = child, true
 	}

@@ -161,26 +161,36 @@ func drain(ctx context.Context, o nodeOptions, logger *log.Logger) int {
 		err = a.Drain(ctx)
 	}
 	// Each step is taken whatever became of the one before.
-	err = errors.Join(err, o.afterDrain(ctx))
+	hookErr := o.runOwnHook(ctx)
 	if o.Attached {
-		err = errors.Join(err, agent.StopSlurmd(process.Local))
+		// No agent outlives slurmd in this container, so Slurm is told before slurmd stops.
+		if err == nil {
+			a.MarkStopped(ctx)
+		}
+		hookErr = errors.Join(hookErr, o.killLater(), agent.StopSlurmd(process.Local))
 	}
-	return exitCode(err, logger)
+	return exitCode(errors.Join(err, hookErr), logger)
 }
 
 func outlive(ctx context.Context, o nodeOptions, logger *log.Logger) int {
 	agent.StateDir(o.StateDir).Outlive(ctx)
-	return exitCode(o.afterDrain(ctx), logger)
+	err := o.runOwnHook(ctx)
+	if o.Attached {
+		err = errors.Join(err, o.killLater())
+	}
+	return exitCode(err, logger)
 }
 
-// afterDrain runs the container's own preStop hook. The Pod's own grace period limits that, as it would without slurmgate.
-func (o nodeOptions) afterDrain(ctx context.Context) (err error) {
-	limited, cancel := context.WithTimeout(ctx, o.Grace)
+// runOwnHook runs the container's own preStop hook. The Pod's own grace period limits that, as it would without slurmgate.
+func (o nodeOptions) runOwnHook(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, o.Grace)
 	defer cancel()
-	if err = o.Hook.run(limited, o.Command); o.Attached && ctx.Err() == nil {
-		err = errors.Join(err, process.Detach(killCommand, "--grace="+o.Grace.String()))
-	}
-	return err
+	return o.Hook.run(ctx, o.Command)
+}
+
+// killLater does what the kubelet would do at the end of the Pod's own grace period.
+func (o nodeOptions) killLater() error {
+	return process.Detach(killCommand, "--grace="+o.Grace.String())
 }
 
 func runInit(ctx context.Context, o nodeOptions, logger *log.Logger) int {

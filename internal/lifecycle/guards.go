@@ -120,8 +120,8 @@ func startsOrEndsExchange(w *Worker) bool {
 func lacksHold(w *Worker) bool { return w.Hold != w.shownHold() && !w.Record.Is(slurm.InvalidReg) }
 
 func drainsNow(w *Worker, actor Actor) bool {
-	// Slurm keeps jobs off an invalid node by itself, and its reason tells more.
-	return w.lacksDrain(actor) && !w.Record.Is(slurm.InvalidReg) && (actor == Agent || w.Owner.Replacing == "")
+	// Slurm keeps jobs off an invalid node by itself, and its reason tells more. And it requeues the jobs of a node that is drained as it powers up.
+	return w.lacksDrain(actor) && !w.Record.Is(slurm.InvalidReg|slurm.PoweringUp) && (actor == Agent || w.Owner.Replacing == "")
 }
 
 // resumes leaves out the nodes that Slurm refuses to resume, and those whose jobs would fail.

@@ -57,6 +57,8 @@ func newSimulation(t *testing.T, random *rand.Rand, taken map[string]int) *simul
 	})
 	for _, name := range []string{"a", "b"} {
 		c := &cluster{Slurm: &slurmtest.Slurm{}, name: name, carried: map[string]string{}, holds: map[string]string{}, shapes: map[string]string{}, doomed: map[string]bool{}}
+		c.version = pick(s, []string{"22.05.8", "24.11.5"})
+		c.Start(c.version, "", "")
 		c.Put("metal", metal)
 		s.clusters = append(s.clusters, c)
 	}

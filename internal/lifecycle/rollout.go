@@ -62,7 +62,7 @@ func mark(workers []*Worker, reason api.UpdateReason, halt string) {
 func (set Set) roll(members []*Worker) Rollout {
 	outdated := set.outdated(members)
 	r := Rollout{Set: set.Name, Outdated: len(outdated)}
-	// A sleeping Pod shows nothing of its template, until one worker has served with it.
+	// A sleeping Pod shows nothing of its template. So sleepers count against the budget until one worker has served with the new template.
 	proven := slices.ContainsFunc(members, func(w *Worker) bool { return w.Owner.Served == set.Revision })
 	// Pods that are missing or terminating count against the budget too.
 	budget := set.Budget - max(0, set.Replicas-len(members))
@@ -72,7 +72,7 @@ func (set Set) roll(members []*Worker) Rollout {
 		if isNew && len(outdated) > 0 && r.Halt == "" && w.haltsRollout(proven) {
 			r.Halt = "the new Pod " + w.Pod.Name + " fails (" + string(w.Failure.Reason) + "): " + w.Failure.Message
 		}
-		if isNew && w.IsDormant() && !proven {
+		if w.IsDormant() && !proven && w.Hold == (Hold{}) {
 			untried = append(untried, w)
 		}
 		if w.isOutOfService() {
@@ -123,7 +123,7 @@ func chooseTrial(untried []*Worker) {
 	if slices.ContainsFunc(untried, func(w *Worker) bool { return w.Phase != Asleep || w.Record.Is(slurm.PowerUp) }) {
 		return
 	}
-	if i := slices.IndexFunc(untried, func(w *Worker) bool { return w.Name != "" && w.Hold == Hold{} }); i >= 0 {
+	if i := slices.IndexFunc(untried, func(w *Worker) bool { return w.Name != "" && w.Update == "" }); i >= 0 {
 		untried[i].Trial = true
 	}
 }

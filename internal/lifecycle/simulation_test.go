@@ -39,7 +39,7 @@ type simulation struct {
 
 type cluster struct {
 	*slurmtest.Slurm
-	name string
+	name, version string
 	// carried is all that its controller remembers.
 	carried map[string]string
 	// holds are the admin's reasons, and shapes what each record was made with, by node.
@@ -168,7 +168,7 @@ func (s *simulation) agent(p *pod, crashAfter int) (acted bool) {
 	w := lifecycle.Recall(seen, sighting)
 	p.Memory = w.Pod.Memory
 	step := s.next(lifecycle.Agent, w)
-	writer := record.Writer{Slurm: commands, Actor: lifecycle.Agent, Carry: func(comment string) error {
+	writer := record.Writer{Slurm: commands, Version: c.version, Actor: lifecycle.Agent, Carry: func(comment string) error {
 		p.Memory.Carried = comment
 		return nil
 	}}
@@ -249,7 +249,7 @@ func (s *simulation) control(c *cluster, crashAfter int) (acted bool) {
 	c.Changes()
 	view := s.survey(c)
 	s.checkBudgets(c, view)
-	writer := record.Writer{Slurm: c.crashing(crashAfter), Actor: lifecycle.Controller, Carry: func(comment string) error {
+	writer := record.Writer{Slurm: c.crashing(crashAfter), Version: c.version, Actor: lifecycle.Controller, Carry: func(comment string) error {
 		c.carried[lifecycle.OwnerIn(comment).Pod] = comment
 		return nil
 	}}

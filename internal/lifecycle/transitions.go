@@ -46,6 +46,7 @@ func otherwise(*Worker, Actor) bool { return true }
 // transitions is the table. The order of its rows matters.
 var transitions = []transition{
 	// The record of a Pod that has ended.
+	{Controller, gone, "this is the Pod, whose record is a worker of its own", is(func(w *Worker) bool { return w.Name == "" }), nil, ""},
 	{Controller, gone, "the next Pod will take the cloud node, or somebody else declared it", is((*Worker).staysInCloud), nil, ""},
 	{Controller, gone, "jobs wait for a Pod that will not come", is((*Worker).hasBootingJobs), do(Requeue, SetDrain), ""},
 	{Controller, gone, "the Pod is gone", is(isOpen), do(SetDrain), ""},

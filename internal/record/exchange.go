@@ -91,9 +91,9 @@ func isCompletingNowhere(job slurm.Job) bool {
 
 // holdJobs leaves a job that its user or an admin has held as it is.
 func (r Writer) holdJobs(ctx context.Context, name string) error {
-	jobs, err := r.Slurm.PendingJobs(ctx)
+	jobs, err := r.Slurm.NamingJobs(ctx)
 	for _, job := range jobs {
-		if err == nil && !job.Held && job.Named().Contains(name) {
+		if err == nil && job.Pending && !job.Held && job.Named().Contains(name) {
 			err = r.Slurm.Hold(ctx, job.ID, strings.TrimSuffix(job.AdminComment, heldMark)+heldMark)
 		}
 	}
@@ -140,8 +140,8 @@ func (r Writer) joinReservations(ctx context.Context, w *lifecycle.Worker) error
 
 // releaseJobs leaves a job that also names another node whose record is being exchanged. The last of those nodes releases it.
 func (r Writer) releaseJobs(ctx context.Context, ours map[string]bool) error {
-	jobs, err := r.Slurm.PendingJobs(ctx)
-	jobs = slices.DeleteFunc(jobs, func(job slurm.PendingJob) bool {
+	jobs, err := r.Slurm.NamingJobs(ctx)
+	jobs = slices.DeleteFunc(jobs, func(job slurm.NamingJob) bool {
 		return !slices.ContainsFunc(slices.Collect(job.Named().All()), func(name string) bool { return ours[name] })
 	})
 	if err != nil || len(jobs) == 0 {
@@ -165,8 +165,8 @@ func (r Writer) releaseJobs(ctx context.Context, ours map[string]bool) error {
 	return err
 }
 
-func (r Writer) resolve(ctx context.Context, job slurm.PendingJob, release bool) error {
-	err := r.Slurm.Resolve(ctx, job)
+func (r Writer) resolve(ctx context.Context, job slurm.NamingJob, release bool) error {
+	err := r.Slurm.Resolve(ctx, job, r.Version)
 	comment, held := strings.CutSuffix(job.AdminComment, heldMark)
 	switch {
 	case errors.Is(err, scontrol.ErrFixedNodes):

@@ -14,7 +14,9 @@ import (
 // Writer changes records.
 type Writer struct {
 	Slurm scontrol.Cluster
-	Actor lifecycle.Actor
+	// Version is that of slurmctld.
+	Version string
+	Actor   lifecycle.Actor
 	// Carry stores the Comment for the next record, before Detach deletes the present one.
 	Carry func(comment string) error
 }

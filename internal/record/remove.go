@@ -20,8 +20,8 @@ func (r Writer) Remove(ctx context.Context, isGone func(*lifecycle.Worker) (bool
 	}
 	running, runningErr := r.Slurm.Jobs(ctx)
 	reservations, reservationsErr := r.Slurm.Reservations(ctx)
-	pending, pendingErr := r.Slurm.PendingJobs(ctx)
-	if err := errors.Join(runningErr, reservationsErr, pendingErr); err != nil || slices.ContainsFunc(running, isCompletingNowhere) {
+	naming, namingErr := r.Slurm.NamingJobs(ctx)
+	if err := errors.Join(runningErr, reservationsErr, namingErr); err != nil || slices.ContainsFunc(running, isCompletingNowhere) {
 		return nil, err
 	}
 	named := map[string]bool{}
@@ -30,10 +30,7 @@ func (r Writer) Remove(ctx context.Context, isGone func(*lifecycle.Worker) (bool
 			named[name] = true
 		}
 	}
-	for _, job := range running {
-		add(job.Named)
-	}
-	for _, job := range pending {
+	for _, job := range naming {
 		add(job.Named())
 	}
 	for _, reservation := range reservations {

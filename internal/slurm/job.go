@@ -12,25 +12,23 @@ type Job struct {
 	State JobState
 	// Nodes are those that it holds. A completing job whose node is down holds none.
 	Nodes hostlist.List
-	// Named are those that it asks for or excludes by name.
-	Named hostlist.List
 	// End is when its time limit is over; zero if it has none.
 	End time.Time
 }
 
-// PendingJob is a job in the queue that names nodes. Slurm turns the names into
+// NamingJob is a job that names nodes. Slurm turns the names into
 // positions in its table of nodes, and does not notice when a position gets another node.
-type PendingJob struct {
+type NamingJob struct {
 	// ID is like 12, 12+1 or 12_[3-9].
 	ID string
 	// Required and Excluded are the hostlists of --nodelist and --exclude.
 	Required, Excluded string
-	Held               bool
+	Pending, Held      bool
 	AdminComment       string
 }
 
 // Named returns the nodes of both lists.
-func (j PendingJob) Named() hostlist.List {
+func (j NamingJob) Named() hostlist.List {
 	list, _ := hostlist.Parse(j.Required + "," + j.Excluded) // Text that is no hostlist names no node.
 	return list
 }

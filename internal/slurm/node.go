@@ -80,7 +80,8 @@ func ParseNodeState(words ...string) (state NodeState) {
 func (n Node) Is(state NodeState) bool { return n.State&state != 0 }
 
 // IsEmpty reports whether the node is known to run no job and no epilog. A suspended job does not show in its state.
-func (n Node) IsEmpty() bool { return n.Is(Idle|Down) && !n.Is(Allocated|Mixed|Completing) }
+// A node whose first registration was invalid has no base state.
+func (n Node) IsEmpty() bool { return n.Is(Idle|Down|InvalidReg) && !n.Is(Allocated|Mixed|Completing) }
 
 // String returns the form that scontrol has, like DOWN+DRAIN.
 func (s NodeState) String() string {

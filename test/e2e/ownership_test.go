@@ -22,8 +22,8 @@ func TestWhoseADrainIs(t *testing.T) {
 			defer s.stop()
 			// The held job keeps the worker controller from removing the record between two Pods.
 			s.replaceNode(sandbox.CPUNode, "RealMemory=200")
-			s.podWhere("n", kube.IsReady)
-			s.slurm("sbatch --hold --nodelist=n --wrap true")
+			s.podWhere("x", kube.IsReady)
+			s.slurm("sbatch --hold --nodelist=x --wrap true")
 			s.take(
 				step{"an admin's drain and comment outlive invalid slurmds and new records, and no job slips in", site.keepAnAdminsDrain},
 				step{"a failed epilog holds the worker on that machine only", site.failAnEpilog},
@@ -33,57 +33,57 @@ func TestWhoseADrainIs(t *testing.T) {
 	}
 }
 
-// replaceNode gives the node n a new Pod, on a machine and with a --conf.
+// replaceNode gives the node x a new Pod, on a machine and with a --conf.
 func (s site) replaceNode(machine, conf string) {
 	s.t.Helper()
-	s.kubectl("delete pod n --ignore-not-found")
-	s.startBareWorkerWith("n", "", `command: [sh, -ec, "printf '#!/bin/sh\\ntest ! -e /tmp/sick' >/tmp/epilog; chmod +x /tmp/epilog; exec slurmd -DZ --conf '`+conf+`'"]`, affinityTo(machine))
+	s.kubectl("delete pod x --ignore-not-found")
+	s.startBareWorkerWith("x", "", `command: [sh, -ec, "printf '#!/bin/sh\\ntest ! -e /tmp/sick' >/tmp/epilog; chmod +x /tmp/epilog; exec slurmd -DZ --conf '`+conf+`'"]`, affinityTo(machine))
 }
 
 func (s site) isHeld(reason api.HoldReason) {
 	s.t.Helper()
-	s.podWhere("n", func(pod *corev1.Pod) bool { return conditionOf(pod, api.Held).Reason == string(reason) })
+	s.podWhere("x", func(pod *corev1.Pod) bool { return conditionOf(pod, api.Held).Reason == string(reason) })
 }
 
 func (s site) keepAnAdminsDrain() {
-	s.slurm(`scontrol update NodeName=n State=DRAIN Reason='bad fan'; scontrol update NodeName=n Comment="$(printf 'rack 4\\nask Ann')"`)
-	id := s.slurm("sbatch --parsable --chdir=/tmp --nodelist=n --wrap true")
+	s.slurm(`scontrol update NodeName=x State=DRAIN Reason='bad fan'; scontrol update NodeName=x Comment="$(printf 'rack 4\nask Ann')"`)
+	id := s.slurm("sbatch --parsable --chdir=/tmp --nodelist=x --wrap true")
 	s.isHeld(api.HeldByAdmin)
 
 	// This slurmd is invalid, so Slurm replaces the reason.
 	s.replaceNode(sandbox.CPUNode, "RealMemory=99999999")
-	s.podIs("n", api.StateInvalid)
+	s.podIs("x", api.StateInvalid)
 	for _, memory := range []string{"100", "100"} {
 		s.replaceNode(sandbox.JetsonNode, "RealMemory="+memory)
-		s.podWhere("n", kube.IsReady)
-		s.eventually("drain/bad fan/"+memory, "sinfo --noheader --partition=all --nodes=n --format=%t/%E/%m")
+		s.podWhere("x", kube.IsReady)
+		s.eventually("drain/bad fan/"+memory, "sinfo --noheader --partition=all --nodes=x --format=%t/%E/%m")
 	}
 	s.isHeld(api.HeldByAdmin)
-	expect.Contains(s.t, s.slurm("scontrol show node n"), "Comment=rack 4\nask Ann slurmgate: pod=")
+	expect.Contains(s.t, s.slurm("scontrol show node x"), "Comment=rack 4\nask Ann slurmgate: pod=")
 	expect.Equal(s.t, "the job", s.slurm("squeue --noheader --states=all --format=%T --jobs="+id), "PENDING")
-	s.slurm("scontrol update NodeName=n State=RESUME")
+	s.slurm("scontrol update NodeName=x State=RESUME")
 	s.eventually("COMPLETED", "squeue --noheader --states=all --format=%T --jobs="+id)
 }
 
 func (s site) failAnEpilog() {
-	s.slurm("srun --nodelist=n touch /tmp/sick")
+	s.slurm("srun --nodelist=x touch /tmp/sick")
 	s.isHeld(api.HeldForMachine)
 	s.replaceNode(sandbox.JetsonNode, "RealMemory=100")
-	s.podWhere("n", kube.IsReady)
-	s.nodeIs("n", "drain/Epilog error")
+	s.podWhere("x", kube.IsReady)
+	s.nodeIs("x", "drain/Epilog error")
 	s.replaceNode(sandbox.CPUNode, "RealMemory=100")
-	s.nodeIs("n", "idle/none")
+	s.nodeIs("x", "idle/none")
 }
 
 func (s site) silenceSlurmd() {
-	s.podIs("n", api.StateIdle)
+	s.podIs("x", api.StateIdle)
 	const slurmd = `$(grep -lx slurmd /proc/[0-9]*/comm | cut -d/ -f3)`
-	s.shell("n", "kill -STOP "+slurmd)
+	s.shell("x", "kill -STOP "+slurmd)
 	s.isHeld(api.HeldForSlurmd)
 	// With ReturnToService=2 Slurm lifts DOWN by itself, but not a drain.
-	s.slurm("scontrol update NodeName=n State=DRAIN Reason='Not responding'")
-	s.shell("n", "kill -KILL "+slurmd)
-	s.nodeIs("n", "idle/none")
+	s.slurm("scontrol update NodeName=x State=DRAIN Reason='Not responding'")
+	s.shell("x", "kill -KILL "+slurmd)
+	s.nodeIs("x", "idle/none")
 }
 
 func TestJobsAndReservationsKeepTheirNodes(t *testing.T) {
@@ -94,6 +94,9 @@ func TestJobsAndReservationsKeepTheirNodes(t *testing.T) {
 		s.startBareWorker("early", "", runSlurmd)
 		s.podIs("early", api.StateIdle)
 		s.kubectl("scale statefulset worker --replicas=3")
+		for i := range 3 {
+			s.podIs(fmt.Sprint("worker-", i), api.StateIdle)
+		}
 		s.take(
 			step{"a worker of the same shape keeps its record, also in a reservation", site.replaceInAReservation},
 			step{"workers of another shape get new records, and all that names them follows", site.reshapeAll},

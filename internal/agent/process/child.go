@@ -86,12 +86,16 @@ func Init(ctx context.Context, c Command, grace time.Duration) error {
 	if err != nil {
 		return err
 	}
+	// Some images have SIGQUIT as their STOPSIGNAL. Start passes that on.
+	quit, stop := signal.NotifyContext(context.WithoutCancel(ctx), syscall.SIGQUIT)
+	defer stop()
 	select {
 	case <-child.Ended:
 		return child.Err
+	case <-quit.Done():
 	case <-ctx.Done():
+		_ = syscall.Kill(child.PID, syscall.SIGTERM) // If it has ended, Ended says so.
 	}
-	_ = syscall.Kill(child.PID, syscall.SIGTERM) // If it has ended, Ended says so.
 	select {
 	case <-child.Ended:
 	case <-time.After(grace):

@@ -74,7 +74,7 @@ func (p *plan) isUnsettled() bool {
 }
 
 func (r *reconciler) writer() record.Writer {
-	return record.Writer{Slurm: r.Slurm, Actor: lifecycle.Controller, Carry: func(comment string) error {
+	return record.Writer{Slurm: r.Slurm, Version: r.settings.Version, Actor: lifecycle.Controller, Carry: func(comment string) error {
 		r.power.carried[lifecycle.OwnerIn(comment).Pod] = comment
 		return nil
 	}}

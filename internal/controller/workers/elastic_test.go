@@ -195,6 +195,7 @@ func TestARolloutOfElasticWorkersTriesTheNewTemplateFirst(t *testing.T) {
 	}{
 		"no worker has served with it": {tried("1", ""), "power-up w-0"},
 		"one is waking":                {func(w *world) { w.is(slurm.Idle|slurm.PoweringUp, ""); w.wakeUp(api.StateStarting) }, ""},
+		"the sleeper is outdated too":  {func(w *world) { w.update() }, "replace w-0"},
 		"one has served":               {tried("1+", ""), "drain w-1"},
 		"one crashes": {func(w *world) {
 			w.is(slurm.Idle|slurm.PoweringUp, "")

@@ -79,7 +79,7 @@ func TestARecordIsClaimedOnlyForThePodThatRegisteredIt(t *testing.T) {
 		"a successor":                  {succeed, "claim w-0"},
 		"a successor, not registered":  {func(w *world) { w.create("w-0") }, "gone w-0"},
 		"another namespace's":          {func(w *world) { w.admin("NodeName=w-0", "Comment=slurmgate: pod=other/w-0 uid=x node=m") }, ""},
-		"an agent claims for itself":   {func(w *world) { succeed(w); giveAgent(w.pods["w-0"]) }, "gone w-0"},
+		"an agent claims for itself":   {func(w *world) { succeed(w); giveAgent(w.pods["w-0"]) }, ""},
 		"an admin replaced the owner":  {func(w *world) { giveAgent(w.pods["w-0"]); w.admin("NodeName=w-0", "Comment=rack 4") }, "claim w-0"},
 		"only another container waits": {func(w *world) { uncomment(w); w.pods["w-0"].Status.Phase = corev1.PodPending }, "claim w-0"},
 		"a new record is left to the agent, which may be restoring a drain": {func(w *world) {
@@ -89,9 +89,9 @@ func TestARecordIsClaimedOnlyForThePodThatRegisteredIt(t *testing.T) {
 			w.leaving["m-0"] = true
 		}, ""},
 		// Slinky #249: a rollout left a node drained.
-		"the old Pod's drain is lifted first":                {func(w *world) { w.drain("w-0", lifecycle.PodStopped); succeed(w) }, "resume w-0"},
+		"the old Pod's drain is lifted first":                {func(w *world) { w.drain("w-0", lifecycle.PodStopped); succeed(w) }, "take-over w-0"},
 		"or replaced first":                                  {func(w *world) { w.drain("w-0", lifecycle.PodStopped); succeed(w); w.leaving["m-0"] = true }, "cordon w-0"},
-		"so is Slurm's verdict on the old slurmd":            {func(w *world) { w.TimeOut("w-0"); succeed(w) }, "resume w-0"},
+		"so is Slurm's verdict on the old slurmd":            {func(w *world) { w.TimeOut("w-0"); succeed(w) }, "take-over w-0"},
 		"but not that on this Pod's":                         {func(w *world) { w.TimeOut("w-0"); w.register("w-0") }, ""},
 		"a claim waits while the old drain cannot be lifted": {func(w *world) { w.drain("w-0", lifecycle.PodStopped); succeed(w); w.TimeOut("w-0") }, ""},
 	}.check(t, 1, "")
@@ -119,12 +119,12 @@ func TestOnlyOurRecordsOfPodsThatAreGoneForGoodAreRemoved(t *testing.T) {
 			gone(w)
 			w.set.Spec.Replicas, w.set.Spec.Ordinals = new(int32(1)), &appsv1.StatefulSetOrdinals{Start: 1}
 		}, "remove w-0"},
-		"with a job": {func(w *world) { gone(w); w.run("w-0", 0) }, ""},
+		"with a job": {func(w *world) { gone(w); w.run("w-0", 0) }, "set-down w-0"},
 		"with a suspended job": {func(w *world) {
 			gone(w)
 			w.PutJob(slurmtest.Job{ID: "1", State: slurm.JobSuspended, Nodes: []string{"w-0"}})
-		}, ""},
-		"an admin's drain":    {func(w *world) { scaleIn(w); w.drain("w-0", "fan") }, ""},
+		}, "set-down w-0"},
+		"an admin's drain":    {func(w *world) { scaleIn(w); w.drain("w-0", "fan") }, "note-stop w-0"},
 		"a static node":       {func(w *world) { gone(w); w.flag(slurm.Dynamic) }, ""},
 		"a reserved node":     {func(w *world) { gone(w); w.flag(slurm.Reserved) }, ""},
 		"a cloud node":        {func(w *world) { scaleIn(w); w.flag(slurm.Cloud) }, ""},
@@ -172,7 +172,7 @@ func TestARolloutTakesIdleWorkersFirstWithinItsBudget(t *testing.T) {
 		"a Pod beyond the replicas does not stand in for a missing one":          {func(w *world) { w.update(); delete(w.pods, "w-0"); *w.set.Spec.Replicas = 3 }, "drain w-2, gone w-0"},
 		"a draining worker counts":                                               {func(w *world) { w.update(); busy(w); w.drain("w-3", lifecycle.PodOutdated) }, "drain w-1"},
 		"an admin's drain does not":                                              {func(w *world) { w.update(); busy(w); w.drain("w-1", "fan") }, "drain w-0, drain w-2"},
-		"an idle worker that an admin drained is replaced, and keeps the reason": {func(w *world) { w.update(); w.drain("w-3", "fan") }, "replace w-3, drain w-2"},
+		"an idle worker that an admin drained is replaced, and keeps the reason": {func(w *world) { w.update(); w.drain("w-3", "fan") }, "drain w-2, replace w-3"},
 		"workers that take jobs beside a crashing container stay within it": {func(w *world) {
 			w.update()
 			for _, pod := range w.pods {

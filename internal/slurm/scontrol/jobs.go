@@ -30,16 +30,15 @@ func (c Cluster) SuspendedOn(ctx context.Context, name, version string) ([]slurm
 	return slices.DeleteFunc(jobs, func(job slurm.Job) bool { return !job.Nodes.Contains(name) }), err
 }
 
-// squeue prints last the only field that a user writes.
 func (c Cluster) squeue(ctx context.Context, filter string) ([]slurm.Job, error) {
-	output, err := c(ctx, "squeue", "--all", "--noheader", filter, "--format=%A|%T|%e|%l|%N|%n,%x")
+	output, err := c(ctx, "squeue", "--all", "--noheader", filter, "--format=%A|%T|%e|%l|%N")
 	if err != nil {
 		return nil, err
 	}
 	var jobs []slurm.Job
 	for line := range strings.Lines(output) {
-		fields := strings.SplitN(strings.TrimSpace(line), "|", 6)
-		if len(fields) != 6 {
+		fields := strings.SplitN(strings.TrimSpace(line), "|", 5)
+		if len(fields) != 5 {
 			return nil, fmt.Errorf("squeue printed %.200q", line)
 		}
 		job := slurm.Job{ID: fields[0], State: slurm.JobState(fields[1])}
@@ -47,7 +46,6 @@ func (c Cluster) squeue(ctx context.Context, filter string) ([]slurm.Job, error)
 		if limit := fields[3]; strings.Contains(limit, ":") && limit != "365-00:00:00" {
 			job.End = parseTime(fields[2])
 		}
-		job.Named, _ = hostlist.Parse(fields[5]) // Text that is no hostlist names no node.
 		if job.Nodes, err = hostlist.Parse(fields[4]); err != nil {
 			return nil, fmt.Errorf("the nodes of job %s: %w", job.ID, err)
 		}
@@ -56,19 +54,19 @@ func (c Cluster) squeue(ctx context.Context, filter string) ([]slurm.Job, error)
 	return jobs, nil
 }
 
-// PendingJobs returns the jobs that wait and that name nodes.
-func (c Cluster) PendingJobs(ctx context.Context) (jobs []slurm.PendingJob, err error) {
+// NamingJobs returns the jobs that name nodes. One that runs needs the names again if it is requeued.
+func (c Cluster) NamingJobs(ctx context.Context) (jobs []slurm.NamingJob, err error) {
 	// An AdminComment may have several lines, so a mark that no command line can hold by mistake ends each job.
 	const end = "\x1e"
-	output, err := c(ctx, "squeue", "--all", "--noheader", "--states="+string(slurm.JobPending), "--Format=JobArrayID:0|,PriorityLong:0|,ReqNodes:0|,ExcNodes:0|,admin_comment:0"+end)
+	output, err := c(ctx, "squeue", "--all", "--noheader", "--states=PENDING,RUNNING,SUSPENDED,CONFIGURING", "--Format=JobArrayID:0|,State:0|,PriorityLong:0|,ReqNodes:0|,ExcNodes:0|,admin_comment:0"+end)
 	if err != nil {
 		return nil, err
 	}
 	for line := range strings.SplitSeq(output, end+"\n") {
-		fields := strings.SplitN(line, "|", 5)
+		fields := strings.SplitN(line, "|", 6)
 		if line == "" {
 			continue
-		} else if len(fields) != 5 {
+		} else if len(fields) != 6 {
 			return nil, fmt.Errorf("squeue printed %.200q", line)
 		}
 		for i, field := range fields {
@@ -79,8 +77,10 @@ func (c Cluster) PendingJobs(ctx context.Context) (jobs []slurm.PendingJob, err 
 		if throttled {
 			id += "]"
 		}
-		if fields[2]+fields[3] != "" {
-			jobs = append(jobs, slurm.PendingJob{ID: id, Held: fields[1] == "0", Required: fields[2], Excluded: fields[3], AdminComment: fields[4]})
+		if fields[3]+fields[4] != "" {
+			jobs = append(jobs, slurm.NamingJob{
+				ID: id, Pending: fields[1] == string(slurm.JobPending), Held: fields[2] == "0", Required: fields[3], Excluded: fields[4], AdminComment: fields[5],
+			})
 		}
 	}
 	return jobs, nil
@@ -104,20 +104,31 @@ func (c Cluster) Release(ctx context.Context, id, comment string) error {
 	return c.updateJob(ctx, id, "AdminComment="+comment)
 }
 
-// ErrFixedNodes is the error of Resolve for a job with --distribution=arbitrary.
+// ErrFixedNodes is the error of Resolve for a job whose nodes Slurm does not let anybody update.
 var ErrFixedNodes = errors.New("the job's nodes cannot be updated")
 
-// Resolve has slurmctld look up the nodes that a job names again.
-func (c Cluster) Resolve(ctx context.Context, job slurm.PendingJob) error {
+// Resolve has slurmctld look up the nodes that a job names again. version is that of Slurm.
+func (c Cluster) Resolve(ctx context.Context, job slurm.NamingJob, version string) error {
+	// Newer releases do that at any update of the job.
+	if version >= "23.02" {
+		return c.updateJob(ctx, job.ID, "AdminComment="+job.AdminComment)
+	} else if !job.Pending {
+		return nil
+	}
+	// scontrol takes ReqNodeList for an array only by the array's own id, and only while none of its tasks has started.
+	id := job.ID
+	if job.Required != "" {
+		id, _, _ = strings.Cut(id, "_[")
+	}
 	// Slurm ignores a list that has the same text as before. So a comma is added, and taken off again.
 	for _, suffix := range []string{",", ""} {
 		var pairs []string
 		for _, field := range [][2]string{{"ReqNodeList=", job.Required}, {"ExcNodeList=", job.Excluded}} {
 			if field[1] != "" {
-				pairs = append(pairs, field[0]+strings.TrimSuffix(field[1], ",")+suffix)
+				pairs = append(pairs, field[0]+field[1]+suffix)
 			}
 		}
-		if err := c.updateJob(ctx, job.ID, pairs...); err != nil && strings.Contains(err.Error(), "not supported") {
+		if err := c.updateJob(ctx, id, pairs...); err != nil && strings.Contains(err.Error(), "not supported") {
 			return ErrFixedNodes
 		} else if err != nil {
 			return err

@@ -91,13 +91,11 @@ func TestNoRecordIsToldFromNoAnswer(t *testing.T) {
 
 func TestJobsAreRead(t *testing.T) {
 	for line, want := range map[string]string{
-		"7|RUNNING|1800000000|1:00:00|n[1-2]|,":    "7 RUNNING [n1 n2] [] 1800000000",
-		"7|RUNNING|1800000000|UNLIMITED|n|n,":      "7 RUNNING [n] [n] none",
-		"7|PENDING|N/A|5:00||a[1-2],b":             "7 PENDING [] [a1 a2 b] none",
-		"7|RUNNING|1800000000|365-00:00:00|n|,":    "7 RUNNING [n] [] none",
-		"7|RUNNING|1800000000|Partition_Limit|n|,": "7 RUNNING [n] [] none",
-		"7|PENDING|N/A|5:00||,b":                   "7 PENDING [] [b] none",
-		"7|COMPLETING|1800000000|5:00||[|[,":       "7 COMPLETING [] [] 1800000000",
+		"7|RUNNING|1800000000|1:00:00|n[1-2]":    "7 RUNNING [n1 n2] 1800000000",
+		"7|RUNNING|1800000000|UNLIMITED|n":       "7 RUNNING [n] none",
+		"7|RUNNING|1800000000|365-00:00:00|n":    "7 RUNNING [n] none",
+		"7|RUNNING|1800000000|Partition_Limit|n": "7 RUNNING [n] none",
+		"7|COMPLETING|1800000000|5:00|":          "7 COMPLETING [] 1800000000",
 	} {
 		t.Run(line, func(t *testing.T) {
 			jobs, err := printing(line + "\n").Jobs(t.Context())
@@ -106,7 +104,7 @@ func TestJobsAreRead(t *testing.T) {
 			if !job.End.IsZero() {
 				end = fmt.Sprint(job.End.Unix())
 			}
-			expect.Equal(t, "the job", fmt.Sprintf("%s %s %v %v %s", job.ID, job.State, slices.Collect(job.Nodes.All()), slices.Collect(job.Named.All()), end), want)
+			expect.Equal(t, "the job", fmt.Sprintf("%s %s %v %s", job.ID, job.State, slices.Collect(job.Nodes.All()), end), want)
 		})
 	}
 	_, err := printing("7 RUNNING\n").Jobs(t.Context())
@@ -122,10 +120,10 @@ func TestACommandGetsNoVariableThatWouldHideJobs(t *testing.T) {
 	expect.ErrorContains(t, err, "sh says: refused")
 }
 
-func TestOnlyPendingJobsThatNameNodesAreRead(t *testing.T) {
-	jobs, err := printing("6|9|||(null)\x1e\n7_[1-9%2]|0|a||two\nlines|\x1e\n8|9||b[1-2]|(null)\x1e\n").PendingJobs(t.Context())
+func TestOnlyJobsThatNameNodesAreRead(t *testing.T) {
+	jobs, err := printing("6|PENDING|9|||(null)\x1e\n7_[1-9%2]|PENDING|0|a||two\nlines|\x1e\n8|RUNNING|9||b[1-2]|(null)\x1e\n").NamingJobs(t.Context())
 	expect.NoError(t, err)
-	want := []slurm.PendingJob{{ID: "7_[1-9]", Required: "a", Held: true, AdminComment: "two\nlines|"}, {ID: "8", Excluded: "b[1-2]"}}
+	want := []slurm.NamingJob{{ID: "7_[1-9]", Required: "a", Pending: true, Held: true, AdminComment: "two\nlines|"}, {ID: "8", Excluded: "b[1-2]"}}
 	if !slices.Equal(jobs, want) {
 		t.Errorf("got %+v, want %+v", jobs, want)
 	}

@@ -1,6 +1,7 @@
 package slurmtest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -37,6 +38,14 @@ func (s *Slurm) changeJob(command, id string, fields map[string]string) error {
 		job.Held = false
 	case command == "requeue":
 		job.State, job.Nodes = slurm.JobPending, nil
+	}
+	// Since Slurm 23.02, any update looks the names up again.
+	if command == "update" && fields["ReqNodeList"]+fields["ExcNodeList"] == "" && cmp.Or(s.config.version, "24") >= "23" {
+		required, excluded := s.positions(job.Required), s.positions(job.Excluded)
+		if slices.Contains(required, -1) || slices.Contains(excluded, -1) {
+			return errName
+		}
+		job.required, job.excluded = required, excluded
 	}
 	for key, value := range fields {
 		var err error

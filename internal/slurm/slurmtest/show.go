@@ -107,7 +107,7 @@ func (s *Slurm) squeue(args []string) (string, error) {
 		}
 		unless := map[bool]string{false: "1", true: "0"}
 		fields := strings.NewReplacer("%A", job.ID, "%T", string(job.State), "%e", printTime(end, "N/A"), "%l", limit,
-			"%N", strings.Join(job.Nodes, ","), "%n", job.Required, "%x", job.Excluded,
+			"%N", strings.Join(job.Nodes, ","), "State:0", string(job.State),
 			"|,", "|", "JobArrayID:0", job.ID, "JobID:0", job.ID, "PriorityLong:0", unless[job.Held], "ReqNodes:0", job.Required, "ExcNodes:0", job.Excluded,
 			"admin_comment:0", cmp.Or(job.AdminComment, "(null)"), "BatchFlag:0", "1", "Requeue:0", unless[job.NoRequeue])
 		fmt.Fprintln(&output, fields.Replace(options["--format"]+options["--Format"]))

@@ -80,8 +80,11 @@ func addAgent(in *Input, plan *Plan) error {
 	if drainTimeout > 0 || managed {
 		addProbe(&change, main, []string{s.program, api.CheckCommand, "--state-dir=" + s.state.MountPath})
 	}
-	if drainTimeout > 0 {
+	// Without the agent as process 1, only the hook can tell Slurm that slurmd stops.
+	if drainTimeout > 0 || managed && !wrapped {
 		change.PreStop = chain(plan, s.command(api.DrainCommand, wrapped, flags...), main, lifecycleOf(main).PreStop)
+	}
+	if drainTimeout > 0 {
 		// A failed probe would otherwise give a hung slurmd the whole of the new grace period.
 		change.ProbeGracePeriod = max(1, s.grace)
 		plan.GracePeriod = new(int64(math.Ceil(drainTimeout.Seconds())) + s.grace)
