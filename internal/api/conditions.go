@@ -5,14 +5,14 @@ type Condition string
 
 // The conditions.
 const (
-	// TakesJobs is True for an idle or a busy worker, and Unknown while Slurm does not answer.
+	// TakesJobs is `True` for an idle or a busy worker, and `Unknown` while Slurm does not answer.
 	// Its reason is the worker's state with a capital letter, and its message is Slurm's reason.
 	TakesJobs Condition = "slurmgate.io/TakesJobs"
-	// Held is True while a drain keeps jobs off the worker. Its reason says whose drain that is.
+	// Held is `True` while a drain keeps jobs off the worker. Its reason says whose drain that is.
 	Held Condition = "slurmgate.io/Held"
-	// Failing is True while the worker needs a person to repair it.
+	// Failing is `True` while the worker needs a person to repair it.
 	Failing Condition = "slurmgate.io/Failing"
-	// Outdated is True while the Pod of an OnDelete StatefulSet has an old template. Its reason says what the rollout does about that.
+	// Outdated is `True` while the Pod of an `OnDelete` StatefulSet has an old template. Its reason says what the rollout does about that.
 	Outdated Condition = "slurmgate.io/Outdated"
 )
 
@@ -30,15 +30,15 @@ const (
 	HeldForMachine HoldReason = "MachineFault"
 	// HeldForSlurmd is Slurm's drain for a slurmd that was silent, restarted or reported too little. It is lifted for the next slurmd.
 	HeldForSlurmd HoldReason = "SlurmdFault"
-	// HeldForCordon lasts while the Pod's Node is cordoned, or about to be removed.
+	// HeldForCordon means that the Pod's Node is cordoned, or about to be removed.
 	HeldForCordon HoldReason = "Cordoned"
-	// HeldForRollout lasts until the outdated Pod has been replaced.
+	// HeldForRollout means that the Pod is outdated, and is about to be replaced.
 	HeldForRollout HoldReason = "Rollout"
-	// HeldForTermination lasts while the deleted Pod waits for its jobs.
+	// HeldForTermination means that the Pod is deleted, and waits for its jobs.
 	HeldForTermination HoldReason = "Terminating"
-	// HeldForNewShape lasts until Slurm's record has the CPUs, memory, GPUs and features of the new Pod.
+	// HeldForNewShape means that Slurm's record does not have the new Pod's CPUs, memory, GPUs and features yet.
 	HeldForNewShape HoldReason = "NewShape"
-	// HeldForRestart lasts from the end of one slurmd until the next one has registered.
+	// HeldForRestart means that slurmd has ended, and the next one has not registered yet.
 	HeldForRestart HoldReason = "Restarting"
 )
 
@@ -61,7 +61,7 @@ const (
 	FailedValidation FailureReason = "Invalid"
 	// FailedResponse means that Slurm has set the node down, because slurmd did not answer.
 	FailedResponse FailureReason = "NotResponding"
-	// FailedWake means that an elastic worker of this template did not register within ResumeTimeout, and that none has ever registered.
+	// FailedWake means that an elastic worker of this template did not register within `ResumeTimeout`, and that none has ever registered.
 	FailedWake FailureReason = WakeFailed
 	// FailedPowerSaving means that Slurm cannot wake the elastic worker, for instance because slurm.conf lacks a line.
 	FailedPowerSaving FailureReason = "CannotWake"
@@ -72,12 +72,12 @@ type UpdateReason string
 
 // The reasons for Outdated.
 const (
-	// UpdateWaiting is a Pod that waits for its turn, because slurm.max-unavailable is used up.
+	// UpdateWaiting is a Pod that waits for its turn, because `slurm.max-unavailable` is used up.
 	UpdateWaiting UpdateReason = "Waiting"
 	// UpdateDraining is a Pod that is replaced as soon as it has no job.
 	UpdateDraining UpdateReason = "Draining"
 	// UpdateHalted is a Pod that stays because a new Pod fails. The message names that Pod.
 	UpdateHalted UpdateReason = "RolloutHalted"
-	// UpdateManual is a Pod that nothing replaces, because its template lacks slurm.max-unavailable.
+	// UpdateManual is a Pod that nothing replaces, because its template lacks `slurm.max-unavailable`.
 	UpdateManual UpdateReason = "Manual"
 )

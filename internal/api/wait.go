@@ -25,9 +25,9 @@ const (
 	Accounting Subject = "Accounting"
 	// Controller is slurmctld.
 	Controller Subject = "Controller"
-	// OldRecord is the removal of the previous Pod's node record.
+	// OldRecord is the node's record from an earlier Pod, which the agent checks before slurmd starts.
 	OldRecord Subject = "OldRecord"
-	// OldJobs is the end of the jobs on the previous Pod's node record.
+	// OldJobs is the end of the jobs on a record that must be replaced.
 	OldJobs Subject = "OldJobs"
 	// Registration is the registration of this Pod's slurmd.
 	Registration Subject = "Registration"

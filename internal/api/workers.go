@@ -24,7 +24,7 @@ const (
 	StateDown WorkerState = "down"
 	// StateInvalid is a worker that registered with less than its node declares.
 	StateInvalid WorkerState = "invalid"
-	// StateFailed is a worker whose slurmd does not start or does not register. The condition slurmgate.io/Failing says why.
+	// StateFailed is a worker whose slurmd does not start or does not register. The condition `slurmgate.io/Failing` says why.
 	StateFailed WorkerState = "failed"
 	// StateAsleep is an elastic worker that is powered down.
 	StateAsleep WorkerState = "asleep"

@@ -65,7 +65,7 @@ func checkLink(t *testing.T, page, address string) {
 }
 
 func TestEveryPageThatTheCodeNamesExists(t *testing.T) {
-	for _, root := range []string{"certs", "cmd", "featuresource", "internal", "manifests/chart", "scripts"} {
+	for _, root := range []string{"certs", "cmd", "featuresource", "internal", "manifests", "scripts", "webhook"} {
 		expect.NoError(t, filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
 			if err != nil || !d.Type().IsRegular() {
 				return err

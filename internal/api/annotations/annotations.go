@@ -55,8 +55,8 @@ const (
 	// NodeFacts gives the Slurm container its Node's features and its own limits as variables. Default: `true` if the container
 	// mentions `SLURMGATE_` or `run-slurmd`.
 	NodeFacts = Prefix + "node-facts"
-	// ManageNode keeps Slurm's record of a dynamic worker true: the previous Pod's record is replaced, and the node is marked down
-	// when slurmd stops. Default: `true`; `false` opts out.
+	// ManageNode keeps Slurm's record of a dynamic worker true: it is replaced if the Pod has other resources or features, and
+	// the node is set down when slurmd stops. Default: `true`; `false` opts out.
 	ManageNode = Prefix + "manage-node"
 	// Prefer turns the listed hardware annotations, such as `storage,locality`, into preferences of weight 50.
 	Prefer = Prefix + "prefer"
