@@ -61,7 +61,7 @@ const (
 	FailedValidation FailureReason = "Invalid"
 	// FailedResponse means that Slurm has set the node down, because slurmd did not answer.
 	FailedResponse FailureReason = "NotResponding"
-	// FailedWake means that an elastic worker of this template did not register within `ResumeTimeout`, and that none has ever registered.
+	// FailedWake means that an elastic worker of this template did not register within `ResumeTimeout`, and none has ever registered.
 	FailedWake FailureReason = WakeFailed
 	// FailedPowerSaving means that Slurm cannot wake the elastic worker, for instance because slurm.conf lacks a line.
 	FailedPowerSaving FailureReason = "CannotWake"
