@@ -18,7 +18,7 @@ SANDBOXED := ./test/e2e ./test/sandbox
 SLOW := Survive|LastRelease|Production|MungeOverlay|PoolGrows|RealControllers|MakeImages|NothingIsLeft
 UNIT = $(filter-out $(shell go list $(SANDBOXED)),$(shell go list ./...))
 
-.PHONY: help build images dist manifests docs test test-unit test-race test-e2e test-latest soak fuzz bench lint demo demo-down
+.PHONY: help build images dist manifests docs test test-unit test-race test-e2e test-latest soak soak-slow soak-oldest fuzz bench lint demo demo-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -53,10 +53,15 @@ test-e2e: ## Run the tests in the sandbox
 
 # This is not part of "test", because Debian testing can break it on any day. The resilience tests run no Slurm.
 test-latest: ## Run the sandbox's tests on the Slurm of Debian testing, as root
-	SLURM_SUITE=forky go test -v -count 1 -parallel 6 -timeout 60m -skip Survive ./test/e2e
+	SLURM_SUITE=forky go test -v -count 1 -parallel 6 -timeout 60m -skip 'Survive|LastRelease|PoolGrows' ./test/e2e
 
-soak: ## Run the long resilience tests, 500 mutations of slurm.conf, 200 acts of maintenance, and the example with 60 workers, as root
-	SOAK=1 SLURM_SUITE=trixie go test -v -count 1 -p 1 -timeout 120m -run 'Survive|Mutations|TestTheExample$$' ./webhook/... ./test/e2e
+soak: soak-slow soak-oldest ## Run the slow and the long tests, and the others on Slurm 22.05, as root
+
+soak-slow:
+	SOAK=1 go test -v -count 1 -p 1 -parallel 6 -timeout 120m -run '$(SLOW)|Mutations|Whatever|TestTheExample$$' ./internal/lifecycle ./webhook/... $(SANDBOXED)
+
+soak-oldest:
+	SLURM_SUITE=bookworm go test -v -count 1 -parallel 6 -timeout 60m -skip '$(SLOW)' ./test/e2e
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -r --include='*_test.go' -oP '^func \KFuzz\w+' . | while IFS=: read -r file target; do \

@@ -52,8 +52,8 @@ type Agent struct {
 	settings scontrol.Settings
 	// hasScontrol is false in an image without Slurm's commands.
 	hasScontrol func() bool
-	// glance is the last reason that made the agent look at the record again, and status is what the probe was last told.
-	glance, status string
+	// reason is the last one that made the agent look at the record again, and status is what the probe was last told.
+	reason, status string
 }
 
 // New returns the agent of this Pod.

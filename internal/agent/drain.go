@@ -19,7 +19,7 @@ const (
 	answerTimeout = 15 * time.Second
 	// idlePatience is how long a worker without a job waits for an answer.
 	idlePatience = 30 * time.Second
-	// resultPatience is how long a worker waits if none of its jobs has a process left, but Slurm has yet to learn how one has ended.
+	// resultPatience is how long a worker waits if none of its jobs has a process left, but one holds the node, or Slurm has yet to learn how one has ended.
 	resultPatience = time.Hour
 )
 
@@ -50,7 +50,7 @@ func (a *Agent) Drain(ctx context.Context) error {
 	if pin, err := a.state.pin(); err == nil {
 		defer pin.Close()
 	}
-	d := drain{Agent: a, deadline: began.Add(a.DrainTimeout), quietSince: time.Now()}
+	d := drain{Agent: a, deadline: began.Add(a.DrainTimeout), quietSince: time.Now(), wasBusy: a.state.has(allocatedFile)}
 	watch := jobWatch{proc: a.proc}
 	limited, cancel := context.WithDeadline(ctx, d.deadline)
 	defer cancel()

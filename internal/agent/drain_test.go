@@ -161,9 +161,10 @@ func TestADrainWithoutSlurmctld(t *testing.T) {
 		job        func(*pod)
 		from, till time.Duration
 	}{
-		"ends within a minute if the worker has no job": {func(*pod) {}, 29 * time.Second, 45 * time.Second},
-		"waits an hour to hand in the result of a job":  {func(p *pod) { p.startJob(); p.removeProcess(taskPID) }, 59 * time.Minute, 61 * time.Minute},
-		"waits until its time limit while a job runs":   {(*pod).startJob, 23 * time.Hour, 25 * time.Hour},
+		"ends within a minute if the worker has no job":    {func(*pod) {}, 29 * time.Second, 45 * time.Second},
+		"waits an hour to hand in the result of a job":     {func(p *pod) { p.startJob(); p.removeProcess(taskPID) }, 59 * time.Minute, 61 * time.Minute},
+		"waits an hour for a job that has no process here": {func(p *pod) { p.run(); time.Sleep(restInterval) }, 59 * time.Minute, 61 * time.Minute},
+		"waits until its time limit while a job runs":      {(*pod).startJob, 23 * time.Hour, 25 * time.Hour},
 	} {
 		scenario(t, name, func(g rig) {
 			p := g.worker()

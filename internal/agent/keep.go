@@ -101,7 +101,6 @@ func (a *Agent) tend(ctx context.Context, slurmd slurmdProcess) (ready bool) {
 		return true
 	case errors.Is(err, record.ErrReserved):
 		a.reportReady(err.Error())
-		a.pause(ctx, restInterval)
 	case err != nil:
 		a.report(api.Registration, api.Unreachable, err.Error())
 	case wait == lifecycle.ForName:
@@ -133,8 +132,13 @@ func (a *Agent) rest(ctx context.Context) {
 		asked := time.Now()
 		glance, err := a.slurm.Glance(ctx, a.name)
 		pause = min(max(restInterval, answerFactor*time.Since(asked)), longestPause)
-		if a.slurmd.look(); err == nil && (glance == "" || glance != a.glance) && !strings.HasPrefix(glance, a.name+" none\n") {
-			a.glance = glance
+		if a.slurmd.look(); err != nil {
+			continue
+		}
+		// A drain cannot see such a job by itself, if slurmctld is away by then.
+		a.state.mark(allocatedFile, glance.Allocated && len(a.proc.Find(stepDaemon)) == 0)
+		if glance.Reason != "none" && (glance.Reason == "" || glance.Reason != a.reason) {
+			a.reason = glance.Reason
 			return
 		}
 	}

@@ -26,6 +26,8 @@ const (
 	statusFile stateFile = "status"
 	// stoppingFile exists from the start of the drain. It has gaveUp if the drain has ended without Slurm's word.
 	stoppingFile stateFile = "stopping"
+	// allocatedFile exists if, at the agent's last look, a job held the node and had no process in the container.
+	allocatedFile stateFile = "allocated"
 	// runningFile is locked while the Slurm container needs the Pod's other containers.
 	runningFile stateFile = "running"
 	// stepFile is locked from a look at Slurm until the action that follows from it.
@@ -40,7 +42,7 @@ func (d StateDir) path(file stateFile) string { return filepath.Join(string(d), 
 func (d StateDir) Reset() error {
 	// Anybody may write to an emptyDir, and jobs can reach this one. Only root has jobs of other users, and may change the mode.
 	_ = os.Chmod(string(d), 0o755) //nolint:gosec // It is a directory, and the Pod's other containers read it.
-	return errors.Join(os.RemoveAll(d.path(statusFile)), os.RemoveAll(d.path(stoppingFile)))
+	return errors.Join(os.RemoveAll(d.path(statusFile)), os.RemoveAll(d.path(stoppingFile)), os.RemoveAll(d.path(allocatedFile)))
 }
 
 func (d StateDir) read(file stateFile) (content string, found bool) {
@@ -75,10 +77,21 @@ func (d StateDir) remember(m lifecycle.Memory) error {
 	return d.write(memoryFile, string(content))
 }
 
-func (d StateDir) isStopping() bool {
-	_, err := os.Stat(d.path(stoppingFile))
+func (d StateDir) has(file stateFile) bool {
+	_, err := os.Stat(d.path(file))
 	return err == nil
 }
+
+// mark makes or removes an empty file. If that fails, the next call tries again.
+func (d StateDir) mark(file stateFile, on bool) {
+	if !on {
+		_ = os.Remove(d.path(file))
+	} else if !d.has(file) {
+		_ = d.write(file, "")
+	}
+}
+
+func (d StateDir) isStopping() bool { return d.has(stoppingFile) }
 
 // beginStop returns when the drain began, which is now unless another process has begun it.
 func (d StateDir) beginStop() (time.Time, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -20,27 +19,16 @@ import (
 // heldMark ends the AdminComment of a job that slurmgate has held.
 const heldMark = "[slurmgate holds this job while a node that it names is replaced]"
 
-// ErrReserved is the error of Detach for a node that cannot leave its reservation.
-var ErrReserved = errors.New("its record gets the Pod's resources and features when that reservation is over")
-
 // errCompleting keeps Slurm 22.05 from crashing, as it can if a node is deleted while one of its jobs is still completing.
 var errCompleting = errors.New("a job of a node that is down is still completing")
 
 func (r Writer) detach(ctx context.Context, w *lifecycle.Worker) error {
-	reservations, err := r.Slurm.Reservations(ctx)
+	reservations, noted, err := r.reservationsToLeave(ctx, w)
 	if err != nil {
 		return err
 	}
-	reservations = slices.DeleteFunc(reservations, func(each slurm.Reservation) bool { return !each.Nodes.Contains(w.Name) })
-	names := slurm.SplitList(w.Owner.Reservations)
-	for _, each := range reservations {
-		if each.Active && each.Nodes.Len() == 1 {
-			return fmt.Errorf("%s is the only node of the reservation %s; %w", w.Name, each.Name, ErrReserved)
-		}
-		names = append(names, url.QueryEscape(each.Name))
-	}
 	owner := w.Owner
-	owner.Replacing, owner.Reservations = lifecycle.OldRecord, strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ",")
+	owner.Replacing, owner.Reservations = lifecycle.OldRecord, noted
 	if owner != w.Owner {
 		if err := r.Slurm.SetComment(ctx, w.Name, owner.Into(w.Record.Comment)); err != nil {
 			return err
@@ -49,13 +37,8 @@ func (r Writer) detach(ctx context.Context, w *lifecycle.Worker) error {
 	if err := r.checkUnused(ctx, w); err != nil {
 		return err
 	}
-	for _, each := range reservations {
-		if each.Nodes.Len() == 1 {
-			continue
-		}
-		if err := r.Slurm.LeaveReservation(ctx, each, w.Name); err != nil {
-			return err
-		}
+	if err := r.leaveReservations(ctx, reservations, w.Name); err != nil {
+		return err
 	}
 	if err := r.holdJobs(ctx, w.Name); err != nil {
 		return err
@@ -120,20 +103,6 @@ func (r Writer) Attach(ctx context.Context, workers ...*lifecycle.Worker) error 
 		owner := w.Owner
 		owner.Replacing, owner.Reservations = "", ""
 		err = errors.Join(err, r.Slurm.SetComment(ctx, w.Name, owner.Into(w.Record.Comment)))
-	}
-	return err
-}
-
-func (r Writer) joinReservations(ctx context.Context, w *lifecycle.Worker) error {
-	names := slurm.SplitList(w.Owner.Reservations)
-	if len(names) == 0 {
-		return nil
-	}
-	reservations, err := r.Slurm.Reservations(ctx)
-	for _, each := range reservations {
-		if err == nil && slices.Contains(names, url.QueryEscape(each.Name)) {
-			err = r.Slurm.JoinReservation(ctx, each, w.Name)
-		}
 	}
 	return err
 }

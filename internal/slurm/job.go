@@ -35,9 +35,8 @@ func (j NamingJob) Named() hostlist.List {
 
 // Reservation is one that is active, or that starts later.
 type Reservation struct {
-	Name   string
-	Nodes  hostlist.List
-	Active bool
+	Name  string
+	Nodes hostlist.List
 }
 
 // JobState is squeue's word.

@@ -38,6 +38,7 @@ func anchors(t *testing.T, path string) (names []string) {
 }
 
 func TestEveryRelativeLinkResolves(t *testing.T) {
+	inRoot(t)
 	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
 		pages, err := filepath.Glob(pattern)
 		expect.NoError(t, err)
@@ -65,6 +66,7 @@ func checkLink(t *testing.T, page, address string) {
 }
 
 func TestEveryPageThatTheCodeNamesExists(t *testing.T) {
+	inRoot(t)
 	for _, root := range []string{"certs", "cmd", "featuresource", "internal", "manifests", "scripts", "webhook"} {
 		expect.NoError(t, filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
 			if err != nil || !d.Type().IsRegular() {

@@ -33,6 +33,7 @@ func objectsIn(t *testing.T, page string) (objects []runtime.Object) {
 }
 
 func TestThePagesWithWholeManifestsAreAdmittedWithoutAWarning(t *testing.T) {
+	inRoot(t)
 	for page, want := range map[string]struct{ statefulSets, slurmConfs int }{
 		"README.md":             {1, 0},
 		"docs/first-cluster.md": {3, 1},

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -10,15 +8,11 @@ import (
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
-func TestMain(m *testing.M) {
-	if err := os.Chdir("../.."); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	os.Exit(m.Run())
-}
+// inRoot changes to the project's directory. Only within a test does Go see that, and so run the test again after a page has changed.
+func inRoot(t *testing.T) { t.Chdir("../..") }
 
 func TestTheReferenceIsUpToDateAndDescribesEveryName(t *testing.T) {
+	inRoot(t)
 	pages, err := generate()
 	expect.NoError(t, err)
 	for path, page := range pages {
@@ -30,6 +24,7 @@ func TestTheReferenceIsUpToDateAndDescribesEveryName(t *testing.T) {
 
 // The tables are made of chosen blocks of constants, so a name in a new block would be left out.
 func TestEveryAnnotationAndLabelIsInTheReference(t *testing.T) {
+	inRoot(t)
 	page := expect.ReadFile(t, "docs/reference/annotations.md")
 	for _, key := range annotations.Keys() {
 		expect.Contains(t, page, "| `"+key+"` |")
@@ -45,6 +40,7 @@ func TestEveryAnnotationAndLabelIsInTheReference(t *testing.T) {
 }
 
 func TestAConstantWithoutACommentIsAnError(t *testing.T) {
+	inRoot(t)
 	dir := t.TempDir()
 	expect.WriteFile(t, dir+"/codes.go", `package codes
 type Code string
@@ -59,6 +55,7 @@ const (
 }
 
 func TestADescriptionLeavesOutTheGoName(t *testing.T) {
+	inRoot(t)
 	for comment, want := range map[string]string{
 		"Name is a\nthing.":                "A thing.",
 		"Name means that slurmd is there.": "slurmd is there.",

@@ -118,7 +118,7 @@ func (s site) reshapeAll() {
 	s.kubectl("delete pod early")
 	s.eventually("worker-[0-2]", "sinfo --noheader --partition=all --format=%N")
 	s.slurm(`scontrol create ReservationName=now Nodes=worker-[0-1] Users=root StartTime=now Duration=60 Flags=MAINT
-		scontrol create ReservationName=later Nodes=worker-2 Users=root StartTime=now+1day Duration=60`)
+		scontrol create ReservationName=later Nodes=worker-[1-2] Users=root StartTime=now+1day Duration=60`)
 	gate := s.slurm("sbatch --parsable --hold --time=1 --chdir=/tmp --wrap true")
 	want := map[string]string{}
 	for i := range 3 {
@@ -144,5 +144,5 @@ func (s site) reshapeAll() {
 		expect.Equal(s.t, "job "+id+" is marked", strings.Contains(s.slurm("scontrol show job "+id), "slurmgate holds"), false)
 	}
 	s.slurm("scontrol update ReservationName=later StartTime=now")
-	expect.Equal(s.t, "the later reservation", s.slurm("srun --reservation=later --time=1 hostname"), "worker-2")
+	expect.Equal(s.t, "the later reservation", s.slurm("srun --reservation=later --time=1 --nodes=2 hostname | sort"), "worker-1\nworker-2")
 }

@@ -31,8 +31,9 @@ type site struct {
 	annotations string
 }
 
-// siteConf keeps the jobs that have ended.
+// siteConf keeps the jobs that have ended, and starts those that wait sooner than Slurm would.
 const siteConf = `MaxNodeCount=64
+    SchedulerParameters=sched_interval=2,batch_sched_delay=1
     MinJobAge=7200`
 
 func newSite(t *testing.T, name string, suite sandbox.Suite, machines ...string) site {

@@ -52,7 +52,7 @@ const (
 	WaitingForAuthKey Reason = "WaitingForAuthKey"
 	// WaitingForDependency means that slurmdbd or a port in `slurm.wait-for` does not answer.
 	WaitingForDependency Reason = "WaitingForDependency"
-	// WaitingForOldNode means that the previous Pod's node record cannot be cleared yet.
+	// WaitingForOldNode means that the worker waits to take over the previous Pod's record in Slurm.
 	WaitingForOldNode Reason = "WaitingForOldNode"
 	// WaitingForClaim means that the relay cannot tell which GPUs the Pod's resource claims hold.
 	WaitingForClaim Reason = "WaitingForClaim"

@@ -109,8 +109,8 @@ var ErrFixedNodes = errors.New("the job's nodes cannot be updated")
 
 // Resolve has slurmctld look up the nodes that a job names again. version is that of Slurm.
 func (c Cluster) Resolve(ctx context.Context, job slurm.NamingJob, version string) error {
-	// Newer releases do that at any update of the job.
-	if version >= "23.02" {
+	// Slurm 23.11 and later do that at any update of the job.
+	if version >= "23.11" {
 		return c.updateJob(ctx, job.ID, "AdminComment="+job.AdminComment)
 	} else if !job.Pending {
 		return nil

@@ -114,10 +114,19 @@ func fieldsOf(record string) map[string]string {
 	return fields
 }
 
-// Glance returns a node's reason, for each of its partitions. It returns nothing for a node that slurmctld does not know.
-// Unlike Node, it costs slurmctld the same in a cluster of any size.
-func (c Cluster) Glance(ctx context.Context, name string) (string, error) {
-	return c(ctx, "sinfo", "--all", "--noheader", "--Node", "--format=%N %E", "--nodes="+name)
+// Glance is a little of a node's record. It is zero for a node that slurmctld does not know, or that is in no partition.
+type Glance struct {
+	Reason string
+	// Allocated is set if a job has any of its CPUs.
+	Allocated bool
+}
+
+// Glance costs slurmctld the same in a cluster of any size, which Node does not.
+func (c Cluster) Glance(ctx context.Context, name string) (Glance, error) {
+	output, err := c(ctx, "sinfo", "--all", "--noheader", "--Node", "--format=%C %E", "--nodes="+name)
+	line, _, _ := strings.Cut(output, "\n")
+	cpus, reason, _ := strings.Cut(line, " ")
+	return Glance{reason, cpus != "" && !strings.HasPrefix(cpus, "0/")}, err
 }
 
 func (c Cluster) update(ctx context.Context, name string, pairs ...string) error {

@@ -10,7 +10,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
 )
 
-var reservationLine = regexp.MustCompile(`(?m)^ReservationName=(.*?) StartTime=.*? Nodes=(\S*) .* State=(\S+)`)
+var reservationLine = regexp.MustCompile(`(?m)^ReservationName=(.*?) StartTime=.*? Nodes=(\S*) `)
 
 // Reservations returns all that have not ended.
 func (c Cluster) Reservations(ctx context.Context) (all []slurm.Reservation, err error) {
@@ -23,23 +23,19 @@ func (c Cluster) Reservations(ctx context.Context) (all []slurm.Reservation, err
 		if err != nil {
 			return nil, fmt.Errorf("the nodes of the reservation %s: %w", match[1], err)
 		}
-		all = append(all, slurm.Reservation{Name: match[1], Nodes: nodes, Active: match[3] == "ACTIVE"})
+		all = append(all, slurm.Reservation{Name: match[1], Nodes: nodes})
 	}
 	return all, nil
 }
 
-// LeaveReservation takes a node out of a reservation that has others.
-func (c Cluster) LeaveReservation(ctx context.Context, r slurm.Reservation, node string) error {
-	_, err := c(ctx, "scontrol", "update", "ReservationName="+r.Name, "Nodes-="+node)
+// LeaveReservation takes a node out of a reservation. Slurm refuses to take the last one out.
+func (c Cluster) LeaveReservation(ctx context.Context, name, node string) error {
+	_, err := c(ctx, "scontrol", "update", "ReservationName="+name, "Nodes-="+node)
 	return err
 }
 
-// JoinReservation adds a node to a reservation. If the node is its only one already, slurmctld looks the name up again.
-func (c Cluster) JoinReservation(ctx context.Context, r slurm.Reservation, node string) error {
-	change := "Nodes+="
-	if r.Nodes.Len() == 1 && r.Nodes.Contains(node) {
-		change = "Nodes="
-	}
-	_, err := c(ctx, "scontrol", "update", "ReservationName="+r.Name, change+node)
+// JoinReservation adds a node to a reservation.
+func (c Cluster) JoinReservation(ctx context.Context, name, node string) error {
+	_, err := c(ctx, "scontrol", "update", "ReservationName="+name, "Nodes+="+node)
 	return err
 }

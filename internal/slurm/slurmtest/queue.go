@@ -39,7 +39,7 @@ func (s *Slurm) changeJob(command, id string, fields map[string]string) error {
 	case command == "requeue":
 		job.State, job.Nodes = slurm.JobPending, nil
 	}
-	// Since Slurm 23.02, any update looks the names up again.
+	// Since Slurm 23.11, any update looks the names up again.
 	if command == "update" && fields["ReqNodeList"]+fields["ExcNodeList"] == "" && cmp.Or(s.config.version, "24") >= "23" {
 		required, excluded := s.positions(job.Required), s.positions(job.Excluded)
 		if slices.Contains(required, -1) || slices.Contains(excluded, -1) {
@@ -135,9 +135,9 @@ func (s *Slurm) changeReservation(fields map[string]string) error {
 		return errName
 	}
 	nodes := slices.DeleteFunc(slices.Clone(s.reservations[i].Nodes), func(name string) bool {
-		return name == fields["Nodes-"] || name == fields["Nodes+"] || fields["Nodes"] != ""
+		return name == fields["Nodes-"] || name == fields["Nodes+"]
 	})
-	nodes = append(nodes, slurm.SplitList(fields["Nodes+"]+fields["Nodes"])...)
+	nodes = append(nodes, slurm.SplitList(fields["Nodes+"])...)
 	positions := s.positions(strings.Join(nodes, ","))
 	if len(nodes) == 0 || slices.Contains(positions, -1) {
 		return errName

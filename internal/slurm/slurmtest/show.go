@@ -117,7 +117,7 @@ func (s *Slurm) squeue(args []string) (string, error) {
 
 func (s *Slurm) sinfo(name string) string {
 	if node, known := s.nodes[name]; known {
-		return name + " " + cmp.Or(node.Reason, "none") + "\n"
+		return map[bool]string{false: "0/1/0/1 ", true: "1/0/0/1 "}[s.shown(name).Is(slurm.Allocated)] + cmp.Or(node.Reason, "none") + "\n"
 	}
 	return ""
 }
