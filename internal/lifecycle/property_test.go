@@ -362,7 +362,7 @@ func (s *simulation) checkSettled(c *cluster, w *lifecycle.Worker) {
 		s.Fatalf("%s is %s with the Comment %q, want the reason %q", p.Name, c.Describe(p.Name), w.Record.Comment, reason)
 	}
 	// A held elastic worker keeps its record, and no rollout goes on while the new template cannot be tried.
-	if c.holds[p.Name] == "" && c.shapes[p.Name] != p.Shape && !(p.Elastic && p.Stage != lifecycle.Gated) {
+	if c.holds[p.Name] == "" && c.shapes[p.Name] != p.Shape && (!p.Elastic || p.Stage == lifecycle.Gated) {
 		s.Fatalf("the record of %s is %s, and its Pod is %s", p.Name, c.shapes[p.Name], p.Shape)
 	}
 	if p.Revision != p.set.Revision && !s.isStuck(p.set) {

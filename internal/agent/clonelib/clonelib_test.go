@@ -70,7 +70,7 @@ func TestSlurmdsCloneWorksWithoutTheCapability(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			command := exec.CommandContext(t.Context(), program[0], slices.Concat(program[1:], c.args)...)
-			command.Env = append(c.environment, "LC_ALL=C")
+			command.Env = append([]string{"LC_ALL=C"}, c.environment...)
 			output, err := command.CombinedOutput()
 			expect.Equal(t, "the output", string(output), c.want)
 			expect.NoError(t, err)

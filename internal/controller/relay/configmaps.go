@@ -21,7 +21,7 @@ type configMapWatch struct {
 }
 
 func (c *ConfigMaps) add(ctx context.Context, namespace string, watched cache.Cache) error {
-	informer, err := watched.GetInformer(ctx, metadataOf("ConfigMap"), cache.BlockUntilSynced(false))
+	informer, err := watched.GetInformer(ctx, configMapMetadata(), cache.BlockUntilSynced(false))
 	if err == nil {
 		c.watches.Store(namespace, configMapWatch{watched, informer})
 	}
@@ -37,5 +37,5 @@ func (c *ConfigMaps) Has(namespace, name string) bool {
 	watch, ok := found.(configMapWatch)
 	// Get would block until the cache has synced.
 	return ok && watch.informer.HasSynced() &&
-		watch.Get(context.Background(), client.ObjectKey{Namespace: namespace, Name: name}, metadataOf("ConfigMap")) == nil
+		watch.Get(context.Background(), client.ObjectKey{Namespace: namespace, Name: name}, configMapMetadata()) == nil
 }

@@ -74,7 +74,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 func (r *reconciler) configDigest(ctx context.Context, pod *slurmPod) (string, error) {
 	versions := make([]string, len(pod.configMaps))
 	for i, name := range pod.configMaps {
-		configMap := metadataOf("ConfigMap")
+		configMap := configMapMetadata()
 		if err := r.configMaps.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, configMap); client.IgnoreNotFound(err) != nil {
 			return "", err
 		}

@@ -40,7 +40,7 @@ func (r *reconciler) setupWithManager(ctx context.Context, mgr manager.Manager, 
 		WatchesRawSource(&source.Informer{Informer: r.pods.SharedIndexInformer, Handler: &handler.EnqueueRequestForObject{}, Predicates: []predicate.Predicate{writing}}).
 		WatchesRawSource(&source.Informer{Informer: r.nodes.SharedIndexInformer, Handler: r.podsBy(byNode), Predicates: []predicate.Predicate{writing, hostChanged}}).
 		// The controller waits for this source alone: until it has synced, every ConfigMap looks absent.
-		WatchesRawSource(source.Kind[client.Object](r.configMaps, metadataOf("ConfigMap"), r.podsBy(byConfigMap), writing)).
+		WatchesRawSource(source.Kind[client.Object](r.configMaps, configMapMetadata(), r.podsBy(byConfigMap), writing)).
 		WatchesRawSource(source.Channel(r.election.subscribe(), handler.EnqueueRequestsFromMapFunc(allPods))).
 		Complete(r)
 }
