@@ -20,7 +20,7 @@ func (a *Agent) follow(args, environment []string) (err error) {
 		key, value, _ := strings.Cut(variable, "=")
 		variables[key] = value
 	}
-	if name := options["-N"]; slurm.IsNodeName(name) {
+	if name := options["-N"]; name != a.name && slurm.IsNodeName(name) {
 		a.name = name
 	}
 	if path := variables["PATH"]; path != "" {

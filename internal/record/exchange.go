@@ -73,10 +73,16 @@ func isCompletingNowhere(job slurm.Job) bool {
 }
 
 // holdJobs leaves a job that its user or an admin has held as it is.
+// It also leaves one that names a missing node: Slurm refuses each change to that job, and forgets its nodes in the attempt.
 func (r Writer) holdJobs(ctx context.Context, name string) error {
 	jobs, err := r.Slurm.NamingJobs(ctx)
+	jobs = slices.DeleteFunc(jobs, func(job slurm.NamingJob) bool { return !job.Pending || job.Held || !job.Named().Contains(name) })
+	if err != nil || len(jobs) == 0 {
+		return err
+	}
+	records, err := r.Slurm.Nodes(ctx)
 	for _, job := range jobs {
-		if err == nil && job.Pending && !job.Held && job.Named().Contains(name) {
+		if err == nil && !namesMissing(job, records) {
 			err = r.Slurm.Hold(ctx, job.ID, strings.TrimSuffix(job.AdminComment, heldMark)+heldMark)
 		}
 	}
@@ -121,17 +127,24 @@ func (r Writer) releaseJobs(ctx context.Context, ours map[string]bool) error {
 		return err
 	}
 	for _, job := range jobs {
-		missing, leaving := false, false
+		leaving := false
 		for name := range job.Named().All() {
-			record, known := records[name]
-			missing = missing || !known
-			leaving = leaving || !ours[name] && lifecycle.OwnerIn(record.Comment).Replacing == lifecycle.OldRecord
+			leaving = leaving || !ours[name] && lifecycle.OwnerIn(records[name].Comment).Replacing == lifecycle.OldRecord
 		}
-		if !missing {
+		if !namesMissing(job, records) {
 			err = errors.Join(err, r.resolve(ctx, job, !leaving))
 		}
 	}
 	return err
+}
+
+func namesMissing(job slurm.NamingJob, records map[string]slurm.Node) bool {
+	for name := range job.Named().All() {
+		if _, known := records[name]; !known {
+			return true
+		}
+	}
+	return false
 }
 
 func (r Writer) resolve(ctx context.Context, job slurm.NamingJob, release bool) error {

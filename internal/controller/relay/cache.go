@@ -114,7 +114,7 @@ func identity(object metav1.Object) metav1.PartialObjectMetadata {
 	return metav1.PartialObjectMetadata{ObjectMeta: kube.Identity(object)}
 }
 
-// configMapMetadata returns an empty object by which the client reads or writes only the metadata of a core kind.
+// configMapMetadata returns an empty object by which the client reads or writes only the metadata of a ConfigMap.
 func configMapMetadata() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
@@ -89,7 +90,7 @@ func (r *reconciler) clusterOf(ctx context.Context, o origin, now time.Time) (st
 	files := map[string]string{}
 	for _, name := range slurm.SplitList(parts[1]) {
 		var configMap corev1.ConfigMap
-		if err := r.live.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: name}, &configMap); client.IgnoreNotFound(err) != nil {
+		if err := r.live.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: name}, &configMap); client.IgnoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
 			return "", err
 		}
 		for key, content := range configMap.Data {
