@@ -15,7 +15,7 @@ export DIST ?= dist
 
 SANDBOXED := ./test/e2e ./test/sandbox
 # The tests in the sandbox that only "make soak" runs: they take minutes, or need the cluster for themselves.
-SLOW := Survive|LastRelease|Production|MungeOverlay|PoolGrows|RealControllers|MakeImages|NothingIsLeft
+SLOW := Survive|LastRelease|UsualMistakes|Production|MungeOverlay|PoolGrows|RealControllers|MakeImages|NothingIsLeft
 UNIT = $(filter-out $(shell go list $(SANDBOXED)),$(shell go list ./...))
 
 .PHONY: help build images dist manifests docs test test-unit test-race test-e2e test-latest soak soak-slow soak-oldest fuzz bench lint demo demo-down

@@ -95,9 +95,14 @@ spec:
 // kill sends SIGKILL to the processes of a worker whose command line matches a pattern of the shell's.
 func (s site) kill(pod, container, pattern string) {
 	s.t.Helper()
-	killed := s.kubectl("exec "+pod+" --container="+container+" -- sh -c",
-		`for p in /proc/[0-9]*; do case $(tr '\0' ' ' <$p/cmdline) in `+pattern+`) kill -9 ${p#/proc/}; echo killed;; esac; done 2>/dev/null; true`)
-	expect.Contains(s.t, killed, "killed")
+	s.signal("KILL", pod, container, pattern)
+}
+
+func (s site) signal(signal, pod, container, pattern string) {
+	s.t.Helper()
+	sent := s.kubectl("exec "+pod+" --container="+container+" -- sh -c",
+		`for p in /proc/[0-9]*; do case $(tr '\0' ' ' <$p/cmdline) in `+pattern+`) kill -`+signal+` ${p#/proc/}; echo sent;; esac; done 2>/dev/null; true`)
+	expect.Contains(s.t, sent, "sent")
 }
 
 func (s site) killTheHook() {

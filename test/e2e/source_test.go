@@ -64,6 +64,8 @@ func TestNFDTakesEveryLabelOfEveryMachine(t *testing.T) {
 // TestTheSourceFromInstallToUninstall runs the DaemonSet in each of its forms.
 func TestTheSourceFromInstallToUninstall(t *testing.T) {
 	n, nfd := system(t), box.NFDDir(sandbox.H100Node)
+	// A Slurm cluster of another test leaves one, which adds labels.
+	n.kubectl("delete configmap slurmgate-nodes --ignore-not-found")
 
 	// Unpatched, it reads this machine's own /sys and /proc, as a user without privileges.
 	install(t, sandbox.Installation{RealHost: true})
