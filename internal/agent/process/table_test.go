@@ -10,13 +10,14 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/sys/unix"
 
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
 func TestTheTableDescribesAProcessUntilItEnds(t *testing.T) {
 	s := newShell(t)
-	const script = "trap : TERM; echo up; read x <&3"
+	const script = "trap : TERM; ulimit -n 99; echo up; read x <&3"
 	child := s.start(script)
 	expect.Eventually(t, "up", s.said)
 
@@ -26,7 +27,12 @@ func TestTheTableDescribesAProcessUntilItEnds(t *testing.T) {
 	expect.NoError(t, err)
 	want.Dir, err = filepath.EvalSymlinks(want.Dir)
 	expect.NoError(t, err)
-	expect.Equal(t, "the difference of its command", cmp.Diff(want, Local.Command(child.PID)), "")
+	want.CPUs = new(unix.CPUSet)
+	expect.NoError(t, unix.SchedGetaffinity(0, want.CPUs))
+	got := Local.Command(child.PID)
+	expect.Equal(t, "its limit of open files", got.Limits[unix.RLIMIT_NOFILE], unix.Rlimit{Cur: 99, Max: 99})
+	got.Limits = nil
+	expect.Equal(t, "the difference of its command", cmp.Diff(want, got), "")
 	expect.Equal(t, "it runs", Local.Runs(child.PID), true)
 	expect.Equal(t, "its parent", Local.Parent(child.PID), os.Getpid())
 	expect.Equal(t, "it catches SIGTERM", Local.Catches(child.PID, syscall.SIGTERM), true)
