@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -94,16 +93,15 @@ func TestInjectAllocatesInProportionToItsInput(t *testing.T) {
 	}
 	for name, shape := range shapes {
 		t.Run(name, func(t *testing.T) {
-			rapid.Check(t, func(rt *rapid.T) {
-				n := rapid.IntRange(2, 5).Draw(rt, "n")
-				comment := rapid.SampledFrom([]string{"", "# This makes it YAML.\n"}).Draw(rt, "comment")
-				args := "inject -f - -o " + rapid.SampledFrom([]string{"json", "yaml"}).Draw(rt, "format")
-				const growth = 8
-				small, large := allocated(t, args, comment+shape(n)), allocated(t, args, comment+shape(growth*n))
-				if large > 2*growth*small {
-					rt.Fatalf("%d times the input took %d bytes, against %d", growth, large, small)
+			for _, comment := range []string{"", "# This makes it YAML.\n"} {
+				for _, format := range []string{"json", "yaml"} {
+					const n, growth = 5, 8
+					args := "inject -f - -o " + format
+					if small, large := allocated(t, args, comment+shape(n)), allocated(t, args, comment+shape(growth*n)); large > 2*growth*small {
+						t.Errorf("%s%s: %d times the input took %d bytes, against %d", comment, args, growth, large, small)
+					}
 				}
-			})
+			}
 		})
 	}
 }

@@ -153,7 +153,7 @@ func TestStatus(t *testing.T) {
 				Slurm: func(_ context.Context, program string, args ...string) (string, error) {
 					switch {
 					case program == "squeue":
-						return "7|RUNNING|1|UNLIMITED|w|,\n", nil
+						return "7|RUNNING|1|UNLIMITED|w\n", nil
 					case args[1] == "config":
 						return "ClusterName = lab\nSlurmdPort = 6818\n", nil
 					}

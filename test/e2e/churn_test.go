@@ -193,7 +193,7 @@ func (c *churn) reshape() {
 // crashSlurmd tries until it finds a worker whose slurmd runs.
 func (c *churn) crashSlurmd() {
 	c.until(func() error {
-		_, err := c.try("", "exec "+c.anyWorker()+" --container=slurm -- sh -c", `kill -9 $(grep -lx slurmd /proc/[0-9]*/comm | cut -d/ -f3)`)
+		_, err := c.try("", "exec "+c.anyWorker()+" --container=slurm -- sh -c", `kill -9 $(grep -l ^slurmd /proc/[0-9]*/comm | cut -d/ -f3)`)
 		return err
 	})
 }

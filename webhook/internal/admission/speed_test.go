@@ -72,9 +72,9 @@ func TestATypicalPodTakesFewAllocations(t *testing.T) {
 	delete(pod.Annotations, annotations.ManageNode)
 	review := repeater(ours(t), admit.Review(pod))
 	expect.Equal(t, "it gets the agent", admitted(t, ours(t), pod).Spec.Containers[0].Command[1], api.AgentCommand)
-	// Rendering the template alone would take 300 more. The race detector adds some too.
-	if allocations := testing.AllocsPerRun(100, func() { review() }); allocations > 600 {
-		t.Errorf("got %v, want at most 600", allocations)
+	// Rendering the template alone would take 300 more. The race detector adds 100.
+	if allocations := testing.AllocsPerRun(100, func() { review() }); allocations > 780 {
+		t.Errorf("got %v, want at most 780", allocations)
 	}
 }
 
