@@ -51,6 +51,8 @@ func (s site) deleteStaticWorker() {
 	start()
 	s.podIs("static", api.StateIdle)
 	j := s.startInteractiveJob("fixed")
+	// slurmd then executes itself under the name of its file, and the hook must still find it.
+	s.signal("HUP", "static", "main", "slurmd?-D*")
 	s.kubectl("delete pod static --wait=false")
 	s.logs("static", "main", "job "+j.id+" [reason=Jobs/Pending]")
 	s.shell("static", "touch /tmp/end-"+j.id)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -36,7 +37,8 @@ type Child struct {
 // signals that this program has no use for, and the processes that it leaves behind are collected.
 func Start(c Command) (*Child, error) {
 	command := exec.Command(c.Args[0], c.Args[1:]...) //nolint:noctx,gosec // The Pod names the command, and the caller stops it.
-	if c.Path != "" {
+	// A link to the same file is kept, since it gives the process the name that a probe may look for.
+	if target, _ := filepath.EvalSymlinks(command.Path); c.Path != "" && target != c.Path {
 		command.Path, command.Err = c.Path, nil
 	} else if errors.Is(command.Err, exec.ErrDot) {
 		command.Err = nil // A container runtime takes a relative PATH too.

@@ -49,12 +49,22 @@ func (t Table) Find(program string) (pids []int) {
 	own := t.rootMount("self")
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
-		if err == nil && (program == "" || t.read(entry.Name(), "comm") == program+"\n") && t.rootMount(entry.Name()) == own {
+		if err == nil && (program == "" || t.isOf(pid, program)) && t.rootMount(entry.Name()) == own {
 			pids = append(pids, pid)
 		}
 	}
 	slices.Sort(pids)
 	return pids
+}
+
+// isOf also asks for the name that a process was called by. Debian's slurmd is a link to slurmd-wlm, which a reconfigure executes.
+func (t Table) isOf(pid int, program string) bool {
+	name := strings.TrimSuffix(t.read(strconv.Itoa(pid), "comm"), "\n")
+	if name == program || !strings.HasPrefix(name, program) {
+		return name == program
+	}
+	args := t.Args(pid)
+	return len(args) > 0 && filepath.Base(args[0]) == program
 }
 
 // rootMount returns the first line of a process's mounts, which is empty for a zombie.

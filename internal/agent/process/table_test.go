@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -45,6 +46,23 @@ func TestTheTableDescribesAProcessUntilItEnds(t *testing.T) {
 	<-child.Ended
 	expect.Equal(t, "it runs afterwards", Local.Runs(child.PID), false)
 	expect.Equal(t, "its arguments afterwards", len(Local.Args(child.PID)), 0)
+}
+
+func TestAProgramBehindALinkKeepsItsName(t *testing.T) {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	expect.NoError(t, err)
+	expect.NoError(t, exec.CommandContext(t.Context(), "cp", "/bin/sh", dir+"/tool-wlm").Run())
+	expect.NoError(t, os.Symlink("tool-wlm", dir+"/tool"))
+	for called, name := range map[string]string{dir + "/tool": "tool", "tool": "tool-wlm"} {
+		s := newShell(t)
+		command := s.command("echo up; read x <&3")
+		command.Path, command.Args[0] = dir+"/tool-wlm", called
+		child, err := Start(command)
+		expect.NoError(t, err)
+		expect.Eventually(t, "up", s.said)
+		expect.Equal(t, "the name of "+called, Local.status(child.PID, "Name"), name)
+		expect.Equal(t, called+" is found", slices.Contains(Local.Find("tool"), child.PID), true)
+	}
 }
 
 func TestAZombieNeitherRunsNorIsFound(t *testing.T) {
