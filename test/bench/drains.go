@@ -12,19 +12,20 @@ import (
 )
 
 // manyWorkers starts $WORKERS real slurmds in one Pod, each with a host name and processes of its own, and each with
-// its own probe and hook. Those and the jobs wait for the pipe /tmp/go.
+// its own agent, probe and hook. The hooks and the jobs wait for the pipe /tmp/go.
 // With the kernel's autogroups the Pod competes with slurmctld as one process. Without them, nice keeps 500 from starving it.
 const manyWorkers = `mkfifo /tmp/go
 for i in $(seq $WORKERS); do
   mkdir /tmp/w$i
-  ` + api.UIDVariable + `=uid-$i nice -n 19 unshare --uts --pid --fork --mount-proc sh -c "
+  flags="--state-dir=/tmp/w$i --drain-timeout=1h --manage-node"
+  ` + api.NamespaceVariable + `=drains ` + api.PodVariable + `=w$i ` + api.UIDVariable + `=uid-$i nice -n 19 unshare --uts --pid --fork --mount-proc sh -c "
     hostname w$i
-    slurmd -D -Z --conf 'CPUs=1 Port=$((17000 + i))' &
+    /bench/slurmgate-gate agent $flags -- slurmd -D -Z --conf 'CPUs=1 Port=$((17000 + i))' &
     sleep 1
     until /bench/slurmgate-gate check-node --state-dir=/tmp/w$i; do sleep 1; done
     touch /tmp/w$i/ready
     read line </tmp/go
-    /bench/slurmgate-gate drain-node --state-dir=/tmp/w$i --timeout=1h && touch /tmp/w$i/drained
+    /bench/slurmgate-gate drain-node $flags && touch /tmp/w$i/drained
     wait" >/tmp/w$i/log 2>&1 &
   sleep 0.05
 done
