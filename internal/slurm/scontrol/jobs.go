@@ -125,7 +125,7 @@ func (c Cluster) Resolve(ctx context.Context, job slurm.NamingJob, version strin
 		var pairs []string
 		for _, field := range [][2]string{{"ReqNodeList=", job.Required}, {"ExcNodeList=", job.Excluded}} {
 			if field[1] != "" {
-				pairs = append(pairs, field[0]+field[1]+suffix)
+				pairs = append(pairs, field[0]+strings.TrimRight(field[1], ",")+suffix)
 			}
 		}
 		if err := c.updateJob(ctx, id, pairs...); err != nil && strings.Contains(err.Error(), "not supported") {
