@@ -143,10 +143,15 @@ func (s *simulation) advance(name string, crashAfter int) (changed bool) {
 	return changed || describe() != before
 }
 
-// scale waits for a controller that has crashed while it declared a node. Nothing would show whose that node is, once its Pod is gone.
+// scale waits for a controller that has crashed while it declared a node. Once the Pod is gone, nothing would show whose that node is, or release the jobs that name it.
 func (s *simulation) scale(set *set, replicas int) {
 	if set.elastic {
 		s.control(set.cluster, -1)
+		for i := replicas; i < set.Replicas; i++ {
+			if set.cluster.Node(fmt.Sprint(set.Name, "-", i)) == (slurm.Node{}) {
+				return
+			}
+		}
 	}
 	set.Replicas = replicas
 }
@@ -269,9 +274,6 @@ func (s *simulation) check() {
 			if set.cluster != c && c.Node(name) != (slurm.Node{}) {
 				s.Fatalf("the cluster %s has a record of %s, which is another cluster's", c.name, name)
 			}
-			if p := s.pods[name]; p != nil && p.Stage == lifecycle.Running && !p.Slurmd.New {
-				delete(c.doomed, name)
-			}
 		}
 		if c.Node("metal") != metal {
 			s.Fatalf("the bare-metal node is now %+v", c.Node("metal"))
@@ -312,6 +314,7 @@ func (s *simulation) settle() {
 			set, _ := s.setOf(name)
 			s.endJobs(set.cluster, name)
 			changed := s.advance(name, -1)
+			s.timeOut(set.cluster, name)
 			s.schedule(set.cluster, name)
 			if changed || len(set.cluster.JobsOn(name)) > 0 {
 				quiet, restless = 0, name+" ("+set.cluster.Describe(name)+")"
@@ -324,6 +327,15 @@ func (s *simulation) settle() {
 			}
 		}
 		s.check()
+	}
+}
+
+// timeOut is SlurmdTimeout. Only the record of a Pod that was killed before it could claim that has to wait for it, which is a stated limit.
+func (s *simulation) timeOut(c *cluster, name string) {
+	if s.pods[name] == nil && c.doomed[name] && len(c.JobsOn(name)) > 0 && c.Node(name).Comment == "" {
+		if err := c.Admin(slurmtest.SlurmUser, "update", "NodeName="+name, "State=DOWN", "Reason=Not responding"); err != nil {
+			s.Fatal(err)
+		}
 	}
 }
 

@@ -137,6 +137,7 @@ func (s *simulation) register(p *pod) {
 		p.pending.Invalid = "Low CPUs"
 	}
 	c.Register(p.Name, *p.pending)
+	delete(c.doomed, p.Name)
 	p.pending, p.Slurmd.Late = nil, true
 }
 
@@ -276,7 +277,8 @@ func (s *simulation) carryOut(c *cluster, writer record.Writer, action lifecycle
 	case lifecycle.Wake:
 		p.Stage = lifecycle.Unscheduled
 	case lifecycle.Sleep, lifecycle.Replace:
-		if jobs := p.running(); len(jobs) > 0 {
+		// A record that the agent has yet to claim may have jobs. The Pod's own drain keeps those, which reachGoal checks.
+		if jobs := p.running(); len(jobs) > 0 && (w.Name != "" || p.Stage != lifecycle.Running) {
 			s.Fatalf("%s is deleted under the jobs %v", p.Name, jobs)
 		}
 		p.Terminating = true

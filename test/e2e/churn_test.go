@@ -190,10 +190,21 @@ func (c *churn) reshape() {
 	c.kubectl("patch statefulset worker --type=json --patch", fmt.Sprintf(`[{"op":"add","path":"/spec/template/spec/containers/0/args","value":["--conf","Feature=shape%d"]}]`, c.shapes))
 }
 
-// crashSlurmd tries until it finds a worker whose slurmd runs.
+// crashSlurmd tries until it finds a worker whose slurmd runs, and has launched all its jobs. A crash loses a launch that is under way, on a machine too.
 func (c *churn) crashSlurmd() {
+	setPartition := func(state string) {
+		c.until(func() error {
+			_, err := c.try("", inLogin+"scontrol update PartitionName=all State="+state)
+			return err
+		})
+	}
+	setPartition("DOWN")
+	defer setPartition("UP")
 	c.until(func() error {
-		_, err := c.try("", "exec "+c.anyWorker()+" --container=slurm -- sh -c", `kill -9 $(grep -l ^slurmd /proc/[0-9]*/comm | cut -d/ -f3)`)
+		_, err := c.try("", "exec "+c.anyWorker()+" --container=slurm -- sh -ec", `
+			jobs=$(squeue --noheader --states=RUNNING --nodelist=$(hostname) | wc -l)
+			test $jobs = $(cat /proc/[0-9]*/comm | grep -cx sleep)
+			kill -9 $(grep -l ^slurmd /proc/[0-9]*/comm | cut -d/ -f3)`)
 		return err
 	})
 }
