@@ -177,6 +177,9 @@ func (s *simulation) schedule(c *cluster, name string) {
 		if required := strings.TrimSuffix(job.Required, ","); required != "" && required != name || strings.TrimSuffix(job.Excluded, ",") == name {
 			s.Fatalf("job %s runs on %s; it requires %q and excludes %q", id, name, job.Required, job.Excluded)
 		}
+		if strings.Contains(job.AdminComment, "requires") && job.Required == "" {
+			s.Fatalf("job %s runs without the nodes that it requires", id)
+		}
 		s.note("%s: starts job %s", name, id)
 		c.doomed[id] = false
 		switch serves := p != nil && p.Slurmd.Running && p.Stage == lifecycle.Running; {
@@ -262,6 +265,13 @@ func (s *simulation) check() {
 		for _, id := range strings.Fields(c.Lost()) {
 			if !c.doomed[id] {
 				s.Fatalf("job %s of the cluster %s was ended", id, c.name)
+			}
+		}
+		for _, id := range c.jobs {
+			job := c.Job(id)
+			halfReleased := job.Held && strings.Contains(job.AdminComment, "requires") // By an agent that has crashed.
+			if job.State == slurm.JobPending && !halfReleased && job.Required != "" && c.Node(strings.TrimSuffix(job.Required, ",")) == (slurm.Node{}) {
+				s.Fatalf("job %s requires the missing node %s, so a restart of slurmctld would end it", id, job.Required)
 			}
 		}
 		for name, reason := range c.holds {

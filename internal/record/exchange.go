@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -15,9 +14,6 @@ import (
 // Slurm cannot change a node's CPUs or memory, so a worker of another shape needs a new record. That gets the first free position in
 // slurmctld's table of nodes. Jobs and reservations remember positions, and would then mean other nodes than they name.
 // So the jobs are held and the reservations are left before the old record goes, and both are pointed at the new one.
-
-// heldMark ends the AdminComment of a job that slurmgate has held.
-const heldMark = "[slurmgate holds this job while a node that it names is replaced]"
 
 // errCompleting keeps Slurm 22.05 from crashing, as it can if a node is deleted while one of its jobs is still completing.
 var errCompleting = errors.New("a job of a node that is down is still completing")
@@ -83,7 +79,7 @@ func (r Writer) holdJobs(ctx context.Context, name string) error {
 	records, err := r.Slurm.Nodes(ctx)
 	for _, job := range jobs {
 		if err == nil && !namesMissing(job, records) {
-			err = r.Slurm.Hold(ctx, job.ID, strings.TrimSuffix(job.AdminComment, heldMark)+heldMark)
+			err = r.Slurm.Hold(ctx, job)
 		}
 	}
 	return err
@@ -147,14 +143,14 @@ func namesMissing(job slurm.NamingJob, records map[string]slurm.Node) bool {
 	return false
 }
 
-func (r Writer) resolve(ctx context.Context, job slurm.NamingJob, release bool) error {
-	err := r.Slurm.Resolve(ctx, job, r.Version)
-	comment, held := strings.CutSuffix(job.AdminComment, heldMark)
-	switch {
-	case errors.Is(err, scontrol.ErrFixedNodes):
-		return nil // The job stays held, since it might run on other nodes than it names.
-	case err != nil || !held || !release:
-		return err
+func (r Writer) resolve(ctx context.Context, job slurm.NamingJob, release bool) (err error) {
+	if !job.Marked {
+		err = r.Slurm.Resolve(ctx, job, r.Version)
+	} else if release {
+		err = r.Slurm.Release(ctx, job, r.Version)
 	}
-	return r.Slurm.Release(ctx, job.ID, comment)
+	if errors.Is(err, scontrol.ErrFixedNodes) {
+		return nil // The job stays held, since it might run on other nodes than it names.
+	}
+	return err
 }

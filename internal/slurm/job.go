@@ -25,11 +25,14 @@ type NamingJob struct {
 	Required, Excluded string
 	Pending, Held      bool
 	AdminComment       string
+	// Marked is set if AdminComment says that slurmgate has held the job. SetAside is what Required was before that.
+	Marked   bool
+	SetAside string
 }
 
-// Named returns the nodes of both lists.
+// Named returns the nodes of all its lists.
 func (j NamingJob) Named() hostlist.List {
-	list, _ := hostlist.Parse(j.Required + "," + j.Excluded) // Text that is no hostlist names no node.
+	list, _ := hostlist.Parse(j.Required + "," + j.Excluded + "," + j.SetAside) // Text that is no hostlist names no node.
 	return list
 }
 

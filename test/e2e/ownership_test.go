@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
@@ -100,6 +103,7 @@ func TestJobsAndReservationsKeepTheirNodes(t *testing.T) {
 		s.take(
 			step{"a worker of the same shape keeps its record, also in a reservation", site.replaceInAReservation},
 			step{"workers of another shape get new records, and all that names them follows", site.reshapeAll},
+			step{"a held job outlives a reconfigure while its node has no record", site.reconfigureWithoutARecord},
 		)
 	})
 }
@@ -111,6 +115,31 @@ func (s site) replaceInAReservation() {
 	s.replaced(old, api.StateIdle)
 	expect.Equal(s.t, "a job in the reservation", s.slurm("srun --reservation=r hostname"), "worker-0")
 	s.slurm("scontrol delete ReservationName=r")
+}
+
+// reconfigureWithoutARecord takes the agent's steps itself, since the agent leaves too short a moment to hit.
+func (s site) reconfigureWithoutARecord() {
+	ctx := s.t.Context()
+	commands := scontrol.Cluster(func(_ context.Context, program string, args ...string) (string, error) {
+		output, err := s.try("", inLogin+program, args...)
+		return output + "\n", err
+	})
+	s.slurm("scontrol delete ReservationName=later")
+	id := s.slurm("sbatch --parsable --time=1 --chdir=/tmp --begin=now+1day --nodelist=worker-2 --wrap true")
+	theJob := func() slurm.NamingJob {
+		jobs, err := commands.NamingJobs(ctx)
+		expect.NoError(s.t, err)
+		expect.Equal(s.t, "the jobs that name a node", len(jobs), 1)
+		return jobs[0]
+	}
+	expect.NoError(s.t, commands.Hold(ctx, theJob()))
+	s.slurm("scontrol delete NodeName=worker-2; scontrol reconfigure")
+	s.nodeIs("worker-2", "idle/none")
+	settings, err := commands.Settings(ctx)
+	expect.NoError(s.t, err)
+	expect.NoError(s.t, commands.Release(ctx, theJob(), settings.Version))
+	s.slurm("scontrol update StartTime=now JobId=" + id)
+	s.eventually("COMPLETED/worker-2/worker-2", "squeue --noheader --states=all --format=%T/%n/%N --jobs="+id)
 }
 
 func (s site) reshapeAll() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -77,10 +78,14 @@ func (c Cluster) NamingJobs(ctx context.Context) (jobs []slurm.NamingJob, err er
 		if throttled {
 			id += "]"
 		}
-		if fields[3]+fields[4] != "" {
-			jobs = append(jobs, slurm.NamingJob{
-				ID: id, Pending: fields[1] == string(slurm.JobPending), Held: fields[2] == "0", Required: fields[3], Excluded: fields[4], AdminComment: fields[5],
-			})
+		job := slurm.NamingJob{
+			ID: id, Pending: fields[1] == string(slurm.JobPending), Held: fields[2] == "0", Required: fields[3], Excluded: fields[4], AdminComment: fields[5],
+		}
+		if mark := heldMark.FindStringSubmatch(job.AdminComment); mark != nil {
+			job.Marked, job.SetAside = true, mark[1]
+		}
+		if job.Required+job.Excluded+job.SetAside != "" {
+			jobs = append(jobs, job)
 		}
 	}
 	return jobs, nil
@@ -91,17 +96,49 @@ func (c Cluster) updateJob(ctx context.Context, id string, pairs ...string) erro
 	return err
 }
 
-// Hold keeps a pending job from starting, and replaces its AdminComment in the same request.
-func (c Cluster) Hold(ctx context.Context, id, comment string) error {
-	return c.updateJob(ctx, id, "Priority=0", "AdminComment="+comment)
+// heldText begins the mark that ends the AdminComment of a job that slurmgate has held.
+const heldText = "[slurmgate holds this job while a node that it names is replaced"
+
+var heldMark = regexp.MustCompile(regexp.QuoteMeta(heldText) + `(?:; it requires (\S+))?]$`)
+
+// wholeID is for ReqNodeList, which scontrol takes for an array only by the array's own id, and only while none of its tasks has started.
+func wholeID(job slurm.NamingJob) string {
+	id, _, _ := strings.Cut(job.ID, "_[")
+	return id
 }
 
-// Release undoes Hold.
-func (c Cluster) Release(ctx context.Context, id, comment string) error {
-	if _, err := c(ctx, "scontrol", "release", id); err != nil {
+// Hold keeps a pending job from starting, and marks it in the same request.
+// It also sets the required nodes aside where Slurm allows that: a slurmctld that starts or reconfigures ends each job that requires a missing node.
+func (c Cluster) Hold(ctx context.Context, job slurm.NamingJob) error {
+	comment := "AdminComment=" + heldMark.ReplaceAllString(job.AdminComment, "") + heldText
+	if job.Required != "" {
+		err := c.updateJob(ctx, wholeID(job), "Priority=0", "ReqNodeList=", comment+"; it requires "+job.Required+"]")
+		if !isFixed(err) {
+			return err
+		}
+	}
+	return c.updateJob(ctx, job.ID, "Priority=0", comment+"]")
+}
+
+// Release undoes Hold, and has the job's nodes looked up again.
+func (c Cluster) Release(ctx context.Context, job slurm.NamingJob, version string) error {
+	if job.Pending && job.Required == "" && job.SetAside != "" {
+		if err := c.updateJob(ctx, wholeID(job), "ReqNodeList="+job.SetAside); err != nil {
+			return err
+		}
+	}
+	if err := c.Resolve(ctx, job, version); err != nil {
 		return err
 	}
-	return c.updateJob(ctx, id, "AdminComment="+comment)
+	if _, err := c(ctx, "scontrol", "release", job.ID); err != nil {
+		return err
+	}
+	return c.updateJob(ctx, job.ID, "AdminComment="+heldMark.ReplaceAllString(job.AdminComment, ""))
+}
+
+// isFixed tells scontrol's refusal to update the required nodes of an array or of a heterogeneous job.
+func isFixed(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), "not supported") || strings.Contains(err.Error(), "Invalid job ID"))
 }
 
 // ErrFixedNodes is the error of Resolve for a job whose nodes Slurm does not let anybody update.
@@ -112,13 +149,12 @@ func (c Cluster) Resolve(ctx context.Context, job slurm.NamingJob, version strin
 	// Slurm 23.11 and later do that at any update of the job.
 	if version >= "23.11" {
 		return c.updateJob(ctx, job.ID, "AdminComment="+job.AdminComment)
-	} else if !job.Pending {
+	} else if !job.Pending || job.Required+job.Excluded == "" {
 		return nil
 	}
-	// scontrol takes ReqNodeList for an array only by the array's own id, and only while none of its tasks has started.
 	id := job.ID
 	if job.Required != "" {
-		id, _, _ = strings.Cut(id, "_[")
+		id = wholeID(job)
 	}
 	// Slurm ignores a list that has the same text as before. So a comma is added, and taken off again.
 	for _, suffix := range []string{",", ""} {
@@ -128,7 +164,7 @@ func (c Cluster) Resolve(ctx context.Context, job slurm.NamingJob, version strin
 				pairs = append(pairs, field[0]+strings.TrimRight(field[1], ",")+suffix)
 			}
 		}
-		if err := c.updateJob(ctx, id, pairs...); err != nil && strings.Contains(err.Error(), "not supported") {
+		if err := c.updateJob(ctx, id, pairs...); isFixed(err) {
 			return ErrFixedNodes
 		} else if err != nil {
 			return err
