@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -106,7 +107,7 @@ func (a *Agent) tend(ctx context.Context, slurmd slurmdProcess) (ready bool) {
 	case wait == lifecycle.ForName:
 		a.report(api.Registration, api.NameTaken, a.whoseName(w))
 	case wait == lifecycle.ForValidSlurmd:
-		a.report(api.Registration, api.Invalid, fmt.Sprintf("Slurm calls %s invalid: %s", a.name, w.Record.Reason))
+		a.report(api.Registration, api.Invalid, fmt.Sprintf("Slurm calls %s invalid: %s", a.name, cmp.Or(w.Failure.Message, w.Record.Reason)))
 	case wait == lifecycle.ForJobs:
 		a.report(api.OldJobs, api.Pending, a.name+" is "+w.Record.State.String())
 	case wait != "" && w.Claim == lifecycle.NoRecord:

@@ -119,6 +119,9 @@ func DrainOf(n slurm.Node, slurmUser string) Drain {
 	case ours && n.Is(slurm.Drain):
 		cause, _, _ := strings.Cut(n.Reason, " : ")
 		return Drain{Slurmgate, Cause(cause)}
+	case n.Reason == "" && n.Is(slurm.Drain) && n.Is(slurm.Dynamic) && strings.HasPrefix(n.Version, "22."):
+		// Slurm 22.05 drops the reason of a node that registers as drained. An admin cannot drain without one.
+		return Drain{Slurmgate, PodReplaced}
 	case onlyDown && (n.Reason == "" || ours || missedResumeTimeout(n) || strings.HasSuffix(n.Reason, notResponding)):
 		// Any other text in the reason is left over from a drain that was lifted.
 		return Drain{Holder: SlurmForSlurmd}

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/api"
@@ -54,7 +55,8 @@ func (w *Worker) failure() Failure {
 	case w.Claim >= Registered && w.Owner.Replacing == OldRecord, w.IsDormant() && pod.Stage != Running && pod.Stage != AtGate:
 		// The old record says nothing of this slurmd. And it is for ResumeTimeout to limit the wait for a machine.
 	case w.Claim >= Registered && !w.IsDormant() && w.Record.Is(slurm.InvalidReg):
-		return Failure{api.FailedValidation, w.Record.Reason}
+		// Slurm 22.05 gives no reason to a node that is drained already.
+		return Failure{api.FailedValidation, cmp.Or(w.Record.Reason, "slurmctld's log says why")}
 	case w.hasServingSlurmd() && w.isSilent():
 		return Failure{api.FailedResponse, w.Record.Reason}
 	case w.Claim < Registered && limit.Duration > 0 && !pod.Since.IsZero() && w.now.Sub(pod.Since) > limit.Duration:

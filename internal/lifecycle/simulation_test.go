@@ -120,7 +120,7 @@ func (s *simulation) kubernetes(name string) {
 
 func (s *simulation) startSlurmd(p *pod) {
 	p.Slurmd = lifecycle.Slurmd{Managed: true, New: true, Running: true, PortTaken: true, Dynamic: true, Since: s.tick()}
-	if p.pending = (&slurmtest.Slurmd{Address: p.Address, Started: s.now}); p.Memory.Carried != "" {
+	if p.pending = (&slurmtest.Slurmd{Address: p.Address, Started: s.now, Version: p.set.cluster.version}); p.Memory.Carried != "" {
 		p.pending.Drained = string(lifecycle.PodReplaced)
 	}
 }

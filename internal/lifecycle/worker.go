@@ -79,10 +79,6 @@ func Observe(pod Pod, s Sighting) *Worker {
 	w.Carrying = pod.Memory.Carried != "" && w.Claim == Registered && w.Owner.UID == ""
 	if w.Carrying {
 		w.Owner = OwnerIn(pod.Memory.Carried)
-		if w.Drain.Holder == Admin && s.Record.Reason == "" {
-			// Slurm 22.05 drops the reason of a node that registers as drained. An admin cannot drain without one.
-			w.Drain = Drain{Slurmgate, PodReplaced}
-		}
 	}
 	w.Hold = w.shownHold()
 	// A node that takes jobs has been resumed since the copy was made, unless it is a new record.

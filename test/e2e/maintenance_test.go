@@ -153,10 +153,14 @@ func (s site) rollOutInvalid() {
 	first, second := s.podIs("worker-1", api.StateIdle), s.podIs("worker-0", api.StateIdle)
 	s.kubectl("patch statefulset worker --type=json --patch", fmt.Sprintf(patch, "RealMemory=99999999"))
 	invalid := s.replaced(first, api.StateInvalid)
-	s.hasEvent("worker", "RolloutHalted", "worker-1 fails (Invalid): Low RealMemory")
+	why := "Low RealMemory"
+	if s.suite == sandbox.Slurm2205 {
+		why = "slurmctld's log says why"
+	}
+	s.hasEvent("worker", "RolloutHalted", "worker-1 fails (Invalid): "+why)
 	// That is what stops a RollingUpdate.
 	s.hasEvent("worker-1", "Unhealthy")
-	s.explains("worker-1", "WorkerInvalid", "Low RealMemory")
+	s.explains("worker-1", "WorkerInvalid", why)
 	s.doctorSays("these workers are invalid, and take no jobs: " + s.name + "/worker-1")
 	s.servesTheMetricsOfTheAlerts()
 	expect.Equal(s.t, "the invalid worker is ready", kube.IsReady(s.podIs("worker-1", api.StateInvalid)), false)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -30,12 +31,35 @@ func (c Cluster) Reservations(ctx context.Context) (all []slurm.Reservation, err
 
 // LeaveReservation takes a node out of a reservation. Slurm refuses to take the last one out.
 func (c Cluster) LeaveReservation(ctx context.Context, name, node string) error {
-	_, err := c(ctx, "scontrol", "update", "ReservationName="+name, "Nodes-="+node)
-	return err
+	return c.reserve(ctx, name, node, false)
 }
 
 // JoinReservation adds a node to a reservation.
 func (c Cluster) JoinReservation(ctx context.Context, name, node string) error {
-	_, err := c(ctx, "scontrol", "update", "ReservationName="+name, "Nodes+="+node)
-	return err
+	return c.reserve(ctx, name, node, true)
+}
+
+func (c Cluster) reserve(ctx context.Context, name, node string, joins bool) error {
+	_, err := c(ctx, "scontrol", "update", "ReservationName="+name, map[bool]string{true: "Nodes+=", false: "Nodes-="}[joins]+node)
+	if err == nil || !strings.Contains(err.Error(), "notation is not supported") {
+		return err
+	}
+	// Slurm 22.05 takes only the whole list. Another agent may write one at the same time, so the result is read back.
+	for range 3 {
+		all, err := c.Reservations(ctx)
+		at := slices.IndexFunc(all, func(each slurm.Reservation) bool { return each.Name == name })
+		if at < 0 || all[at].Nodes.Contains(node) == joins {
+			return err
+		}
+		nodes := slices.DeleteFunc(slices.Collect(all[at].Nodes.All()), func(each string) bool { return each == node })
+		if joins {
+			nodes = append(nodes, node)
+		} else if len(nodes) == 0 {
+			break
+		}
+		if _, err := c(ctx, "scontrol", "update", "ReservationName="+name, "Nodes="+strings.Join(nodes, ",")); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("the nodes of the reservation %s have changed meanwhile", name)
 }

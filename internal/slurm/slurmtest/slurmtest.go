@@ -200,6 +200,9 @@ func (s *Slurm) Register(name string, slurmd Slurmd) {
 	}
 	if !known && slurmd.Drained != "" {
 		node.State, node.Reason, node.ReasonBy = node.State|slurm.Drain, slurmd.Drained, SlurmUser
+		if strings.HasPrefix(slurmd.Version, "22.") {
+			node.Reason, node.ReasonBy = "", ""
+		}
 	}
 	if node.Is(slurm.PoweredDown | slurm.PoweringDown) {
 		return
