@@ -5,6 +5,8 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/signal"
+	"syscall"
 	"testing"
 
 	"github.com/slurmgate/slurmgate/internal/slurm/sack"
@@ -13,6 +15,9 @@ import (
 
 // A script stands in for sackd. The end-to-end tests have the real one.
 func TestSackdIsReloadedForNewKeysAndStoppedWithSIGINT(t *testing.T) {
+	// Under nohup the script would inherit an ignored SIGHUP, which a shell cannot trap.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	defer signal.Reset(syscall.SIGHUP)
 	dir := t.TempDir()
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	t.Setenv(sack.JWKSVariable, dir+"/absent")
