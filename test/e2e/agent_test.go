@@ -58,7 +58,7 @@ func (s site) crashSlurmd() {
 	for _, node := range []string{"worker-0", "script"} {
 		container := slurmContainerOf(node)
 		jobs := []job{s.startBatchJob(node), s.startInteractiveJob(node)}
-		s.kill(node, container, "slurmd?-D*")
+		s.kill(node, container, slurmdProcess)
 		expect.EventuallyEqual(s.t, "registrations of "+node, func() int { return strings.Count(s.log(node, container), node+" is registered") }, 2)
 		for _, j := range jobs {
 			j.complete()
@@ -108,9 +108,13 @@ func (s site) shareAName() {
 // replaceOnTheHost does what a DaemonSet does: each of its Pods has a new name, and the node has the machine's.
 func (s site) replaceOnTheHost() {
 	node := s.machines[0]
+	// Each release of Slurm has a port of its own on the machine. 22.05 can use only SlurmdPort.
+	command := fmt.Sprintf("command: [slurmd, -DZ, --conf, Port=%d]", 6900+len(s.suite))
+	if s.suite == sandbox.Slurm2205 {
+		command = "command: [slurmd, -DZ]"
+	}
 	start := func(name string) *corev1.Pod {
-		// Each release of Slurm has a port of its own on the machine.
-		s.startBareWorkerWith(name, "", fmt.Sprintf("command: [slurmd, -DZ, --conf, Port=%d]", 6900+len(s.suite)),
+		s.startBareWorkerWith(name, "", command,
 			"hostNetwork: true\ndnsPolicy: ClusterFirstWithHostNet\n"+affinityTo(node))
 		return s.podWhere(name, kube.IsReady)
 	}

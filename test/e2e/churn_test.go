@@ -204,7 +204,7 @@ func (c *churn) crashSlurmd() {
 		_, err := c.try("", "exec "+c.anyWorker()+" --container=slurm -- sh -ec", `
 			jobs=$(squeue --noheader --states=RUNNING --nodelist=$(hostname) | wc -l)
 			test $jobs = $(cat /proc/[0-9]*/comm | grep -cx sleep)
-			kill -9 $(grep -l ^slurmd /proc/[0-9]*/comm | cut -d/ -f3)`)
+			`+signalScript("KILL", slurmdProcess))
 		return err
 	})
 }

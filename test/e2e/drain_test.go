@@ -52,7 +52,7 @@ func (s site) deleteStaticWorker() {
 	s.podIs("static", api.StateIdle)
 	j := s.startInteractiveJob("fixed")
 	// slurmd then executes itself under the name of its file, and the hook must still find it.
-	s.signal("HUP", "static", "main", "slurmd?-D*")
+	s.signal("HUP", "static", "main", slurmdProcess)
 	s.kubectl("delete pod static --wait=false")
 	s.logs("static", "main", "job "+j.id+" [reason=Jobs/Pending]")
 	s.shell("static", "touch /tmp/end-"+j.id)
@@ -92,19 +92,6 @@ spec:
 	// Ending the job takes a new step, and that takes munged.
 	j.complete()
 	s.kubectl("wait --for=delete --timeout=3m pod/beside")
-}
-
-// kill sends SIGKILL to the processes of a worker whose command line matches a pattern of the shell's.
-func (s site) kill(pod, container, pattern string) {
-	s.t.Helper()
-	s.signal("KILL", pod, container, pattern)
-}
-
-func (s site) signal(signal, pod, container, pattern string) {
-	s.t.Helper()
-	sent := s.kubectl("exec "+pod+" --container="+container+" -- sh -c",
-		`for p in /proc/[0-9]*; do case $(tr '\0' ' ' <$p/cmdline) in `+pattern+`) kill -`+signal+` ${p#/proc/}; echo sent;; esac; done 2>/dev/null; true`)
-	expect.Contains(s.t, sent, "sent")
 }
 
 func (s site) killTheHook() {

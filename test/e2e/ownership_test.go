@@ -80,12 +80,11 @@ func (s site) failAnEpilog() {
 
 func (s site) silenceSlurmd() {
 	s.podIs("x", api.StateIdle)
-	const slurmd = `$(grep -lx slurmd /proc/[0-9]*/comm | cut -d/ -f3)`
-	s.shell("x", "kill -STOP "+slurmd)
+	s.signal("STOP", "x", "main", slurmdProcess)
 	s.isHeld(api.HeldForSlurmd)
 	// With ReturnToService=2 Slurm lifts DOWN by itself, but not a drain.
 	s.slurm("scontrol update NodeName=x State=DRAIN Reason='Not responding'")
-	s.shell("x", "kill -KILL "+slurmd)
+	s.kill("x", "main", slurmdProcess)
 	s.nodeIs("x", "idle/none")
 }
 

@@ -252,6 +252,24 @@ func (s site) doctorSays(want string) {
 
 // killWorkerController ends the program in the controller's sidecar, as a crash would.
 func (s site) killWorkerController() error {
-	_, err := s.try("", "exec controller-0 --container=slurm-workers -- sh -c", `for p in /proc/[0-9]*; do if [ "$(cat $p/comm)" = slurmgate ]; then kill -9 ${p#/proc/}; fi; done`)
+	_, err := s.try("", "exec controller-0 --container=slurm-workers -- sh -c", signalScript("KILL", "/slurmgate/bin/slurmgate?serve*"))
 	return err
+}
+
+// slurmdProcess also matches a slurmd that has executed itself at a reconfigure.
+const slurmdProcess = "slurmd?-D*|/usr/sbin/slurmd*"
+
+// signalScript signals the processes whose command line matches a pattern of the shell's. It fails if there is none.
+func signalScript(signal, pattern string) string {
+	return `sent=; for p in /proc/[0-9]*; do case $(tr '\0' ' ' <$p/cmdline) in ` + pattern + `) kill -` + signal + ` ${p#/proc/} && sent=1;; esac; done 2>/dev/null; test -n "$sent"`
+}
+
+func (s site) signal(signal, pod, container, pattern string) {
+	s.t.Helper()
+	s.kubectl("exec "+pod+" --container="+container+" -- sh -c", signalScript(signal, pattern))
+}
+
+func (s site) kill(pod, container, pattern string) {
+	s.t.Helper()
+	s.signal("KILL", pod, container, pattern)
 }
