@@ -51,6 +51,8 @@ type Partition struct {
 	// Members are indexes into the Layout's Nodes. Partitions may share the slice.
 	Members []int32
 	Reach
+	// State is known only in a Queue.
+	State PartitionState
 }
 
 // ParsePartition reads name or cluster/name.

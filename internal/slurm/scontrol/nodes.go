@@ -53,10 +53,12 @@ func (c Cluster) Nodes(ctx context.Context) (map[string]slurm.Node, error) {
 	return parseNodes(output)
 }
 
-// parseNodes reads records, each of which starts in the first column after an empty line.
+// splitNodes returns the records, each of which starts in the first column after an empty line. They begin with the node's name.
+func splitNodes(output string) []string { return strings.Split("\n\n"+output, "\n\nNodeName=")[1:] }
+
 func parseNodes(output string) (map[string]slurm.Node, error) {
 	nodes := map[string]slurm.Node{}
-	for _, record := range strings.Split("\n\n"+output, "\n\nNodeName=")[1:] {
+	for _, record := range splitNodes(output) {
 		name, _, _ := strings.Cut(record, " ")
 		fields := fieldsOf(record)
 		if fields["State"] == "" {
@@ -104,7 +106,7 @@ func fieldsOf(record string) map[string]string {
 		switch key {
 		case "Reason":
 			fields[key] = strings.ReplaceAll(rest, "\x00", "\n")
-		case "NodeAddr", "State", "BootTime":
+		case "NodeAddr", "State", "BootTime", "CPUAlloc", "RealMemory", "AvailableFeatures", "Gres":
 			for pair := range strings.FieldsSeq(line) {
 				key, value, _ := strings.Cut(pair, "=")
 				fields[key] = value

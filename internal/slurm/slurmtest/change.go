@@ -19,6 +19,7 @@ var (
 func (s *Slurm) change(user string, args []string) (err error) {
 	if args[0] == "reconfigure" {
 		s.config.reload()
+		s.loadPartitions()
 		return nil
 	}
 	fields := pairs(args[1:])
@@ -27,6 +28,8 @@ func (s *Slurm) change(user string, args []string) (err error) {
 		return s.changeJob(args[0], args[1], nil)
 	case fields["JobId"] != "":
 		return s.changeJob(args[0], fields["JobId"], fields)
+	case fields["PartitionName"] != "":
+		return s.changePartition(args[0], fields)
 	case fields["ReservationName"] != "":
 		return s.changeReservation(fields)
 	}

@@ -18,6 +18,7 @@ func (s *Slurm) Start(version, controllers, commands string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.config = configuration{version, controllers, commands, contentOf(controllers)}
+	s.loadPartitions()
 }
 
 // Loaded returns the slurm.conf that slurmctld runs with.

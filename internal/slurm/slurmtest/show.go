@@ -98,7 +98,7 @@ func (s *Slurm) squeue(args []string) (string, error) {
 	}
 	var output strings.Builder
 	for _, job := range s.jobs {
-		if job.ID != options["--jobs"] && !slices.Contains(strings.Split(options["--states"], ","), string(job.State)) {
+		if job.ID != options["--jobs"] && options["--states"] != "all" && !slices.Contains(strings.Split(options["--states"], ","), string(job.State)) {
 			continue
 		}
 		end, limit := job.End, "1:00:00"
@@ -106,11 +106,18 @@ func (s *Slurm) squeue(args []string) (string, error) {
 			end, limit = time.Now().AddDate(1, 0, 0), "UNLIMITED"
 		}
 		unless := map[bool]string{false: "1", true: "0"}
-		fields := strings.NewReplacer("%A", job.ID, "%T", string(job.State), "%e", printTime(end, "N/A"), "%l", limit,
-			"%N", strings.Join(job.Nodes, ","), "State:0", string(job.State),
-			"|,", "|", "JobArrayID:0", job.ID, "JobID:0", job.ID, "PriorityLong:0", unless[job.Held], "ReqNodes:0", job.Required, "ExcNodes:0", job.Excluded,
-			"admin_comment:0", cmp.Or(job.AdminComment, "(null)"), "BatchFlag:0", "1", "Requeue:0", unless[job.NoRequeue])
-		fmt.Fprintln(&output, fields.Replace(options["--format"]+options["--Format"]))
+		short := strings.NewReplacer("%A", job.ID, "%T", string(job.State), "%e", printTime(end, "N/A"), "%l", limit, "%N", strings.Join(job.Nodes, ","))
+		output.WriteString(short.Replace(options["--format"]))
+		long := map[string]string{
+			"JobArrayID": job.ID, "JobID": job.ID, "State": string(job.State), "Partition": job.Partition, "NodeList": strings.Join(job.Nodes, ","),
+			"PriorityLong": unless[job.Held], "ReqNodes": job.Required, "ExcNodes": job.Excluded, "admin_comment": job.AdminComment,
+			"BatchFlag": "1", "Requeue": unless[job.NoRequeue], "NumNodes": "1", "NumCPUs": "1",
+		}
+		for _, field := range strings.Split(options["--Format"], ",") {
+			name, suffix, _ := strings.Cut(field, ":0")
+			output.WriteString(cmp.Or(long[name], map[string]string{"admin_comment": "(null)"}[name]) + suffix)
+		}
+		output.WriteString("\n")
 	}
 	return output.String(), nil
 }

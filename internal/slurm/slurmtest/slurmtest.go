@@ -30,6 +30,8 @@ type Job struct {
 	ID    string
 	State slurm.JobState
 	Nodes []string
+	// Partition may name several, with commas.
+	Partition string
 	// Required and Excluded are hostlists.
 	Required, Excluded string
 	// End is zero for a job with no time limit.
@@ -48,6 +50,7 @@ type Slurm struct {
 	// table has the nodes' names by position, and an empty one where a node was deleted.
 	table        []string
 	reservations []Reservation
+	partitions   map[string]slurm.PartitionState
 	jobs         []Job
 	unreachable  bool
 	before       func(command string) error
@@ -85,6 +88,8 @@ func (s *Slurm) Run(ctx context.Context, program string, args ...string) (string
 		return s.sinfo(pairs(args)["--nodes"]), nil
 	case line == "--oneliner show reservations":
 		return s.showReservations(), nil
+	case line == "--oneliner show partitions":
+		return s.showPartitions(), nil
 	case args[0] == "show":
 		return s.show(args[1:])
 	}
@@ -119,7 +124,7 @@ func (s *Slurm) Changes() string {
 	return changes
 }
 
-// Lost returns the ids of the jobs that were ended by a change of their node, joined by spaces.
+// Lost returns the ids of the jobs that were ended by a change of their node or partition, joined by spaces.
 func (s *Slurm) Lost() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -259,7 +264,7 @@ func (s *Slurm) Schedule(id, name string) bool {
 	switch {
 	case !known || node.Is(slurm.Unavailable|slurm.PoweringDown|slurm.PowerDown|slurm.InvalidReg) || s.isReserved(name):
 		return false
-	case node.Is(slurm.NotResponding) && !node.Is(slurm.PoweredDown), job.State != slurm.JobPending, job.Held:
+	case node.Is(slurm.NotResponding) && !node.Is(slurm.PoweredDown), job.State != slurm.JobPending, job.Held, s.isClosed(job.Partition):
 		return false
 	case job.Required != "" && !slices.Contains(job.required, position), slices.Contains(job.excluded, position):
 		return false
