@@ -22,8 +22,7 @@ linters:
       rules:
         no-kubernetes:
           list-mode: lax
-          # lint/configmap.go is the one exception: its functions take a ConfigMap.
-          files: ["**/internal/slurm/**", "**/internal/lifecycle/**", "!$test", "!**/internal/slurm/lint/configmap.go"]
+          files: ["**/internal/slurm/**", "**/internal/lifecycle/**", "!$test"]
           deny:
             - {pkg: k8s.io/, desc: "Slurm's formats and the worker's model know nothing of Kubernetes"}
             - {pkg: sigs.k8s.io/, desc: "Slurm's formats and the worker's model know nothing of Kubernetes"}

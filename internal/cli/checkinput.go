@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/cli/manifest"
+	"github.com/slurmgate/slurmgate/internal/configcheck"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 	"github.com/slurmgate/slurmgate/internal/slurm/lint"
 	"github.com/slurmgate/slurmgate/internal/text"
@@ -85,7 +86,7 @@ func configMapInputs(file string, content []byte) (inputs []checkInput, err erro
 	}
 	for _, document := range documents {
 		for _, configMap := range document.ConfigMaps {
-			if files := lint.FilesOf(configMap); files != nil {
+			if files := configcheck.FilesOf(configMap); files != nil {
 				inputs = append(inputs, checkInput{path.Join("configmap", configMap.Name, lint.MainFile), files.Opener()})
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/cli/manifest"
-	"github.com/slurmgate/slurmgate/internal/slurm/lint"
+	"github.com/slurmgate/slurmgate/internal/configcheck"
 	"github.com/slurmgate/slurmgate/webhook"
 )
 
@@ -102,7 +102,7 @@ func injectAll(documents manifest.Manifest, config *webhook.Config, namespace st
 }
 
 func admitConfigMap(configMap *corev1.ConfigMap, stderr io.Writer) (allowed bool) {
-	verdict, owner := lint.Admit(configMap), "configmap/"+configMap.Name+": "
+	verdict, owner := configcheck.Admit(configMap), "configmap/"+configMap.Name+": "
 	err := verdict.Refusal()
 	if err == nil {
 		verdict.Doubts = slices.Concat(verdict.Mistakes, verdict.Doubts)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/slurmgate/slurmgate/internal/configcheck"
 	"github.com/slurmgate/slurmgate/internal/slurm/lint"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/webhook"
@@ -71,7 +72,7 @@ func checkSlurmConf(t *testing.T, configMap *corev1.ConfigMap) {
 	// The page's image has Debian 13's Slurm.
 	release, err := lint.ParseRelease("24.11")
 	expect.NoError(t, err)
-	if errs, warnings := lint.Check(lint.MainFile, lint.FilesOf(configMap).Opener(), release); len(errs)+len(warnings) > 0 {
+	if errs, warnings := lint.Check(lint.MainFile, configcheck.FilesOf(configMap).Opener(), release); len(errs)+len(warnings) > 0 {
 		t.Errorf("%s: the errors %v and the warnings %v", configMap.Name, errs, warnings)
 	}
 }

@@ -22,6 +22,32 @@ func Check(path string, open conf.OpenFunc, release Release) (errors, warnings [
 	return config.Errors, config.Warnings
 }
 
+// Report has the findings of Check by weight. Misspellings and Doubts together are Check's warnings.
+type Report struct {
+	// Errors keep a daemon from starting, or end it.
+	Errors []conf.Finding
+	// Misspellings are surely mistakes, but the daemons start all the same: a word that is nearly
+	// one that Slurm knows, or a bad value in a place that Slurm does not read.
+	Misspellings []conf.Finding
+	// Doubts may well be meant, such as a site's own plugin or a file on another volume.
+	Doubts []conf.Finding
+}
+
+// Judge is Check with the warnings told apart.
+func Judge(path string, open conf.OpenFunc, release Release) Report {
+	c := newChecker(release)
+	config := c.parse(path, open, &budget{})
+	report := Report{Errors: config.Errors}
+	for _, f := range config.Warnings {
+		if slices.Contains(c.misspellings, f) {
+			report.Misspellings = append(report.Misspellings, f)
+		} else {
+			report.Doubts = append(report.Doubts, f)
+		}
+	}
+	return report
+}
+
 // Parse is conf.Parse with the findings of Check. It has only the limits of package conf.
 func Parse(path string, open conf.OpenFunc, release Release) *conf.Config {
 	return newChecker(release).parse(path, open, nil)

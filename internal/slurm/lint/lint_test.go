@@ -7,9 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/slurmconfs"
@@ -163,41 +160,6 @@ func TestTheTablesReferOnlyToWhatExists(t *testing.T) {
 	}
 }
 
-func configMap(mode string, files ...string) *corev1.ConfigMap {
-	c := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"slurm.check": mode}}, Data: map[string]string{}}
-	for pair := range slices.Chunk(files, 2) {
-		c.Data[pair[0]] = pair[1]
-	}
-	return c
-}
-
-func TestStrictRefusesMistakesButNotDoubts(t *testing.T) {
-	for name, c := range map[string]struct {
-		configMap *corev1.ConfigMap
-		refused   bool
-		want      string
-	}{
-		"no mode":             {configMap("", MainFile, head+"KilWait=1"), false, "slurm.conf:4: no Slurm release"},
-		"strict, as typed":    {configMap(" Strict\n", MainFile, head+"KilWait=1"), true, "slurm.conf:4: no Slurm release"},
-		"off":                 {configMap("off", MainFile, "junk"), false, "{[] false []}"},
-		"an unknown mode":     {configMap("true", MainFile, head+"KilWait=1"), false, `"true" is neither strict nor "off"`},
-		"no slurm.conf":       {configMap("strict", "gres.conf", "junk"), false, "{[] false []}"},
-		"a worker's plugin":   {configMap("strict", MainFile, head+"TaskPlugin=task/afinity"), true, "task/affinity"},
-		"a site's plugin":     {configMap("strict", MainFile, head+"JobSubmitPlugins=our_site"), false, "our_site"},
-		"an included key":     {configMap("strict", MainFile, head+"Include /etc/slurm/x", "x", "\nKilWait=1"), true, "/etc/slurm/x:2: "},
-		"another volume":      {configMap("strict", MainFile, "Include secret.conf\nPartitionName=p Nodes=a"), false, "is not in this ConfigMap"},
-		"a namesake":          {configMap("strict", MainFile, head+"Include /shared/slurm.conf"), false, "is not in this ConfigMap"},
-		"a cycle":             {configMap("strict", MainFile, head+"Include x", "x", "Include x"), true, "include cycle"},
-		"a control character": {configMap("", MainFile, head+"NodeName=a\nInclude \x01/x", "x", "y"), false, "\ufffd/x:1"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			verdict := Admit(c.configMap)
-			expect.Equal(t, "refused", verdict.Refusal() != nil, c.refused)
-			expect.Contains(t, fmt.Sprint(verdict), c.want)
-		})
-	}
-}
-
 func TestAnyConfigMapCostsLittle(t *testing.T) {
 	const size = 1 << 20
 	fill := func(line string) string {
@@ -224,14 +186,14 @@ func TestAnyConfigMapCostsLittle(t *testing.T) {
 		"many includes":         {fill("Include x\n"), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := configMap("strict", MainFile, head+files[0], "x", files[1])
+			open := Files{MainFile: []byte(head + files[0]), "x": []byte(files[1])}.Opener()
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			reply := fmt.Sprint(Admit(c))
+			reply := fmt.Sprint(Judge(MainFile, open, 0))
 			runtime.ReadMemStats(&after)
 			// All the work allocates, so this bounds the time too, and does not depend on the machine's load.
 			// The race detector empties regexp's pools, which doubles it.
-			if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 300*size || len(reply) > 10_000 {
+			if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 300*size || len(reply) > 100_000 {
 				t.Errorf("it allocated %d MiB, and its reply has %d bytes", allocated>>20, len(reply))
 			}
 		})

@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
-	"github.com/slurmgate/slurmgate/internal/slurm/lint"
+	"github.com/slurmgate/slurmgate/internal/configcheck"
 )
 
 // checkConfigMap tells whoever applies a slurm.conf what Slurm would refuse.
@@ -19,11 +19,11 @@ func checkConfigMap(_ context.Context, request admission.Request) admission.Resp
 	_ = json.Unmarshal(request.OldObject.Raw, &old)
 
 	// Relabelling and the removal of a finalizer must work, whatever the files say.
-	unchanged := lint.FilesOf(&object).Equal(lint.FilesOf(&old))
+	unchanged := configcheck.FilesOf(&object).Equal(configcheck.FilesOf(&old))
 	if unchanged && object.Annotations[annotations.Check] == old.Annotations[annotations.Check] {
 		return admission.Allowed("")
 	}
-	verdict := lint.Admit(&object)
+	verdict := configcheck.Admit(&object)
 	if err := verdict.Refusal(); err != nil && !unchanged {
 		return denied(err, verdict.Doubts)
 	}

@@ -1,11 +1,9 @@
-package lint
+// Package configcheck judges the Slurm configuration in a ConfigMap, as its slurm.check says.
+package configcheck
 
 import (
-	"bytes"
 	"fmt"
-	"io"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,11 +12,9 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
+	"github.com/slurmgate/slurmgate/internal/slurm/lint"
 	"github.com/slurmgate/slurmgate/internal/suggest"
 )
-
-// MainFile is the key by which a ConfigMap is known to be Slurm's.
-const MainFile = "slurm.conf"
 
 // The values of slurm.check.
 const (
@@ -29,39 +25,17 @@ const (
 // mostShown keeps a reply within what the API server passes on.
 const mostShown = 12
 
-// Files is the content of a ConfigMap's keys.
-type Files map[string][]byte
-
 // FilesOf returns nil for a ConfigMap that has no slurm.conf.
-func FilesOf(configMap *corev1.ConfigMap) Files {
-	files := Files{}
+func FilesOf(configMap *corev1.ConfigMap) lint.Files {
+	files := lint.Files{}
 	maps.Copy(files, configMap.BinaryData)
 	for key, content := range configMap.Data {
 		files[key] = []byte(content)
 	}
-	if _, ok := files[MainFile]; !ok {
+	if _, ok := files[lint.MainFile]; !ok {
 		return nil
 	}
 	return files
-}
-
-// Equal reports whether both have the same keys and content.
-func (f Files) Equal(other Files) bool { return maps.EqualFunc(f, other, bytes.Equal) }
-
-// Opener returns the OpenFunc for one reading. Where the ConfigMap is mounted is not known, so a
-// path is taken for the key of its base name. Any other file may come from another volume.
-func (f Files) Opener() conf.OpenFunc {
-	// A key is at one path only: nodes.conf may well include /shared/nodes.conf.
-	paths := map[string]string{}
-	return func(name string) (io.ReadCloser, error) {
-		key := path.Base(name)
-		content, ok := f[key]
-		if first, opened := paths[key]; !ok || opened && first != name {
-			return nil, conf.NotMountedError("is not in this ConfigMap")
-		}
-		paths[key] = name
-		return io.NopCloser(bytes.NewReader(content)), nil
-	}
 }
 
 // Verdict is what to tell whoever writes a ConfigMap.
@@ -91,10 +65,8 @@ func Admit(configMap *corev1.ConfigMap) Verdict {
 	if mode == modeOff {
 		return Verdict{Doubts: warnings}
 	}
-	c := newChecker(0)
-	config := c.parse(MainFile, files.Opener(), &budget{})
-	doubts := slices.DeleteFunc(config.Warnings, func(f conf.Finding) bool { return slices.Contains(c.misspellings, f) })
-	return Verdict{describe(slices.Concat(config.Errors, c.misspellings)), mode == modeStrict, append(warnings, describe(doubts)...)}
+	report := lint.Judge(lint.MainFile, files.Opener(), 0)
+	return Verdict{describe(slices.Concat(report.Errors, report.Misspellings)), mode == modeStrict, append(warnings, describe(report.Doubts)...)}
 }
 
 func readMode(all map[string]string) (mode string, warnings []string) {
