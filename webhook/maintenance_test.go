@@ -127,12 +127,12 @@ func TestTheWorkerControllerRunsInTheSlurmImageAndOnlyItHasTheToken(t *testing.T
 	after := inject(t, pod(t, manager, "automountServiceAccountToken: false\n"+slurmContainer("env: [{name: KUBECONFIG, value: /k}, {name: A}]")), "")
 	sidecar := after.init("slurm-workers")
 	expect.Equal(t, "the image and the policy", sidecar.Image+" "+string(*sidecar.RestartPolicy), "slurm Always")
-	expect.Equal(t, "the command", strings.Join(sidecar.Command, " "), "/slurmgate/bin/slurmgate-gate supervise /slurmgate/bin/slurmgate serve workers --metrics-bind-address=:6816")
-	expect.Equal(t, "the variables", envNames(sidecar), "A")
+	expect.Equal(t, "the command", strings.Join(sidecar.Command, " "), "/slurmgate/bin/slurmgate-gate supervise /slurmgate/bin/slurmgate serve workers --metrics-bind-address=:6816"+follows)
+	expect.Equal(t, "the variables", envNames(sidecar), "A POD_NAME")
 	expect.Equal(t, "it has no probe that could make its Pod unready", sidecar.StartupProbe == nil && sidecar.ReadinessProbe == nil, true)
 	expect.Contains(t, mounts(sidecar), mounts(after.Spec.Containers[0]))
 	for _, c := range slices.Concat(after.Spec.InitContainers, after.Spec.Containers) {
-		expect.Equal(t, c.Name+" has the token", strings.Contains(mounts(c), token), c.Name == sidecar.Name)
+		expect.Equal(t, c.Name+" has the token", strings.Contains(mounts(c), token), c.Name == sidecar.Name || c.Name == "slurm-copy-workers")
 	}
 
 	automounted := inject(t, pod(t, manager, slurmContainer("volumeMounts: [{name: kube-api-access, mountPath: "+token+"}]")), "")
@@ -147,8 +147,7 @@ func TestTheWorkerControllersProgramComesFromTheImageBesideTheGates(t *testing.T
 		"image: gate\nworkerController: {image: ' example.com/sg:1'}": "example.com/sg:1",
 	} {
 		t.Run(config, func(t *testing.T) {
-			containers := inject(t, pod(t, manager, plain), config).Spec.InitContainers
-			expect.Equal(t, "the image of the container before the sidecar", containers[len(containers)-2].Image, want)
+			expect.Equal(t, "the image", inject(t, pod(t, manager, plain), config).init("slurm-copy-workers").Image, want)
 		})
 	}
 }

@@ -7,7 +7,36 @@ import (
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
-const reconfigures = "role=controller; munge-secret=key; manage-workers=true; reconfigure= True"
+const (
+	manages      = "role=controller; munge-secret=key; manage-workers=true"
+	reconfigures = manages + "; reconfigure= True"
+	prepares     = "/slurmgate prepare-workers --install=/slurmgate-bin/slurmgate"
+	follows      = " --reconfigure=/etc/slurm/slurm.conf --pod=$(SLURMGATE_POD_NAME)"
+)
+
+func TestReconfigureIsOnWhereEditsArrive(t *testing.T) {
+	const subPath = "volumes: [{name: v, configMap: {name: c}}]\ncontainers: [{name: main, volumeMounts: [{name: v, mountPath: /etc/slurm/slurm.conf, subPath: slurm.conf}]}]"
+	for name, c := range map[string]struct {
+		annotations, spec string
+		on                bool
+	}{
+		"by default":    {"; config=c", plain, true},
+		"turned off":    {"; config=c; reconfigure=false", plain, false},
+		"no slurm.conf": {"; config=none", plain, false},
+		"a subPath":     {"", subPath, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			after := inject(t, pod(t, manages+c.annotations, c.spec), "")
+			copier, flags := after.init("slurm-copy-workers"), map[bool]string{true: follows}[c.on]
+			expect.Equal(t, "the init containers", after.initNames(), "slurm-copy-workers init-slurm munged slurm-workers")
+			expect.Equal(t, "the copier's command", strings.Join(copier.Command, " "), prepares+flags)
+			expect.Equal(t, "it has the token", strings.Contains(mounts(copier), "serviceaccount"), c.on)
+			expect.Equal(t, "it has the Pod's name", envNames(copier) == "POD_NAME", c.on)
+			expect.Equal(t, "the sidecar follows", strings.Contains(strings.Join(after.init("slurm-workers").Command, " "), "--reconfigure"), c.on)
+			expect.Equal(t, "the log becomes the message", after.Spec.Containers[0].TerminationMessagePolicy == "FallbackToLogsOnError", c.on)
+		})
+	}
+}
 
 func TestTheWorkerControllerIsToldWhichSlurmConfToFollow(t *testing.T) {
 	for name, c := range map[string]struct{ annotations, spec, file string }{

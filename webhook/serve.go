@@ -55,9 +55,8 @@ func Serve(ctx context.Context, options ServeOptions) (err error) {
 		lastGood, _ := files.Current()
 		return lastGood
 	}
-	var configMaps relay.ConfigMaps
-	handler.HasConfigMap = configMaps.Has
 	if options.Cluster != nil {
+		handler.ConfigMaps = &relay.ConfigMaps{}
 		if handler.Nodes, err = metadata.NewForConfig(options.Cluster); err != nil {
 			return err
 		}
@@ -93,7 +92,7 @@ func Serve(ctx context.Context, options ServeOptions) (err error) {
 		group.Go(func() error {
 			return relay.Run(running, options.Cluster, relay.Options{
 				Namespaces: options.RelayNamespaces, LeaseNamespace: options.LeaseNamespace, TopologyLabels: options.TopologyLabels,
-				ConfigMaps: &configMaps, Metrics: registry, Log: options.Log,
+				ConfigMaps: handler.ConfigMaps, Metrics: registry, Log: options.Log,
 			})
 		})
 	}

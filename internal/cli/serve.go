@@ -85,7 +85,7 @@ func webhookCommand() *cobra.Command {
 	flags.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 for nowhere")
 	flags.StringSliceVar(&options.RelayNamespaces, "relay-namespaces", nil, "the only namespaces in which the relay reads and annotates (default: all)")
 	flags.StringSliceVar(&options.TopologyLabels, "topology-labels", nil, "the keys of the Node labels that name a worker's switches, from the top to the leaf (default: Topograph's and the clouds')")
-	flags.BoolVar(&leaderElect, "leader-elect", true, "annotate Pods only while holding the Lease slurmgate-relay, in the Pod's or the kubeconfig's namespace")
+	flags.BoolVar(&leaderElect, "leader-elect", true, "annotate Pods and copy ConfigMaps only while holding the Lease slurmgate-relay, in the Pod's or the kubeconfig's namespace")
 	flags.DurationVar(&options.DrainTime, "drain-time", 10*time.Second, "how long to go on serving after SIGTERM")
 	return command
 }

@@ -91,6 +91,9 @@ func (i *Installation) RelayProblem(ctx context.Context, namespace string) (stri
 	denied, err := DeniedRight(ctx, i.Client, i.Namespace, Webhook, []authorizationv1.ResourceAttributes{
 		{Namespace: namespace, Verb: "watch", Resource: "pods"},
 		{Namespace: namespace, Verb: "watch", Resource: "configmaps"},
+		{Namespace: namespace, Verb: "get", Resource: "configmaps"},
+		{Namespace: namespace, Verb: "create", Resource: "configmaps"},
+		{Namespace: namespace, Verb: "update", Resource: "configmaps"},
 		{Namespace: namespace, Verb: "patch", Resource: "pods", Subresource: "status"},
 		{Verb: "watch", Resource: "nodes"},
 	})

@@ -8,10 +8,16 @@ metadata:
     app.kubernetes.io/name: slurmgate-relay
     app.kubernetes.io/part-of: slurmgate
 rules:
-  # It asks only for ConfigMaps' metadata, but RBAC cannot say so.
   - apiGroups: [""]
-    resources: [pods, configmaps]
+    resources: [pods]
     verbs: [list, watch]
+  # It watches ConfigMaps' metadata, and reads those that it copies. The policy below confines the writes.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
@@ -88,7 +94,7 @@ subjects:
   - {kind: ServiceAccount, namespace: "slurmgate-system", name: slurmgate-webhook}
 ---
 # By itself, patch on pods/status would also reach any Pod's labels and address,
-# and with them any Service's traffic.
+# and with them any Service's traffic. Nor can RBAC limit a role to the names that have a prefix.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -104,27 +110,38 @@ spec:
         apiVersions: [v1]
         operations: [UPDATE]
         resources: [pods/status]
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [configmaps]}
   matchConditions:
     - name: from-the-relay
       expression: request.userInfo.username == 'system:serviceaccount:slurmgate-system:slurmgate-webhook'
   variables:
+    - name: isConfigMap
+      expression: request.resource.resource == 'configmaps'
     - name: before
       expression: oldObject.metadata.?annotations.orValue({})
     - name: after
       expression: object.metadata.?annotations.orValue({})
   validations:
+    - message: the relay may write only accepted copies, and delete only those and previous copies
+      expression: >-
+        !variables.isConfigMap || (request.operation == 'DELETE' ?
+          ['slurmgate-accepted-', 'slurmgate-previous-'].exists(prefix, oldObject.metadata.name.startsWith(prefix)) :
+          object.metadata.name.startsWith('slurmgate-accepted-'))
     - message: the relay may change only Slurm Pods that are pending
       expression: >-
-        oldObject.metadata.?labels[?'slurmgate.io/role'].hasValue() && oldObject.status.phase == 'Pending'
+        variables.isConfigMap ||
+        oldObject.metadata.?labels[?'slurmgate.io/role'].hasValue() && dyn(oldObject).status.phase == 'Pending'
     - message: the relay may change nothing but annotations
       expression: >-
-        object.status == oldObject.status &&
+        variables.isConfigMap ||
+        dyn(object).status == dyn(oldObject).status &&
         object.metadata.?labels == oldObject.metadata.?labels &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         object.metadata.?generateName == oldObject.metadata.?generateName
     - message: the relay may change only annotations under slurmgate.io/
       expression: >-
+        variables.isConfigMap ||
         [variables.before, variables.after].all(annotations, annotations.all(key,
           key.startsWith('slurmgate.io/') || variables.before[?key] == variables.after[?key]))
 ---

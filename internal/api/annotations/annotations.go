@@ -66,8 +66,8 @@ const (
 	DrainTimeout = Prefix + "drain-timeout"
 	// ManageWorkers runs the worker controller beside the Slurm container, if `true`.
 	ManageWorkers = Prefix + "manage-workers"
-	// Reconfigure has the worker controller check and apply each edit of slurm.conf's ConfigMap, if `true`. It needs
-	// `slurm.manage-workers` on the same Pod.
+	// Reconfigure has the worker controller check and apply each edit of slurm.conf's ConfigMap. It needs `slurm.manage-workers`
+	// on the same Pod. Default: `true`, if that Pod mounts the ConfigMap as a directory.
 	Reconfigure = Prefix + "reconfigure"
 	// MaxUnavailable is how many workers of an `OnDelete` StatefulSet the worker controller updates at once, such as `2` or `25%`.
 	MaxUnavailable = Prefix + "max-unavailable"
@@ -312,11 +312,6 @@ func SaysYes(value string) bool {
 
 // IsOn reports whether a switch that is off by default is set to true.
 func IsOn(value *bool) bool { return value != nil && *value }
-
-// Reconfigures reports whether a Pod that was admitted has slurm.reconfigure on.
-func Reconfigures(annotations map[string]string) bool {
-	return IsOn(read(&reader{annotations: annotations}, Reconfigure, parseSwitch))
-}
 
 func (request *Request) warn(format string, args ...any) {
 	request.Warnings = append(request.Warnings, fmt.Sprintf(format, args...))

@@ -107,7 +107,7 @@ func (e examination) relay(ctx context.Context) (Result, error) {
 }
 
 func (e examination) relayPolicy(ctx context.Context) (Result, error) {
-	const risk = ", so the relay's account could change any Pod's labels and address"
+	const risk = ", so the relay's account could change any ConfigMap, and any Pod's labels and address"
 	policy, problem, err := enforcedPolicy(ctx, e.Client, installation.RelayPolicy)
 	switch {
 	case err != nil:

@@ -17,6 +17,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/controller/reconfigure"
 	"github.com/slurmgate/slurmgate/internal/controller/workers"
 	"github.com/slurmgate/slurmgate/internal/installation"
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -38,7 +39,7 @@ func (s slurmExamination) workersAccess(ctx context.Context) (Result, error) {
 		reconfigures := map[string]bool{}
 		for _, pod := range n.controllers.Pods {
 			account := cmp.Or(pod.Spec.ServiceAccountName, "default")
-			reconfigures[account] = reconfigures[account] || annotations.Reconfigures(pod.Annotations)
+			reconfigures[account] = reconfigures[account] || kube.Reconfigures(pod)
 		}
 		for _, account := range slices.Sorted(maps.Keys(reconfigures)) {
 			found := len(problems)

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,11 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	k8slabels "k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/kube"
@@ -49,6 +55,29 @@ func (s store[T]) get(namespace, name string) (T, bool) {
 	return typed, ok
 }
 
+// by returns the objects that an index has for a name.
+func (s store[T]) by(index, namespace, name string) []T {
+	objects, _ := s.GetIndexer().ByIndex(index, toolscache.NewObjectName(namespace, name).String()) // The index exists.
+	typed := make([]T, len(objects))
+	for i, object := range objects {
+		typed[i] = object.(T)
+	}
+	return typed
+}
+
+// awaited is a source that its controller waits for. Until a store has synced, everything in it looks absent.
+type awaited struct{ *source.Informer }
+
+// WaitForSync implements source.SyncingSource.
+func (a awaited) WaitForSync(ctx context.Context) error {
+	toolscache.WaitForCacheSync(ctx.Done(), a.Informer.Informer.HasSynced)
+	return nil
+}
+
+func (s store[T]) awaited(handler handler.EventHandler, predicates ...predicate.Predicate) awaited {
+	return awaited{&source.Informer{Informer: s.SharedIndexInformer, Handler: handler, Predicates: predicates}}
+}
+
 // addCache adds a cache that logs a missing role with its namespace, and keeps trying.
 func addCache(mgr manager.Manager, namespace string, options cache.Options) (cache.Cache, error) {
 	options.DefaultWatchErrorHandler = func(ctx context.Context, reflector *toolscache.Reflector, err error) {
@@ -63,8 +92,11 @@ func addCache(mgr manager.Manager, namespace string, options cache.Options) (cac
 
 // The indexes of Pods.
 const (
+	// byConfigMap has the waiting Pods, for all of their ConfigMaps.
 	byConfigMap = "configMap"
-	byNode      = "node"
+	// byConfig has every Pod, for the ConfigMaps that hold its Slurm configuration.
+	byConfig = "config"
+	byNode   = "node"
 )
 
 func cachePods(ctx context.Context, mgr manager.Manager, namespace string) (store[*slurmPod], error) {
@@ -73,17 +105,18 @@ func cachePods(ctx context.Context, mgr manager.Manager, namespace string) (stor
 		return store[*slurmPod]{}, err
 	}
 	pods, err := newStore(ctx, mgr, namespace, &corev1.Pod{}, condensePod,
-		cache.Options{DefaultLabelSelector: hasRole, DefaultFieldSelector: fields.ParseSelectorOrDie("status.phase=Pending,spec.nodeName!=")})
+		cache.Options{DefaultLabelSelector: hasRole, DefaultFieldSelector: fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed")})
 	if err != nil {
 		return pods, err
 	}
 	return pods, pods.AddIndexers(toolscache.Indexers{
-		byConfigMap: func(object any) (keys []string, _ error) {
+		byConfigMap: func(object any) ([]string, error) {
 			pod := object.(*slurmPod)
-			for _, name := range pod.configMaps {
-				keys = append(keys, toolscache.NewObjectName(pod.Namespace, name).String())
-			}
-			return keys, nil
+			return keysOf(pod.Namespace, pod.configMaps), nil
+		},
+		byConfig: func(object any) ([]string, error) {
+			pod := object.(*slurmPod)
+			return keysOf(pod.Namespace, pod.config), nil
 		},
 		byNode: func(object any) ([]string, error) {
 			if pod := object.(*slurmPod); pod.container != nil {
@@ -92,6 +125,13 @@ func cachePods(ctx context.Context, mgr manager.Manager, namespace string) (stor
 			return nil, nil
 		},
 	})
+}
+
+func keysOf(namespace string, names []string) (keys []string) {
+	for _, name := range names {
+		keys = append(keys, toolscache.NewObjectName(namespace, name).String())
+	}
+	return keys
 }
 
 // node is as much of a Node as the relay reads.
@@ -105,16 +145,31 @@ func cacheNodes(ctx context.Context, mgr manager.Manager, topologyLabels []strin
 	return newStore(ctx, mgr, "", &corev1.Node{}, condense, cache.Options{})
 }
 
-// cacheConfigMaps drops even the annotations, in which kubectl keeps a copy of the content.
-func cacheConfigMaps(mgr manager.Manager, namespace string) (cache.Cache, error) {
-	return addCache(mgr, namespace, cache.Options{DefaultTransform: kube.Trimming(func(m *metav1.PartialObjectMetadata) { m.ObjectMeta = kube.Identity(m) })})
+// configMap is as much of a ConfigMap as the relay holds. It reads the content only to copy it.
+type configMap struct {
+	metav1.PartialObjectMetadata
+	// ours is set if it has api.CopyLabel, and kept if it has api.KeptAnnotation, whose value is keptFor.
+	ours, kept bool
+	keptFor    types.UID
+	release    string
+}
+
+func cacheConfigMaps(ctx context.Context, mgr manager.Manager, namespace string) (store[*configMap], error) {
+	condense := func(m *metav1.PartialObjectMetadata) *configMap {
+		c := &configMap{PartialObjectMetadata: identity(m)}
+		c.CreationTimestamp, c.DeletionTimestamp = m.CreationTimestamp, m.DeletionTimestamp
+		_, c.ours = m.Labels[api.CopyLabel]
+		if _, c.kept = m.Annotations[api.KeptAnnotation]; c.kept {
+			// Any tenant can write these, so their length is bounded.
+			c.keptFor, c.release = types.UID(fmt.Sprintf("%.64s", m.Annotations[api.KeptAnnotation])), fmt.Sprintf("%.16s", m.Annotations[api.ReleaseAnnotation])
+		}
+		return c
+	}
+	// With this type, the API server sends only the metadata.
+	kind := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
+	return newStore(ctx, mgr, namespace, kind, condense, cache.Options{})
 }
 
 func identity(object metav1.Object) metav1.PartialObjectMetadata {
 	return metav1.PartialObjectMetadata{ObjectMeta: kube.Identity(object)}
-}
-
-// configMapMetadata returns an empty object by which the client reads or writes only the metadata of a ConfigMap.
-func configMapMetadata() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
 }

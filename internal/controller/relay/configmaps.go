@@ -1,41 +1,63 @@
 package relay
 
 import (
-	"context"
+	"slices"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/slurmgate/slurmgate/internal/api"
 )
 
-// ConfigMaps lets admission look into the relay's caches. The zero value knows of no ConfigMap.
+// ConfigMaps lets admission look into the relay's caches, which every replica has.
+// Its methods neither call the API server nor wait for it. The zero value knows of no ConfigMap.
 type ConfigMaps struct {
-	// watches has a configMapWatch for each namespace, or one for metav1.NamespaceAll.
-	watches sync.Map
+	// namespaces has the caches of each namespace, or those of metav1.NamespaceAll.
+	namespaces sync.Map
 }
 
-type configMapWatch struct {
-	cache.Cache
-	informer cache.Informer
+type caches struct {
+	pods       store[*slurmPod]
+	configMaps store[*configMap]
 }
 
-func (c *ConfigMaps) add(ctx context.Context, namespace string, watched cache.Cache) error {
-	informer, err := watched.GetInformer(ctx, configMapMetadata(), cache.BlockUntilSynced(false))
-	if err == nil {
-		c.watches.Store(namespace, configMapWatch{watched, informer})
-	}
-	return err
-}
-
-// Has reports whether a ConfigMap is known to exist. It neither calls the API server nor waits for it.
-func (c *ConfigMaps) Has(namespace, name string) bool {
-	found, ok := c.watches.Load(namespace)
+func (c *ConfigMaps) cachesOf(namespace string) (caches, bool) {
+	found, ok := c.namespaces.Load(namespace)
 	if !ok {
-		found, _ = c.watches.Load(metav1.NamespaceAll)
+		found, _ = c.namespaces.Load(metav1.NamespaceAll)
 	}
-	watch, ok := found.(configMapWatch)
-	// Get would block until the cache has synced.
-	return ok && watch.informer.HasSynced() &&
-		watch.Get(context.Background(), client.ObjectKey{Namespace: namespace, Name: name}, configMapMetadata()) == nil
+	known, ok := found.(caches)
+	return known, ok
+}
+
+// Has reports whether a ConfigMap is known to exist.
+func (c *ConfigMaps) Has(namespace, name string) bool {
+	known, ok := c.cachesOf(namespace)
+	if ok {
+		_, ok = known.configMaps.get(namespace, name)
+	}
+	return ok
+}
+
+// Use is how Slurm Pods depend on a ConfigMap, which they mount either directly or as its copy.
+type Use struct {
+	// Mounted is set if any Pod has it as Slurm's configuration, and Running if the gate of such a Pod has opened.
+	Mounted, Running bool
+	// Release is that of the running slurmctld, such as 24.11; empty if it is not known.
+	Release string
+}
+
+// Use is zero for a ConfigMap that no Slurm Pod is known to use.
+func (c *ConfigMaps) Use(namespace, name string) Use {
+	known, ok := c.cachesOf(namespace)
+	if !ok {
+		return Use{}
+	}
+	accepted, _ := api.AcceptedName(name) // No Pod is kept with a name that is too long.
+	pods := slices.Concat(known.pods.by(byConfig, namespace, name), known.pods.by(byConfig, namespace, accepted))
+	use := Use{Mounted: len(pods) > 0, Running: slices.ContainsFunc(pods, func(pod *slurmPod) bool { return pod.opened })}
+	if copied, exists := known.configMaps.get(namespace, accepted); exists && use.Running {
+		use.Release = copied.release
+	}
+	return use
 }

@@ -13,26 +13,27 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/gres"
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// rootCA is mounted by every Pod that has a token, and no gate waits for it.
-const rootCA = "kube-root-ca.crt"
-
-// Any tenant can write a Pod, so these bound what is kept of it.
-const (
-	maxConfigMaps  = 32
-	maxNudgeLength = 64
-)
+// maxNudgeLength and api.MaxCopies bound what is kept of a Pod, which any tenant can write.
+const maxNudgeLength = 64
 
 // slurmPod is as much of a Pod as the relay reads. It holds thousands.
 type slurmPod struct {
 	metav1.PartialObjectMetadata
-	opened bool
+	opened, terminating bool
+	// keeps is set if it has a worker controller that keeps copies.
+	keeps bool
+	// role is empty if the label's value is not a role.
+	role slurm.Role
+	// config are the ConfigMaps that hold its Slurm configuration: all copies, and what else the gate mounts.
+	config []string
+
 	// node is set only while a kubelet has the Pod and its gate has yet to open, as is all that follows.
 	node string
-	// role is empty if the label's value is not a role.
-	role       slurm.Role
+	// configMaps are those of all its volumes.
 	configMaps []string
 	nudge      string
 	// container is nil unless one takes facts.
@@ -45,15 +46,20 @@ type slurmPod struct {
 func (p *slurmPod) isWaiting() bool { return p.node != "" }
 
 func condensePod(pod *corev1.Pod) *slurmPod {
-	p := &slurmPod{PartialObjectMetadata: identity(pod), opened: hasOpened(pod)}
+	p := &slurmPod{PartialObjectMetadata: identity(pod), opened: hasOpened(pod), terminating: pod.DeletionTimestamp != nil}
 	// Anybody can set the role's label, so it does not show that the Pod was injected.
 	gate := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.GateName })
-	if gate < 0 || p.opened || pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil {
+	if gate < 0 {
 		return p
 	}
-	p.node, p.CreationTimestamp = pod.Spec.NodeName, pod.CreationTimestamp
+	p.CreationTimestamp, p.keeps = pod.CreationTimestamp, kube.Reconfigures(pod)
 	p.role, _ = slurm.ParseRole(pod.Labels[string(labels.Role)])
-	p.configMaps = configMapsOf(pod.Spec.Volumes, pod.Spec.InitContainers[gate].VolumeMounts)
+	all, config := configMapsOf(pod.Spec.Volumes, pod.Spec.InitContainers[gate].VolumeMounts)
+	if p.opened || p.terminating || pod.Spec.NodeName == "" {
+		p.config = slices.Clone(all[:config])
+		return p
+	}
+	p.node, p.config, p.configMaps = pod.Spec.NodeName, all[:config], all
 	p.readFacts(pod)
 	if nudge := pod.Annotations[nudgeAnnotation]; len(nudge) <= maxNudgeLength {
 		p.nudge = nudge
@@ -80,45 +86,45 @@ func digest(texts []string) uint64 {
 }
 
 func hasOpened(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool {
+	return pod.Status.Phase == corev1.PodRunning || slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool {
 		return s.Name == api.GateName && s.State.Terminated != nil && s.State.Terminated.ExitCode == 0
 	})
 }
 
-// configMapsOf returns the sorted names of the volumes' ConfigMaps. If there are too many, the gate's are kept first.
-func configMapsOf(volumes []corev1.Volume, gateMounts []corev1.VolumeMount) []string {
-	mounted, names := sets.New[string](), sets.New[string]()
+// configMapsOf returns the volumes' ConfigMaps, up to a limit, and how many of them hold the Slurm configuration.
+// The copies come first, because the Pod cannot start without them, and then the gate's other ConfigMaps.
+func configMapsOf(volumes []corev1.Volume, gateMounts []corev1.VolumeMount) (names []string, config int) {
+	byGate := sets.New[string]()
 	for _, mount := range gateMounts {
-		mounted.Insert(mount.Name)
+		byGate.Insert(mount.Name)
 	}
-	for _, byGate := range []bool{true, false} {
-		for _, volume := range volumes {
-			if mounted.Has(volume.Name) == byGate {
-				addConfigMaps(names, volume)
+	var copies, gates, others []string
+	for _, volume := range volumes {
+		for _, source := range kube.ConfigMapsOf(volume.VolumeSource) {
+			switch _, isCopy := api.SourceName(source.Name); {
+			// The API server accepts a reference that is longer than any ConfigMap's name.
+			case source.Name == api.RootCA || len(source.Name) > validation.DNS1123SubdomainMaxLength:
+			case isCopy:
+				copies = append(copies, source.Name)
+			case byGate.Has(volume.Name):
+				gates = append(gates, source.Name)
+			default:
+				others = append(others, source.Name)
 			}
 		}
 	}
-	return sets.List(names)
-}
-
-func addConfigMaps(names sets.Set[string], volume corev1.Volume) {
-	add := func(name string) {
-		// The API server accepts a reference that is longer than any ConfigMap's name.
-		if len(names) < maxConfigMaps && len(name) <= validation.DNS1123SubdomainMaxLength {
-			names.Insert(name)
+	add := func(more []string) {
+		for _, name := range more {
+			if len(names) < api.MaxCopies && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
 		}
 	}
-	if volume.ConfigMap != nil {
-		add(volume.ConfigMap.Name)
-	}
-	if volume.Projected == nil {
-		return
-	}
-	for _, source := range volume.Projected.Sources {
-		if source.ConfigMap != nil && source.ConfigMap.Name != rootCA {
-			add(source.ConfigMap.Name)
-		}
-	}
+	add(copies)
+	add(gates)
+	config = len(names)
+	add(others)
+	return names, config
 }
 
 // readFacts finds the container that takes facts, if one does, and what the Pod has of them.

@@ -6,11 +6,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/kube/refresh"
@@ -25,14 +25,14 @@ type reconciler struct {
 	clock      clock.PassiveClock
 	pods       store[*slurmPod]
 	nodes      store[*node]
-	configMaps cache.Cache
+	configMaps store[*configMap]
 	claims     claims
 	election   *election
 	limiter    writeLimiter
 }
 
 // Reconcile writes only what has changed. It reads only from memory, but for resource claims.
-func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, err error) {
+func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, _ error) {
 	pod, ok := r.pods.get(request.Namespace, request.Name)
 	if !ok || !pod.isWaiting() || !r.election.mayWrite() {
 		return result, nil
@@ -42,11 +42,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		changes, result.RequeueAfter = r.factsChanges(ctx, pod, node.Host)
 	}
 	if len(pod.configMaps) > 0 {
-		versions, err := r.configDigest(ctx, pod)
-		if err != nil {
-			return result, err
-		}
-		nudge, again := refresh.Next(pod.nudge, versions, r.clock.Now())
+		nudge, again := refresh.Next(pod.nudge, r.configDigest(pod), r.clock.Now())
 		if again > 0 {
 			result.RequeueAfter = again
 		}
@@ -57,30 +53,28 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if len(changes) == 0 {
 		return result, nil
 	}
-	if !r.limiter.allow(pod.UID) {
+	if !r.limiter.allow(string(pod.UID)) {
 		return reconcile.Result{RequeueAfter: writeInterval}, nil
 	}
 	if problem := changes[gres.ProblemAnnotation]; problem != "" {
 		log.FromContext(ctx).Info("the Pod waits, because its GPUs are not known", "reason", problem)
 	}
-	if len(pod.configMaps) == maxConfigMaps {
-		log.FromContext(ctx).Info("the Pod has reached the limit of ConfigMaps that the relay follows; changes of any others take up to 90 s to reach it", "limit", maxConfigMaps)
+	if len(pod.configMaps) == api.MaxCopies {
+		log.FromContext(ctx).Info("the Pod has reached the limit of ConfigMaps that the relay follows; changes of any others take up to 90 s to reach it", "limit", api.MaxCopies)
 	}
 	// The write comes back as an event, which schedules the nudge's repeat and the next look at the claims.
 	return reconcile.Result{}, r.annotate(ctx, pod, changes)
 }
 
 // configDigest changes whenever one of the Pod's ConfigMaps is created, changed or deleted.
-func (r *reconciler) configDigest(ctx context.Context, pod *slurmPod) (string, error) {
+func (r *reconciler) configDigest(pod *slurmPod) string {
 	versions := make([]string, len(pod.configMaps))
 	for i, name := range pod.configMaps {
-		configMap := configMapMetadata()
-		if err := r.configMaps.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, configMap); client.IgnoreNotFound(err) != nil {
-			return "", err
+		if configMap, exists := r.configMaps.get(pod.Namespace, name); exists {
+			versions[i] = configMap.ResourceVersion
 		}
-		versions[i] = configMap.ResourceVersion
 	}
-	return fmt.Sprintf("%016x", digest(versions)), nil
+	return fmt.Sprintf("%016x", digest(versions))
 }
 
 // annotate writes only if the Pod is still as the cache has it.

@@ -1,6 +1,6 @@
-// Package relay annotates the Slurm Pods that are waiting at their gate: with
-// their node's facts, and whenever one of their ConfigMaps changes, which makes
-// the kubelet refresh the volume now and not within the next minute.
+// Package relay brings Slurm Pods what they wait for. It makes the accepted copies of their ConfigMaps.
+// It also annotates the Pods that are at their gate: with their node's facts, and whenever one of their
+// ConfigMaps changes, which makes the kubelet refresh the volume now and not within the next minute.
 package relay
 
 import (
@@ -47,7 +47,7 @@ func Run(ctx context.Context, cluster *rest.Config, o Options) error {
 	return mgr.Start(ctx)
 }
 
-// SetupWithManager adds a controller for each namespace, so that a namespace
+// SetupWithManager adds the controllers for each namespace, so that a namespace
 // which cannot be read holds up no other. Every replica watches, and one writes.
 func SetupWithManager(ctx context.Context, mgr manager.Manager, o Options) error {
 	o.Clock = cmp.Or[clock.Clock](o.Clock, clock.RealClock{})
@@ -69,12 +69,16 @@ func SetupWithManager(ctx context.Context, mgr manager.Manager, o Options) error
 	}
 	metrics := newMetrics(o.Metrics, o.Clock)
 	for _, namespace := range o.Namespaces {
-		r := &reconciler{client: mgr.GetClient(), clock: o.Clock, nodes: nodes, claims: claims, election: election, limiter: newWriteLimiter(o.Clock)}
+		r := &reconciler{client: mgr.GetClient(), clock: o.Clock, nodes: nodes, claims: claims, election: election, limiter: newWriteLimiter(o.Clock, writeBurst, writeInterval)}
 		if err := r.setupWithManager(ctx, mgr, namespace, metrics); err != nil {
 			return err
 		}
-		if err := cmp.Or(o.ConfigMaps, &ConfigMaps{}).add(ctx, namespace, r.configMaps); err != nil {
+		known := caches{r.pods, r.configMaps}
+		if err := addMirror(mgr, known, election, o.Clock); err != nil {
 			return err
+		}
+		if o.ConfigMaps != nil {
+			o.ConfigMaps.namespaces.Store(namespace, known)
 		}
 	}
 	return nil

@@ -28,6 +28,13 @@ func TestOnARealAPIServer(t *testing.T) {
 		"without-the-right-to-read-claims-a-pod-is-told":    testForbiddenClaims,
 		"without-the-claims-api-only-gpu-claims-wait":       testNoClaimsAPI,
 		"topology-follows-the-admins-labels":                testTopology,
+		"a-copy-follows-its-source-and-outlasts-it":         testMirror,
+		"a-kept-copy-is-left-until-reconfigure-is-off":      testKept,
+		"a-fresh-install-gets-its-own-files":                testFreshInstall,
+		"an-unused-copy-is-deleted-after-a-time":            testUnused,
+		"a-refused-copy-is-reported-and-retried":            testRefusedCopy,
+		"a-namespace-with-many-copies-takes-turns":          testBusyTenant,
+		"the-policy-confines-the-relay-to-copies":           testCopiesPolicy,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -25,7 +25,7 @@ func (r *reconciler) setupWithManager(ctx context.Context, mgr manager.Manager, 
 	if _, err := r.pods.AddEventHandler(metrics); err != nil {
 		return err
 	}
-	if r.configMaps, err = cacheConfigMaps(mgr, namespace); err != nil {
+	if r.configMaps, err = cacheConfigMaps(ctx, mgr, namespace); err != nil {
 		return err
 	}
 	options := kube.ControllerOptions()
@@ -39,8 +39,7 @@ func (r *reconciler) setupWithManager(ctx context.Context, mgr manager.Manager, 
 	return builder.ControllerManagedBy(mgr).Named("relay").WithOptions(options).
 		WatchesRawSource(&source.Informer{Informer: r.pods.SharedIndexInformer, Handler: &handler.EnqueueRequestForObject{}, Predicates: []predicate.Predicate{writing}}).
 		WatchesRawSource(&source.Informer{Informer: r.nodes.SharedIndexInformer, Handler: r.podsBy(byNode), Predicates: []predicate.Predicate{writing, hostChanged}}).
-		// The controller waits for this source alone: until it has synced, every ConfigMap looks absent.
-		WatchesRawSource(source.Kind[client.Object](r.configMaps, configMapMetadata(), r.podsBy(byConfigMap), writing)).
+		WatchesRawSource(r.configMaps.awaited(r.podsBy(byConfigMap), writing)).
 		WatchesRawSource(source.Channel(r.election.subscribe(), handler.EnqueueRequestsFromMapFunc(allPods))).
 		Complete(r)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/slurmgate/slurmgate/internal/controller/relay"
 	"github.com/slurmgate/slurmgate/webhook/internal/config"
 	"github.com/slurmgate/slurmgate/webhook/internal/inject"
 )
@@ -30,8 +31,8 @@ type Handler struct {
 	Config func() *config.Config
 	// RelayNamespaces are where the relay works.
 	RelayNamespaces config.Namespaces
-	// HasConfigMap is that of inject.Scope.
-	HasConfigMap func(namespace, name string) bool
+	// ConfigMaps is what the relay knows. It is nil without a cluster, where no relay runs.
+	ConfigMaps *relay.ConfigMaps
 	// Nodes is nil without a cluster.
 	Nodes   metadata.Interface
 	Metrics *Metrics
@@ -54,7 +55,11 @@ func (h Handler) Routes() http.Handler {
 }
 
 func (h Handler) scopeOf(request admission.Request) inject.Scope {
-	return inject.Scope{Namespace: request.Namespace, Unrelayed: !h.RelayNamespaces.Include(request.Namespace), HasConfigMap: h.HasConfigMap}
+	scope := inject.Scope{Namespace: request.Namespace, Unrelayed: !h.RelayNamespaces.Include(request.Namespace)}
+	if h.ConfigMaps != nil && !scope.Unrelayed {
+		scope.Copies, scope.HasConfigMap = true, h.ConfigMaps.Has
+	}
+	return scope
 }
 
 // admitPod makes no call of its own, so it cannot be slow.

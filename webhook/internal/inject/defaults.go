@@ -19,7 +19,7 @@ const fallbackUser = 65532
 // way that they change neither the Pod's QoS class and quota nor its Pod Security level.
 func completeContainers(in *Input, plan *Plan) error {
 	own := in.Pod.Containers(0)
-	for _, phase := range [][]corev1.Container{plan.Gate, plan.AfterGate, plan.Last} {
+	for _, phase := range [][]corev1.Container{plan.BeforeGate, plan.Gate, plan.AfterGate, plan.Last} {
 		for i := range phase {
 			c := &phase[i]
 			if slices.ContainsFunc(own, func(other *corev1.Container) bool { return other.Name == c.Name }) {

@@ -26,6 +26,7 @@ var steps = []func(*Input, *Plan) error{
 	warnOfGuessedContainer,
 	checkAfter,
 	findConfig,
+	mountCopies,
 	addNodeFacts,
 	addLauncher,
 	warnOfTopology,
@@ -53,6 +54,8 @@ type Scope struct {
 	Namespace string
 	// Unrelayed is set where the relay does not work.
 	Unrelayed bool
+	// Copies is set where a relay will make the accepted copies that the Pod mounts.
+	Copies bool
 	// Owner is the kind of the workload, if the Pod is a template.
 	Owner string
 	// HasConfigMap reports, from memory, whether a ConfigMap is known to exist. It may be nil.

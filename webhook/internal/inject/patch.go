@@ -24,11 +24,12 @@ func patchFor(pod *podspec.Pod, plan *Plan) (p patch.Patch) {
 		_, i := pod.Volume(name)
 		patch.Set(&p, spec.Key("volumes").Index(i).Key("configMap").Key("optional"), true)
 	}
+	patchCopies(&p, own.Volumes, plan.Copies)
 	// These go by the positions that the containers have before any is inserted.
 	patchContainers(&p, spec.Key("initContainers"), own.InitContainers, plan)
 	patchContainers(&p, spec.Key("containers"), own.Containers, plan)
 
-	first := slices.Concat(plan.Gate, plan.AfterGate)
+	first := slices.Concat(plan.BeforeGate, plan.Gate, plan.AfterGate)
 	patch.Insert(&p, spec.Key("initContainers"), own.InitContainers, plan.GatePosition, first...)
 	patch.Append(&p, spec.Key("initContainers"), slices.Concat(own.InitContainers, first), plan.Last...)
 	patch.Append(&p, spec.Key("volumes"), own.Volumes, plan.Volumes...)
@@ -51,6 +52,22 @@ func patchFor(pod *podspec.Pod, plan *Plan) (p patch.Patch) {
 	return p
 }
 
+func patchCopies(p *patch.Patch, volumes []corev1.Volume, copies map[string]string) {
+	for i, volume := range volumes {
+		if source := volume.ConfigMap; source != nil && copies[source.Name] != "" {
+			patch.Set(p, spec.Key("volumes").Index(i).Key("configMap").Key("name"), copies[source.Name])
+		}
+		if volume.Projected == nil {
+			continue
+		}
+		for j, part := range volume.Projected.Sources {
+			if source := part.ConfigMap; source != nil && copies[source.Name] != "" {
+				patch.Set(p, spec.Key("volumes").Index(i).Key("projected").Key("sources").Index(j).Key("configMap").Key("name"), copies[source.Name])
+			}
+		}
+	}
+}
+
 func patchContainers(p *patch.Patch, list patch.Path, containers []corev1.Container, plan *Plan) {
 	for i, c := range containers {
 		path := list.Index(i)
@@ -60,6 +77,9 @@ func patchContainers(p *patch.Patch, list patch.Path, containers []corev1.Contai
 		patch.Insert(p, path.Key("command"), c.Command, 0, plan.Wrappers[c.Name]...)
 		if change, ok := plan.Changes[c.Name]; ok {
 			patchHooks(p, path, &containers[i], change)
+			if change.TerminationMessagePolicy != "" {
+				patch.Set(p, path.Key("terminationMessagePolicy"), change.TerminationMessagePolicy)
+			}
 		}
 	}
 }

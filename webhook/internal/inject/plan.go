@@ -16,9 +16,9 @@ type Plan struct {
 	// Labels and Annotations do not replace the Pod's own.
 	Labels, Annotations map[string]string
 
-	// The init containers, by phase. Gate and AfterGate go in at GatePosition, and Last after the Pod's own.
-	Gate, AfterGate, Last []corev1.Container
-	GatePosition          int
+	// The init containers, by phase. Last goes after the Pod's own, and the others go in at GatePosition.
+	BeforeGate, Gate, AfterGate, Last []corev1.Container
+	GatePosition                      int
 	// Config and GateTasks become the gate's arguments and mounts.
 	Config    configSource
 	GateTasks []gateTask
@@ -26,6 +26,8 @@ type Plan struct {
 	Volumes []corev1.Volume
 	// OptionalVolumes are the Pod's own ConfigMap volumes that become optional.
 	OptionalVolumes []string
+	// Copies has, by the name of a ConfigMap, the name that replaces it in all volumes.
+	Copies map[string]string
 	// Mounts, Env and Changes are for the Pod's own containers, by name.
 	Mounts  map[string][]corev1.VolumeMount
 	Env     map[string][]corev1.EnvVar
@@ -54,11 +56,13 @@ type ContainerChange struct {
 	StartupProbe, ReadinessProbe *corev1.Probe
 	// ProbeGracePeriod is for its own liveness and start-up probes, unless they have one. Zero is none.
 	ProbeGracePeriod int64
+	// TerminationMessagePolicy replaces its own.
+	TerminationMessagePolicy corev1.TerminationMessagePolicy
 }
 
 func newPlan() *Plan {
 	return &Plan{
-		Changes: map[string]ContainerChange{}, Wrappers: map[string][]string{},
+		Changes: map[string]ContainerChange{}, Wrappers: map[string][]string{}, Copies: map[string]string{},
 		Mounts: map[string][]corev1.VolumeMount{}, Env: map[string][]corev1.EnvVar{}, TolerationSeconds: map[int]*int64{},
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/webhook/internal/podspec"
@@ -140,9 +141,13 @@ func shareConfig(in *Input, plan *Plan, l location) error {
 	return nil
 }
 
-// mustBeOptional reports whether a ConfigMap may be missing, which the kubelet would retry with a back-off of up to two minutes.
+// mustBeOptional reports whether a ConfigMap may be missing for long, which the kubelet would retry with a back-off of up to two minutes.
 // Otherwise it is better required: the kubelet empties an optional volume when its ConfigMap is deleted.
-func mustBeOptional(in *Input, configMap string) bool { return !in.hasConfigMap(configMap) }
+// The relay needs only milliseconds to copy a source that exists.
+func mustBeOptional(in *Input, source string) bool {
+	accepted, hasCopy := api.AcceptedName(source)
+	return !in.hasConfigMap(source) && (!in.Copies || !hasCopy || !in.hasConfigMap(accepted))
+}
 
 // showAlso gives the gate the mounts that may hold includes, and places it after their writers.
 func showAlso(in *Input, plan *Plan, mounts []corev1.VolumeMount) error {

@@ -38,7 +38,7 @@ func addWorkerController(in *Input, plan *Plan) error {
 	_, bin := gateProgram(in, plan, annotations.ManageWorkers)
 	copier := corev1.Container{
 		Name: api.CopyWorkersName, Image: in.Config.WorkersImage, ImagePullPolicy: in.Config.PullPolicy,
-		Command:      []string{path.Join(copyDir, api.Program), "copy-program", serverProgram, path.Join(copyDir, "slurmgate")},
+		Command:      []string{serverProgram, "prepare-workers", "--install=" + path.Join(copyDir, "slurmgate")},
 		VolumeMounts: []corev1.VolumeMount{{Name: bin.Name, MountPath: copyDir}},
 	}
 
@@ -51,19 +51,19 @@ func addWorkerController(in *Input, plan *Plan) error {
 	if podspec.MountAt(&sidecar, tokenDir) == nil {
 		sidecar.VolumeMounts = append(sidecar.VolumeMounts, corev1.VolumeMount{Name: plan.addVolume(in.Pod, "token", tokenVolume()), MountPath: tokenDir, ReadOnly: true})
 	}
-	if err := followConfig(in, plan, &sidecar); err != nil {
+	if err := followConfig(in, plan, &sidecar, &copier); err != nil {
 		return err
 	}
-	plan.Last = append(plan.Last, copier, sidecar)
+	plan.BeforeGate, plan.Last = append(plan.BeforeGate, copier), append(plan.Last, sidecar)
 	return nil
 }
 
-// tokenVolume is what Kubernetes mounts by default. With automountServiceAccountToken: false, only the sidecar then has the token.
+// tokenVolume is what Kubernetes mounts by default. With automountServiceAccountToken: false, only the worker controller's containers then have the token.
 func tokenVolume() corev1.VolumeSource {
 	return corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
 		{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: corev1.ServiceAccountTokenKey}},
 		{ConfigMap: &corev1.ConfigMapProjection{
-			LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"},
+			LocalObjectReference: corev1.LocalObjectReference{Name: api.RootCA},
 			Items:                []corev1.KeyToPath{{Key: corev1.ServiceAccountRootCAKey, Path: corev1.ServiceAccountRootCAKey}},
 		}},
 		{DownwardAPI: &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{
