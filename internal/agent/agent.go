@@ -46,6 +46,7 @@ type Agent struct {
 	// pod has what never changes of the Pod.
 	pod    lifecycle.Pod
 	slurmd *supervisor
+	links  *launch.Links
 	// name is the node's in Slurm.
 	name string
 	// settings are zero until slurmctld has answered.
@@ -66,6 +67,7 @@ func New(o Options, logger *log.Logger) (*Agent, error) {
 	hostname, err := os.Hostname()
 	a := &Agent{
 		Options: o, log: &progress.Log{Logger: logger}, slurm: scontrol.Local, state: StateDir(o.StateDir), proc: process.Local, name: slurm.ShortName(hostname),
+		links: launch.LinksIn(api.LaunchDir),
 		pod: lifecycle.Pod{
 			Namespace: os.Getenv(api.NamespaceVariable), Name: os.Getenv(api.PodVariable), UID: os.Getenv(api.UIDVariable),
 			Machine: os.Getenv(api.MachineVariable), Address: os.Getenv(api.IPVariable), Elastic: os.Getenv(api.ElasticVariable) != "",

@@ -15,11 +15,7 @@ const confVariable, serverVariable = "SLURM_CONF", "SLURM_CONF_SERVER"
 // follow points this process's commands at the node and the configuration of a slurmd, whatever script has started it.
 // It changes nothing for a slurmd that is not known.
 func (a *Agent) follow(args, environment []string) (err error) {
-	options, variables := slurm.Slurmd.Options(args), map[string]string{}
-	for _, variable := range environment {
-		key, value, _ := strings.Cut(variable, "=")
-		variables[key] = value
-	}
+	options, variables := slurm.Slurmd.Options(args), variablesOf(environment)
 	if name := options["-N"]; name != a.name && slurm.IsNodeName(name) {
 		a.name = name
 	}
@@ -34,4 +30,13 @@ func (a *Agent) follow(args, environment []string) (err error) {
 		return errors.Join(err, os.Setenv(confVariable, conf))
 	}
 	return err
+}
+
+func variablesOf(environment []string) map[string]string {
+	variables := map[string]string{}
+	for _, variable := range environment {
+		key, value, _ := strings.Cut(variable, "=")
+		variables[key] = value
+	}
+	return variables
 }

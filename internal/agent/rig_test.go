@@ -18,6 +18,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/agent/launch"
 	"github.com/slurmgate/slurmgate/internal/agent/process"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/progress"
@@ -75,6 +76,9 @@ type pod struct {
 	silent bool
 	proc   process.Table
 	output expect.Buffer
+	// launchDir is that of run-slurmd, and hangups counts the SIGHUPs to slurmd.
+	launchDir string
+	hangups   atomic.Int64
 
 	mu sync.Mutex
 	// children are by the id of their slurmd, and commands are all that was started.
@@ -103,7 +107,7 @@ func (p *pod) agent() *Agent {
 	logger := log.New(&p.output, "", 0)
 	a := &Agent{
 		Options: p.options, log: &progress.Log{Logger: logger}, state: StateDir(p.options.StateDir), proc: p.proc, pod: p.Pod, name: "n",
-		slurmd: newSupervisor(p.proc, logger, p.Created), hasScontrol: func() bool { return true },
+		slurmd: newSupervisor(p.proc, logger, p.Created), links: launch.LinksIn(p.launchDir), hasScontrol: func() bool { return true },
 		slurm: func(ctx context.Context, program string, args ...string) (string, error) {
 			if p.frozen.Load() {
 				return "", errors.New("scontrol says: Unable to contact slurm controller")
@@ -111,8 +115,12 @@ func (p *pod) agent() *Agent {
 			return p.Run(ctx, program, args...)
 		},
 	}
-	a.slurmd.start, a.slurmd.kill = p.startProcess, func(pid int, _ syscall.Signal) error {
-		p.endSlurmd(pid, nil)
+	a.slurmd.start, a.slurmd.kill = p.startProcess, func(pid int, signal syscall.Signal) error {
+		if signal == syscall.SIGHUP {
+			p.hangups.Add(1)
+		} else {
+			p.endSlurmd(pid, nil)
+		}
 		return nil
 	}
 	return a
@@ -125,7 +133,7 @@ func (p *pod) writeProc(name, content string) {
 func (p *pod) addProcess(pid, parent int, args ...string) {
 	dir := strconv.Itoa(pid)
 	p.writeProc(dir+"/cmdline", strings.Join(args, "\x00")+"\x00")
-	p.writeProc(dir+"/status", fmt.Sprint("State:\tS\nPPid:\t", parent, "\n"))
+	p.writeProc(dir+"/status", fmt.Sprint("State:\tS\nSigCgt:\t4003\nPPid:\t", parent, "\n"))
 	expect.NoError(p.t, os.Symlink("/usr/sbin/"+args[0], filepath.Join(string(p.proc), dir, "exe")))
 	p.writeProc(dir+"/comm", strings.TrimSuffix(args[0], ":")+"\n")
 }

@@ -68,6 +68,7 @@ func (a *Agent) Run(ctx context.Context, command process.Command) error {
 		r.supervise(supervising)
 		stopKeeping()
 	})
+	go a.followEdits(supervising)
 	a.keep(keeping)
 	answers := true
 	if ctx.Err() != nil || a.slurmd.look().pid != 0 {
@@ -111,6 +112,7 @@ func (a *Agent) Attach(ctx context.Context) error {
 		return err
 	}
 	defer pin.Close()
+	go a.followEdits(ctx)
 	if err := a.prepare(ctx, false); err != nil {
 		return err
 	}

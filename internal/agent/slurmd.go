@@ -29,6 +29,8 @@ type slurmdProcess struct {
 	pid int
 	// since is a time before its start. It is zero until a slurmd has been seen.
 	since time.Time
+	// born is the latest known time before its start. since has whole seconds, as Slurm does, and moves when slurmd must register again.
+	born time.Time
 	// served is set once the agent has had nothing more to do for it.
 	served bool
 	// refused counts the slurmds before it that were made to register again, and did not serve.
@@ -82,7 +84,7 @@ func (s *supervisor) look() slurmdProcess {
 	for _, pid := range s.proc.Find(slurm.Slurmd.Program) {
 		if command := s.proc.Command(pid); isDaemon(command.Args) {
 			command.Env = slices.DeleteFunc(command.Env, reconfigureVariable.MatchString)
-			s.last = slurmdProcess{Command: command, pid: pid, since: s.absent.Truncate(time.Second), refused: s.last.refused}
+			s.last = slurmdProcess{Command: command, pid: pid, since: s.absent.Truncate(time.Second), born: s.absent, refused: s.last.refused}
 			break
 		}
 	}
@@ -96,7 +98,7 @@ func (s *supervisor) look() slurmdProcess {
 func (s *supervisor) adopt(command process.Command, pid int, started time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.last = slurmdProcess{Command: command, pid: pid, since: started.Truncate(time.Second), refused: s.last.refused}
+	s.last = slurmdProcess{Command: command, pid: pid, since: started.Truncate(time.Second), born: started, refused: s.last.refused}
 	s.announce()
 }
 

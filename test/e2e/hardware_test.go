@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/devices"
@@ -126,6 +127,16 @@ func (s site) bindInACpuset() {
 	expect.Contains(s.t, s.kubectl(inLogin+"scontrol show node pinned"), fmt.Sprint("CPUEfctv=", last.Size(), " "))
 	expect.Equal(s.t, "a job's CPUs", s.kubectl(fmt.Sprint(inLogin, "srun --nodelist=pinned --ntasks=1 --cpus-per-task=", last.Size(), " grep Cpus_allowed_list /proc/self/status")),
 		"Cpus_allowed_list:\t"+last.String())
+	s.followLateEdit("pinned", "/tmp/c")
+}
+
+// followLateEdit does in a worker's own copy of the configuration what a slow kubelet would.
+func (s site) followLateEdit(worker, dir string) {
+	version := api.ConfigVersion{Version: "late", Reconfigured: time.Now().Add(-time.Hour)}
+	_, err := s.try(fmt.Sprintf("cd %s; touch new.conf; echo Include new.conf >>slurm.conf; echo '%s' >%s", dir, version, api.VersionFile), "exec -i "+worker+" -c main -- sh -e")
+	expect.NoError(s.t, err)
+	s.logs(worker, "main", "version late of the configuration arrived too late")
+	expect.Contains(s.t, s.kubectl(inLogin+"srun --nodelist="+worker+" sinfo --noheader --format=%N --nodes="+worker), worker)
 }
 
 // claimAGPU mounts the device itself, which the test driver does not.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -18,25 +20,42 @@ import (
 type configuration struct {
 	conf.Config
 	path string
-	// gres is the user's gres.conf, without comments and continued lines.
-	gres string
+	// files counts those that could be opened, with the included ones.
+	files int
 }
 
-func (l *Launcher) readConfig(options map[string]string) configuration {
+// FindConfig returns the path of the slurm.conf that a slurmd reads. It is empty for a configless slurmd.
+// variable is that slurmd's SLURM_CONF, and dir is its working directory.
+func FindConfig(options map[string]string, variable, dir string) string {
 	if options["--conf-server"] != "" {
-		return configuration{}
+		return ""
 	}
 	paths := []string{"/etc/slurm/slurm.conf", "/usr/local/etc/slurm.conf"}
-	if named := cmp.Or(options["-f"], l.Getenv("SLURM_CONF")); named != "" {
+	if named := cmp.Or(options["-f"], variable); filepath.IsAbs(named) {
 		paths = []string{named}
+	} else if named != "" {
+		paths = []string{filepath.Join(dir, named)}
 	}
 	for _, path := range paths {
 		if path, err := filepath.Abs(path); err == nil && exists(path) {
-			gres, _ := os.ReadFile(filepath.Join(filepath.Dir(path), gresConf)) // There need not be one.
-			return configuration{*conf.Parse(path, conf.OpenFile), path, commentOrContinuation.ReplaceAllString(string(gres), " ")}
+			return path
 		}
 	}
-	return configuration{}
+	return ""
+}
+
+func readConfig(path string) (c configuration) {
+	if c.path = path; path == "" {
+		return c
+	}
+	c.Config = *conf.Parse(path, func(name string) (io.ReadCloser, error) {
+		file, err := conf.OpenFile(name)
+		if err == nil {
+			c.files++
+		}
+		return file, err
+	})
+	return c
 }
 
 func exists(path string) bool {
@@ -44,43 +63,41 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// optionalFiles are those that slurmd looks for beside slurm.conf. They get a link even if they do not exist yet.
-var optionalFiles = []string{
-	"acct_gather.conf", "cgroup.conf", "cli_filter.lua", "helpers.conf", "job_container.conf", "mpi.conf", "namespace.yaml",
-	"oci.conf", "plugstack.conf", "slurm.jwks", "slurm.key", "topology.conf", "topology.yaml",
-}
-
 const gresConf = "gres.conf"
 
-// writeConfig returns the path of a slurm.conf that has our gres.conf beside it, which is the only place where slurmd looks.
-// The other files there are links, so that slurmd still sees every edit.
+// readGres returns the gres.conf in a directory. There need not be one.
+func readGres(dir string) (string, error) {
+	content, err := os.ReadFile(filepath.Join(dir, gresConf)) //nolint:gosec // It lies beside slurm.conf.
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return string(content), err
+}
+
+// writeConfig returns the path of a slurm.conf that has our gres.conf beside it. It is empty if slurmd is to read the user's.
+// A worker without GPUs gets one too, because an edit may add lines about GPUs to the user's gres.conf.
 func (l *Launcher) writeConfig(config configuration, gpus []gpu) (string, error) {
 	if config.path == "" {
-		l.warn("slurmd has no local slurm.conf, so the controller's gres.conf must name the GPUs' files or detect them")
+		if len(gpus) > 0 {
+			l.warn("slurmd has no local slurm.conf, so the controller's gres.conf must name the GPUs' files or detect them")
+		}
 		return "", nil
 	}
 	if len(gpus) > 0 && !slices.Contains(config.GresTypes, "gpu") {
 		l.warn("%s lacks GresTypes=gpu, so no job can ask for this Pod's GPUs", config.path)
 	}
-	// Anybody may write to an emptyDir, and a job must not change what slurmd reads. Only root has jobs of other users.
-	_ = os.Chmod(l.Dir, 0o755) //nolint:gosec // It is a directory.
-	from, to := filepath.Dir(config.path), filepath.Join(l.Dir, "conf")
-	entries, err := os.ReadDir(from)
-	if err := errors.Join(err, os.RemoveAll(to), os.Mkdir(to, 0o755)); err != nil { //nolint:gosec // Jobs read the configuration.
-		return "", err
+	path, err := LinksIn(l.Dir).create(config.path, gresLines(gpus))
+	if err == nil && readConfig(path).files < config.files {
+		err = fmt.Errorf("an Include in %s leaves its directory by a relative path; write the absolute path", config.path)
 	}
-	names := slices.Clone(optionalFiles)
-	for _, entry := range entries {
-		names = append(names, entry.Name())
+	if err == nil {
+		return path, nil
 	}
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		if name != gresConf {
-			err = errors.Join(err, os.Symlink(filepath.Join(from, name), filepath.Join(to, name)))
-		}
+	if users, _ := readGres(filepath.Dir(config.path)); len(gpus) > 0 || gpuLinesOf(users) != "" {
+		return "", fmt.Errorf("cannot give slurmd a gres.conf of its own: %w", err)
 	}
-	content := gresLines(gpus) + otherResources(config.gres)
-	return filepath.Join(to, filepath.Base(config.path)), errors.Join(err, os.WriteFile(filepath.Join(to, gresConf), []byte(content), 0o644)) //nolint:gosec // Jobs read it.
+	l.warn("slurmd reads your own gres.conf, so add no line about GPUs to that: %v", err)
+	return "", nil
 }
 
 // envFlags make Slurm set the variable that a runtime reads, and no other: ROCm would apply both its own and CUDA's.
@@ -115,8 +132,17 @@ var (
 	aboutGPUs             = regexp.MustCompile(`(?i)\bAutoDetect\s*=|\bName\s*=\s*"?gpu"?(\s|$)`)
 )
 
-// otherResources returns the lines of the user's gres.conf that are not about GPUs.
-func otherResources(own string) string {
-	lines := slices.Collect(strings.Lines(own))
-	return strings.Join(slices.DeleteFunc(lines, aboutGPUs.MatchString), "")
+// linesOf returns the lines of a gres.conf, without comments, and with continued lines joined.
+func linesOf(gres string) []string {
+	return slices.Collect(strings.Lines(commentOrContinuation.ReplaceAllString(gres, " ")))
+}
+
+// otherResources returns the lines of a gres.conf that are not about GPUs.
+func otherResources(gres string) string {
+	return strings.Join(slices.DeleteFunc(linesOf(gres), aboutGPUs.MatchString), "")
+}
+
+// gpuLinesOf returns the lines that otherResources leaves out.
+func gpuLinesOf(gres string) string {
+	return strings.Join(slices.DeleteFunc(linesOf(gres), func(line string) bool { return !aboutGPUs.MatchString(line) }), "")
 }

@@ -3,7 +3,6 @@
 package launch
 
 import (
-	"fmt"
 	"log"
 	"os"
 	"os/exec"
@@ -57,7 +56,7 @@ func (l *Launcher) Command(args []string) ([]string, error) {
 	facts := l.Getenv(api.NodeConfVariable)
 	node, own := parseNodeConf(facts), parseNodeConf(strings.Replace(options["--conf"], facts, "", 1))
 	node = node.without(layoutKeys...).without("Gres").with(own)
-	config := l.readConfig(options)
+	config := readConfig(FindConfig(options, l.Getenv("SLURM_CONF"), "."))
 
 	gpus, err := l.findGPUs()
 	if err != nil {
@@ -71,14 +70,12 @@ func (l *Launcher) Command(args []string) ([]string, error) {
 		// Slurm waits for a node that has booted since it asked, and a container has its host's uptime.
 		command = append(command, "-b")
 	}
-	if len(gpus) > 0 || aboutGPUs.MatchString(config.gres) {
-		path, err := l.writeConfig(config, gpus)
-		if err != nil {
-			return nil, fmt.Errorf("cannot write gres.conf: %w", err)
-		}
-		if path != "" {
-			command = append(command, "-f", path)
-		}
+	path, err := l.writeConfig(config, gpus)
+	if err != nil {
+		return nil, err
+	}
+	if path != "" {
+		command = append(command, "-f", path)
 	}
 	l.Log.Printf("found %s and %s; declaring %s", describe(gpus), cpus, node)
 	return command, nil

@@ -76,10 +76,8 @@ func TestSlurmIsToldOfTheContainersOwnGPUs(t *testing.T) {
 				expect.Contains(t, node.String(), fmt.Sprintf("CPUs=%d Sockets=1 CoresPerSocket=%[1]d ThreadsPerCore=1 ", cpus))
 			}
 			var files []string
-			if options["-f"] != "" {
-				for _, match := range regexp.MustCompile(`Files?=(\S+)`).FindAllStringSubmatch(expect.ReadFile(t, c.Dir+"/conf/gres.conf"), -1) {
-					files = append(files, match[1])
-				}
+			for _, match := range regexp.MustCompile(`Files?=(\S+)`).FindAllStringSubmatch(expect.ReadFile(t, filepath.Dir(options["-f"])+"/gres.conf"), -1) {
+				files = append(files, match[1])
 			}
 			expect.Equal(t, "the files", strings.Join(files, " "), want.Files)
 			if want.Warning == "" {
@@ -162,6 +160,49 @@ func TestSlurmdSeesEveryEditAndTheUsersOtherResources(t *testing.T) {
 	delete(c.env, api.GPUsVariable)
 	expect.Equal(t, "a configless slurmd's -f", c.run("--conf-server=ctl")["-f"], "")
 	c.warned("the controller's gres.conf must name")
+}
+
+func TestTheDirectoryKeepsThePodsGPUsThroughEdits(t *testing.T) {
+	c := newContainer(t, "")
+	c.addCard("0000:01:00.0", 0, "NVIDIA L4")
+	const own = "AutoDetect=off\nName=gpu Type=l4 File=/dev/nvidia0 Flags=nvidia_gpu_env\n"
+	slurmConf, links := c.run()["-f"], LinksIn(c.Dir)
+	for _, edit := range []struct {
+		users, want string
+		replaced    bool
+	}{
+		{"Name=gpu File=/dev/nvidia[0-7]\n", own, false},
+		{"Name=nic Count=2\r\nAutoDetect=nvml\r\n", own + "Name=nic Count=2\r\n", true},
+		{"Name=nic Count=2\r\nAutoDetect=nvml\r\n", own + "Name=nic Count=2\r\n", false},
+		{"Name=nic \\\n Count=3", own + "Name=nic   Count=3", true},
+		{"", own, true},
+	} {
+		c.write("etc/slurm/gres.conf", edit.users)
+		replaced, err := links.Refresh(slurmConf)
+		expect.NoError(t, err)
+		expect.Equal(t, "it was replaced for "+edit.users, replaced, edit.replaced)
+		expect.Equal(t, "gres.conf", expect.ReadFile(t, c.Dir+"/conf/gres.conf"), edit.want)
+	}
+}
+
+func TestAWorkerWithoutGPUsStartsAlsoWithoutTheDirectory(t *testing.T) {
+	for why, prepare := range map[string]func(*container){
+		"no such file or directory": func(c *container) { c.Dir += "/not/mounted" },
+		"leaves its directory by a relative path": func(c *container) {
+			c.write("etc/nodes.conf", "NodeName=a\n")
+			c.write("etc/slurm/slurm.conf", "ClusterName=c\nSlurmctldHost=ctl\nGresTypes=gpu\nInclude ../nodes.conf\n")
+		},
+	} {
+		t.Run(why, func(t *testing.T) {
+			c := newContainer(t, "")
+			prepare(c)
+			expect.Equal(t, "-f", c.run()["-f"], "")
+			expect.Contains(t, c.output.String(), "slurmd reads your own gres.conf", why)
+			c.write("etc/slurm/gres.conf", "AutoDetect=nvml\n")
+			_, err := c.Command(nil)
+			expect.ErrorContains(t, err, "cannot give slurmd a gres.conf of its own", why)
+		})
+	}
 }
 
 // addCPUs makes two sockets whose CPUs alternate, each with two NUMA nodes of two cores, which alternate too. CPU n+8 is the sibling of n.
