@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -29,25 +28,24 @@ func (v CUDA) Major() int { return int(v) / 1000 }
 // String returns major.minor.
 func (v CUDA) String() string { return fmt.Sprintf("%d.%d", v.Major(), v%1000/10) }
 
-// drivers has, newest first, the Linux driver that each toolkit shipped with,
-// as others quote NVIDIA's release notes. For 13.3 only the driver's branch is known,
-// and 12.7 is what branch 565 reports: it had no toolkit.
+// drivers has, newest first, the branch of the Linux driver that each toolkit shipped with, as others quote
+// NVIDIA's release notes. Every driver of a branch reports that version, also one that is older than the toolkit.
+// 12.7 is what branch 565 reports: it had no toolkit.
 var drivers = []struct {
 	cuda   CUDA
-	driver string
+	branch int
 }{
-	{13030, "610"}, {13020, "595.45.04"}, {13010, "590.44.01"}, {13000, "580.65.06"},
-	{12090, "575.51.03"}, {12080, "570.26"}, {12070, "565"}, {12060, "560.28.03"}, {12050, "555.42.02"}, {12040, "550.54.14"},
-	{12030, "545.23.06"}, {12020, "535.54.03"}, {12010, "530.30.02"}, {12000, "525.60.13"},
-	{11080, "520.61.05"}, {11070, "515.43.04"}, {11060, "510.39.01"}, {11050, "495.29.05"}, {11040, "470.42.01"},
-	{11030, "465.19.01"}, {11020, "460.27.03"}, {11010, "455.23"}, {11000, "450.51.05"},
-	{10020, "440.33"}, {10010, "418.39"}, {10000, "410.48"}, {9020, "396.26"}, {9010, "390.46"}, {9000, "384.81"},
+	{13030, 610}, {13020, 595}, {13010, 590}, {13000, 580},
+	{12090, 575}, {12080, 570}, {12070, 565}, {12060, 560}, {12050, 555}, {12040, 550}, {12030, 545}, {12020, 535}, {12010, 530}, {12000, 525},
+	{11080, 520}, {11070, 515}, {11060, 510}, {11050, 495}, {11040, 470}, {11030, 465}, {11020, 460}, {11010, 455}, {11000, 450},
+	{10020, 440}, {10010, 418}, {10000, 410}, {9020, 396}, {9010, 387}, {9000, 384},
 }
 
 // CUDAForDriver returns the highest CUDA version that an NVIDIA driver is known to run.
 func CUDAForDriver(driver string) (CUDA, bool) {
+	branch, _, _ := strings.Cut(driver, ".")
 	for _, row := range drivers {
-		if slices.Compare(numbers(driver), numbers(row.driver)) >= 0 {
+		if number(branch) >= row.branch {
 			return row.cuda, true
 		}
 	}
@@ -80,14 +78,6 @@ func (v CUDA) On(compute int) CUDA {
 		}
 	}
 	return 0
-}
-
-func numbers(dotted string) []int {
-	var parts []int
-	for part := range strings.SplitSeq(dotted, ".") {
-		parts = append(parts, number(part))
-	}
-	return parts
 }
 
 // number reads digits, of which there may be none.

@@ -79,7 +79,9 @@ func TestAnAdminsTableAddsAndOverrides(t *testing.T) {
 
 func TestCUDAForDriver(t *testing.T) {
 	for driver, want := range map[string]CUDA{
-		"550.144.03": 12040, "550.54.14": 12040, "525.60.11": 11080, "565.57.01": 12070,
+		"550.144.03": 12040, "550.54.14": 12040, "565.57.01": 12070, "535.54.03": 12020, "430.50": 10010, "387.26": 9010, "": 0,
+		// These are older than the toolkit of their branch.
+		"550.40.07": 12040, "525.60.11": 12000, "520.56.06": 11080, "450.36.06": 11000, "440.26": 10020,
 		"595.80": 13020, "610.57.04": 13030, "999.1": 13030, "361.93.02": 0,
 	} {
 		if got, ok := CUDAForDriver(driver); got != want || ok != (want != 0) {

@@ -8,6 +8,8 @@ import (
 
 const dmi = "/sys/class/dmi/id/"
 
+const azureTag = "7783-7084-3265-9085-8269-3286-77"
+
 // clouds has each provider's DMI string, most of them as cloud-init's ds-identify
 // knows it. Those that run on OpenStack come before OpenStack itself.
 var clouds = []struct{ provider, file, mark string }{
@@ -16,7 +18,7 @@ var clouds = []struct{ provider, file, mark string }{
 	{"aws", "bios_version", ".amazon"},
 	{"gcp", "product_name", "Google Compute Engine"},
 	// The vendor is no use here: any Hyper-V guest says Microsoft.
-	{"azure", "chassis_asset_tag", "7783-7084-3265-9085-8269-3286-77"},
+	{"azure", "chassis_asset_tag", azureTag},
 	{"oracle", "chassis_asset_tag", "OracleCloud.com"},
 	{"huawei", "chassis_asset_tag", "HUAWEICLOUD"},
 	{"open-telekom", "chassis_asset_tag", "OpenTelekomCloud"},

@@ -38,7 +38,11 @@ func network(p *probe) {
 			if state, _ := firstField(p, port, field{"/state", portState}); state != "ACTIVE" {
 				continue
 			}
-			if kind := networkKind(p, device, port); kind != "" {
+			kind := networkKind(p, device, port)
+			if kind == labels.RoCE && isAzure(p) {
+				continue
+			}
+			if kind != "" {
 				p.set(kind.Key(), labels.True, port+"/state")
 			}
 			text, from := firstField(p, port, field{"/rate", portRate})
@@ -49,6 +53,10 @@ func network(p *probe) {
 	}
 	p.setNumber(labels.NetworkRate, fastest, origin)
 }
+
+// isAzure reports whether an Ethernet port is that of Azure's Accelerated Networking. Its Mellanox or MANA card has an
+// RDMA device for DPDK, under any name, but carries no RoCE. Azure's RDMA network is InfiniBand.
+func isAzure(p *probe) bool { return strings.Contains(p.Text(dmi+"chassis_asset_tag"), azureTag) }
 
 // networkKind goes by the driver as well, since a device can be renamed and its link layer can mislead.
 func networkKind(p *probe, device, port string) labels.NetworkKind {

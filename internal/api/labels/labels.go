@@ -136,7 +136,7 @@ type NetworkKind string
 const (
 	// InfiniBand is an active InfiniBand port. The ports that manage NVLink do not count.
 	InfiniBand NetworkKind = "infiniband"
-	// RoCE is an active RoCE port. Soft-RoCE and iWARP do not count.
+	// RoCE is an active RoCE port. Soft-RoCE, iWARP and Azure's Accelerated Networking do not count.
 	RoCE NetworkKind = "roce"
 	// EFA is an active port of AWS's Elastic Fabric Adapter.
 	EFA NetworkKind = "efa"
