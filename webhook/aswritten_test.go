@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
@@ -233,4 +234,24 @@ func TestTheContainerThatRunsSlurmIsRecognized(t *testing.T) {
 			got.warned(t, c.warning)
 		})
 	}
+}
+
+func TestKubectlsDefaultContainerIsTakenForSlurms(t *testing.T) {
+	for name, c := range map[string]struct{ first, second, image string }{
+		"a step of Argo":               {"name: wait, image: argoexec", "name: main, image: tools", "tools"},
+		"whose command Argo repeats":   {"name: wait, image: argoexec, env: [{name: ARGO_TEMPLATE, value: $SLURMGATE_GRES}]", "name: main, image: tools, args: [$SLURMGATE_GRES]", "tools"},
+		"unless another looks like it": {"name: login, image: a", "name: main, image: b", "a"},
+		"or only the first has Slurm":  {"name: x, image: example.test/slurm", "name: main, image: slurm.test/busybox", "example.test/slurm"},
+		"or the Pod has no such thing": {"name: x, image: slurm", "name: z, image: b", "slurm"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := inject(t, toJSON(t, `
+metadata: {annotations: {slurm.role: login, slurm.config: c, slurm.auth-secret: k, kubectl.kubernetes.io/default-container: main}}
+spec: {containers: [{`+c.first+`}, {`+c.second+`}]}`), "")
+			expect.Equal(t, "sackd's image", got.init("sackd").Image, c.image)
+			got.warned(t, "")
+		})
+	}
+	argo := inject(t, toJSON(t, "metadata: {annotations: {slurm.role: login, kubectl.kubernetes.io/default-container: main}}\nspec: {containers: [{name: wait}, {name: main}]}"), "")
+	expect.Equal(t, "the container that explain looks at", kube.SlurmContainer(&argo.Pod).Name, "main")
 }

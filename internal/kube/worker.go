@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -104,7 +105,7 @@ func isUpOrDone(c corev1.ContainerStatus) bool {
 
 // SlurmContainer returns the container that the webhook took for Slurm's.
 func SlurmContainer(pod *corev1.Pod) *corev1.Container {
-	wanted := strings.TrimSpace(pod.Annotations[annotations.Container])
+	wanted, preferred := strings.TrimSpace(pod.Annotations[annotations.Container]), DefaultContainer(&pod.ObjectMeta, &pod.Spec)
 	for _, is := range []func(corev1.Container) bool{
 		func(c corev1.Container) bool { return strings.EqualFold(c.Name, wanted) },
 		hasAgent,
@@ -114,6 +115,7 @@ func SlurmContainer(pod *corev1.Pod) *corev1.Container {
 			return found
 		},
 		func(c corev1.Container) bool { return c.Name == "slurm" || c.Name == slurm.Slurmd.Program },
+		func(c corev1.Container) bool { return preferred != nil && c.Name == preferred.Name },
 		// Some service meshes put their proxy first.
 		func(c corev1.Container) bool { return !strings.HasSuffix(c.Name, "-proxy") },
 	} {
@@ -122,6 +124,18 @@ func SlurmContainer(pod *corev1.Pod) *corev1.Container {
 		}
 	}
 	return &pod.Spec.Containers[0]
+}
+
+// DefaultContainer returns the container that kubectl is told to prefer, as Argo Workflows does for a step's own.
+// It is nil if there is none, or if the images' names say that the first container has Slurm and this one does not.
+func DefaultContainer(meta *metav1.ObjectMeta, spec *corev1.PodSpec) *corev1.Container {
+	name := strings.TrimSpace(meta.Annotations["kubectl.kubernetes.io/default-container"])
+	hasSlurm := func(i int) bool { return strings.Contains(path.Base(spec.Containers[i].Image), "slurm") }
+	i := slices.IndexFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == name })
+	if i < 0 || hasSlurm(0) && !hasSlurm(i) {
+		return nil
+	}
+	return &spec.Containers[i]
 }
 
 // SlurmStatus returns the status of the Slurm container. It has only a name until the kubelet has reported.

@@ -44,7 +44,8 @@ const (
 	// CommandsDir is a directory of that image, which appears at the same path in the Pod's containers. System directories such as
 	// `/usr/bin` are refused.
 	CommandsDir = Prefix + "commands-dir"
-	// Container is the name of the container that runs Slurm. Default: the container that looks like it.
+	// Container is the name of the container that runs Slurm. Default: the container that looks like it, or else the one
+	// that `kubectl.kubernetes.io/default-container` names.
 	Container = Prefix + "container"
 	// After is the init containers that must start before the gate, such as a VPN sidecar.
 	After = Prefix + "after"

@@ -38,6 +38,7 @@ var steps = []func(*Input, *Plan) error{
 	addAgent,
 	addWorkerController, // It copies the Slurm container's variables and mounts, so it follows the steps that add any.
 	addGate,             // It follows the steps that give the gate a task.
+	checkOwnPorts,
 	completeContainers,
 	shareUserWithMunged,
 	runGateAsKeyOwner,

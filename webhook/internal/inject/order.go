@@ -15,8 +15,8 @@ import (
 )
 
 // gatePosition returns the gate's place among the init containers: after those
-// that give it a network or its configuration and those of slurm.after, and
-// before all others, which may need Slurm.
+// that give it a network or its configuration, those that it waits for and those
+// of slurm.after, and before all others, which may need Slurm.
 func gatePosition(in *Input, config []corev1.VolumeMount) int {
 	writable, after := map[string]bool{}, sets.New(in.Request.After...)
 	for _, mount := range config {
@@ -29,10 +29,10 @@ func gatePosition(in *Input, config []corev1.VolumeMount) int {
 	writesConfig := func(mount corev1.VolumeMount) bool { return !mount.ReadOnly && writable[mount.Name] }
 	for i, c := range slices.Backward(in.Pod.Spec.InitContainers) {
 		if after.Has(c.Name) || podspec.IsMeshProxy(&c) || podspec.IsMeshSetup(&c) || slices.ContainsFunc(c.VolumeMounts, writesConfig) {
-			return i + 1
+			return afterOwnPorts(in, i+1)
 		}
 	}
-	return 0
+	return afterOwnPorts(in, 0)
 }
 
 // afterGate returns the Pod's own containers that start after the gate, but for a mesh's.

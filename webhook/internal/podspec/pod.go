@@ -15,6 +15,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/gres"
+	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/yamldoc"
 )
@@ -89,15 +90,26 @@ func (p *Pod) GuessSlurmContainer(role slurm.Role) (_ *corev1.Container, recogni
 	containers := p.Containers(len(p.Spec.InitContainers))
 	// Webhooks put their sidecars first.
 	first := containers[max(0, slices.IndexFunc(containers, func(c *corev1.Container) bool { return !IsHelper(c) }))]
+	preferred := kube.DefaultContainer(&p.ObjectMeta, &p.Spec)
+	if preferred != nil && IsHelper(preferred) {
+		preferred = nil
+	}
+	if preferred != nil {
+		// It wins a tie: Argo's own container has a copy of the step's command in a variable.
+		containers = slices.Insert(containers, 0, preferred)
+	}
 	// In a login Pod, sackd is a sidecar of the container that has the users.
 	daemon, isLogin := role.Daemon(), role == slurm.Login
 	for _, is := range []func(*corev1.Container) bool{
 		Launches,
-		func(c *corev1.Container) bool { return c == first && Mentions(c, gres.VariablePrefix) },
+		func(c *corev1.Container) bool {
+			return (c == first || c == preferred) && Mentions(c, gres.VariablePrefix)
+		},
 		func(c *corev1.Container) bool { return !isLogin && Runs(c, daemon) },
 		func(c *corev1.Container) bool {
 			return c.Name == "slurm" || isLogin && c.Name == string(role) || !isLogin && c.Name == daemon.Program
 		},
+		func(c *corev1.Container) bool { return c == preferred },
 	} {
 		if i := slices.IndexFunc(containers, is); i >= 0 {
 			return containers[i], true
