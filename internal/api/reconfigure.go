@@ -14,21 +14,23 @@ type ConfigEvent string
 const (
 	// Reconfigured means that slurmctld runs with the new slurm.conf, and has told every slurmd to read its files.
 	Reconfigured ConfigEvent = "Reconfigured"
-	// ReconfiguredAgain means that the reconfigure was repeated, in case a kubelet was slow to deliver the files.
-	ReconfiguredAgain ConfigEvent = "ReconfiguredAgain"
 	// ConfigInEffect means that no reconfigure was needed: the edit was undone, or slurmctld has restarted with it.
 	ConfigInEffect ConfigEvent = "ConfigInEffect"
-	// PodsNotUpdated means that the named Pods may still have the old files.
+	// PodsNotUpdated means that the named Pods may still have the old files, or get edits that are not accepted.
 	PodsNotUpdated ConfigEvent = "PodsNotUpdated"
 	// ConfigInvalid means that the edit has a mistake, at the named line, and is not applied.
 	ConfigInvalid ConfigEvent = "ConfigInvalid"
 	// RestartNeeded means that the edit is not applied until the named daemons restart.
 	RestartNeeded ConfigEvent = "RestartNeeded"
-	// ConfigMapMissing means that Slurm is left alone until the ConfigMap is back. This Event is on the controller's Pod.
+	// WaitingForJobs means that the edit would end the named jobs. It goes through by itself once they are over.
+	WaitingForJobs ConfigEvent = "WaitingForJobs"
+	// ConfigRolledBack means that slurmctld could not run with the edit, and has the last good files again. The edit is not tried again
+	// until the ConfigMap or the image changes.
+	ConfigRolledBack ConfigEvent = "ConfigRolledBack"
+	// ConfigMapMissing means that Pods keep the accepted files until the ConfigMap is back. This Event is on the controller's Pod.
 	ConfigMapMissing ConfigEvent = "ConfigMapMissing"
 	// ReconfigureWaiting means that the edit waits for slurmctld, for a kubelet, or for the file `ready`.
 	ReconfigureWaiting ConfigEvent = "ReconfigureWaiting"
-	// ReconfigureFailed means that slurmctld refused, has another file, or has not come back. It is tried again after 5 s, after 2
-	// minutes, and after the next edit.
+	// ReconfigureFailed means that slurmctld refused the reconfigure, or has another file. It is tried once more after 5 s.
 	ReconfigureFailed ConfigEvent = "ReconfigureFailed"
 )

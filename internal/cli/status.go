@@ -22,7 +22,7 @@ func statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "status",
 		Short:   "List the workers, with their state in Slurm and their jobs",
-		Long:    "List the worker Pods, with their state in Slurm and their jobs. It needs only to read Pods,\non which the worker controller (" + annotations.ManageWorkers + ") keeps all of this. Without one, it still\nsays which workers are failing, as far as the Pods and their Events tell.",
+		Long:    "List the worker Pods, with their state in Slurm and their jobs. It needs only to read Pods,\non which the worker controller (" + annotations.ManageWorkers + ") keeps all of this. Without one, it still\nsays which workers are failing, as far as the Pods and their Events tell.\nBelow the list is the version of slurm.conf that is in effect, if you may read ConfigMaps.",
 		Example: "  slurmgate status -n slurm --watch\n  slurmgate status -A -o json",
 		Args:    cobra.NoArgs,
 	}
@@ -30,6 +30,8 @@ func statusCommand() *cobra.Command {
 	cluster.addNamespace(command, "the namespace (default: the context's)")
 	all := command.Flags().BoolP("all-namespaces", "A", false, "list the workers of every namespace")
 	watch := command.Flags().BoolP("watch", "w", false, "after the list, print each worker again when it changes")
+	onlyConfig := command.Flags().Bool("config", false, "show only which version of the configuration is in effect, and what waits")
+	command.MarkFlagsMutuallyExclusive("config", "watch")
 	output := addOutputFlag(command, formatText, formatWide, formatJSON, formatYAML)
 	command.RunE = action(func(command *cobra.Command, _ []string) error {
 		config, namespace, err := cluster.interactive()
@@ -48,14 +50,31 @@ func statusCommand() *cobra.Command {
 			namespace = metav1.NamespaceAll
 		}
 		p := &statusPrinter{out: command.OutOrStdout(), notes: command.ErrOrStderr(), format: output.format, namespace: namespace, stream: *watch, noted: map[string]bool{}}
-		if *watch {
+		var configs []status.Config
+		if *onlyConfig || !*watch && (output.format == formatText || output.format == formatWide) {
+			if configs, err = status.Configs(command.Context(), client, namespace); err != nil {
+				return err
+			}
+		}
+		switch {
+		case *onlyConfig:
+			if len(configs) == 0 {
+				p.note("no worker controller follows a ConfigMap that you may read; set " + annotations.ManageWorkers + `: "true" on the Pod of slurmctld`)
+			}
+			return write(p.out, p.format, configs, writeConfigs)
+		case *watch:
 			return status.Watch(command.Context(), client, namespace, p.print)
 		}
 		workers, err := status.List(command.Context(), client, namespace)
 		if err != nil {
 			return err
 		}
-		return p.print(workers)
+		if err := p.print(workers); err != nil || len(configs) == 0 {
+			return err
+		}
+		fmt.Fprintln(p.out)
+		writeConfigs(p.out, configs)
+		return nil
 	})
 	return command
 }

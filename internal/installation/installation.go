@@ -31,7 +31,9 @@ const (
 	RelayPolicy = "slurmgate-relay"
 	// WorkersPolicy is another, for the worker controllers.
 	WorkersPolicy = "slurmgate-workers"
-	Config        = "slurmgate-config"
+	// WorkersCopiesPolicy limits the ConfigMaps that they may write.
+	WorkersCopiesPolicy = "slurmgate-workers-copies"
+	Config              = "slurmgate-config"
 	// Pools is a Deployment, its account, its Certificate and its policy. PoolsReader is a ClusterRole for users.
 	Pools       = "slurmgate-pools"
 	PoolsReader = "slurmgate-pools-reader"

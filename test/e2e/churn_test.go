@@ -37,9 +37,15 @@ type churn struct {
 	submitted, interactive atomic.Int64
 	// shapes counts the rollouts that have changed the workers' features.
 	shapes int
+	edits  edits
+	// cgroupConf is the good one.
+	cgroupConf string
+	// outages is odd while slurmctld's Pod is being replaced. sinfos counts the calls outside those times.
+	outages atomic.Int64
+	sinfos  int
 }
 
-// TestJobsSurviveRandomMaintenance takes 200 actions under make soak. RAPID_SEED chooses them.
+// TestJobsSurviveRandomMaintenance takes 208 actions under make soak. RAPID_SEED chooses them.
 func TestJobsSurviveRandomMaintenance(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("RAPID_SEED"), 10, 64) // Zero is a seed too.
 	s := newSite(t, "churn", mainSuite, sandbox.CPUNode, sandbox.JetsonNode)
@@ -51,21 +57,26 @@ func TestJobsSurviveRandomMaintenance(t *testing.T) {
 			c.describe()
 		}
 	}()
+	c.edits.original, c.cgroupConf = c.slurmConf(), c.kubectl("get configmap slurm-conf --output", `jsonpath={.data.cgroup\.conf}`)+"\n"
+	c.writeConf()
+	c.awaitLastEdit()
 	ctx, stopJobs := context.WithCancel(t.Context())
 	var streams sync.WaitGroup
 	defer streams.Wait()
 	defer stopJobs()
 	streams.Go(func() { c.submitBatchJobs(ctx) })
 	streams.Go(func() { c.runInteractiveJobs(ctx) })
+	streams.Go(func() { c.askSinfo(ctx) })
 
 	actions := map[string]func(){
 		"delete a Pod": c.deletePod, "drain a Node": c.drainMachine, "cordon a Node": c.cordon, "roll out": c.rollOut, "scale": c.scale,
 		"restart slurmctld": c.restartSlurmctld, "kill the worker controller": c.crashWorkerController, "an admin's drain or resume": c.holdOrRelease,
 		"roll out another shape": c.reshape, "kill a slurmd": c.crashSlurmd,
+		"a good edit": c.editWell, "a bad edit": c.editBadly, "rename a partition that has a job": c.renameBusyPartition,
 	}
 	// Each round has every action once, in a new order.
 	names, counts := slices.Sorted(maps.Keys(actions)), map[string]int{}
-	for range expect.Soak(1, 20) {
+	for range expect.Soak(1, 16) {
 		c.random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 		for _, name := range names {
 			t.Log(time.Now().Format(time.TimeOnly), name)
@@ -78,10 +89,12 @@ func TestJobsSurviveRandomMaintenance(t *testing.T) {
 	if c.held != "" {
 		c.holdOrRelease()
 	}
+	c.writeConf()
+	c.awaitLastEdit()
 	stopJobs()
 	streams.Wait()
 	c.checkTheEnd()
-	t.Logf("%v; %d batch jobs, %d interactive ones, %d drains by an admin", counts, c.submitted.Load(), c.interactive.Load(), c.holds)
+	t.Logf("%v; %d batch jobs, %d interactive ones, %d drains by an admin, %d calls of sinfo", counts, c.submitted.Load(), c.interactive.Load(), c.holds, c.sinfos)
 }
 
 // submitBatchJobs keeps a few jobs waiting. Half of them could be requeued. They have the flags that users give, and their
@@ -192,6 +205,11 @@ func (c *churn) reshape() {
 
 // crashSlurmd tries until it finds a worker whose slurmd runs, and has launched all its jobs. A crash loses a launch that is under way, on a machine too.
 func (c *churn) crashSlurmd() {
+	// A reconfigure would open the partition again, and the job of a rename runs in another.
+	c.until(func() error {
+		status, _ := c.slurmgate("status --config")
+		return unless(!strings.Contains(status, "waits") || strings.Contains(status, string(api.ConfigInvalid)), status)
+	})
 	setPartition := func(state string) {
 		c.until(func() error {
 			_, err := c.try("", inLogin+"scontrol update PartitionName=all State="+state)
@@ -215,8 +233,11 @@ func (c *churn) scale() {
 }
 
 func (c *churn) restartSlurmctld() {
+	c.outages.Add(1)
+	defer c.outages.Add(1)
 	c.kubectl("delete pod controller-0")
 	c.podWhere("controller-0", kube.IsReady)
+	c.eventually("all", "sinfo --noheader --partition=all --format=%R")
 }
 
 func (c *churn) crashWorkerController() { c.until(c.killWorkerController) }

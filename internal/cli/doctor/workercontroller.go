@@ -79,11 +79,12 @@ func (s slurmExamination) workersPolicy(ctx context.Context) (Result, error) {
 	if r, none := s.noWorkerController(); none {
 		return r, nil
 	}
-	_, problem, err := enforcedPolicy(ctx, s.client, installation.WorkersPolicy)
-	if problem != "" {
-		return failed(problem+", so a worker controller could change or delete any Pod of its namespace", reapply), err
+	for _, policy := range []struct{ name, kind string }{{installation.WorkersPolicy, "Pod"}, {installation.WorkersCopiesPolicy, "ConfigMap"}} {
+		if _, problem, err := enforcedPolicy(ctx, s.client, policy.name); problem != "" || err != nil {
+			return failed(problem+", so a worker controller could change or delete any "+policy.kind+" of its namespace", reapply), err
+		}
 	}
-	return ok("it confines the worker controllers"), err
+	return ok("it confines the worker controllers"), nil
 }
 
 func (s slurmExamination) workerController(context.Context) (Result, error) {

@@ -2,17 +2,15 @@ package reconfigure
 
 import (
 	"fmt"
-	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
+	"github.com/slurmgate/slurmgate/internal/slurm/impact"
 	"github.com/slurmgate/slurmgate/internal/slurm/lint"
-	"github.com/slurmgate/slurmgate/internal/suggest"
 )
 
 // notice is an Event. The zero notice is none.
@@ -25,46 +23,44 @@ func notApplied(reason api.ConfigEvent, why string) notice {
 	return notice{reason, "The change is not applied: " + why}
 }
 
-// objection returns why an edition must not be applied, if there is a reason.
-func objection(file string, e edition, rec *record, pods fleet) notice {
-	if ready, has := e.files[path.Join(path.Dir(file), "ready")]; has && !conf.IsReady([]byte(ready)) {
+// judge compares editions without asking Slurm.
+type judge struct {
+	*store
+	release lint.Release
+	// elsewhere opens the files that no ConfigMap has.
+	elsewhere conf.OpenFunc
+}
+
+func (j judge) open(e edition) conf.OpenFunc { return e.files.opener(j.paths(nil), j.elsewhere) }
+
+func (j judge) edit(from, to edition) impact.Edit {
+	return impact.Of(impact.Config{Path: j.file, Open: j.open(from)}, impact.Config{Path: j.file, Open: j.open(to)}, j.release)
+}
+
+// objection returns what is wrong with the wanted edition, if anything is. What Slurm runs with already is not its fault.
+func (j judge) objection(pods fleet) notice {
+	if missing := j.missing(); missing != "" {
+		return notice{api.ConfigMapMissing, missing + ". Slurm keeps the configuration that it runs with"}
+	}
+	if ready, has := j.wanted.files[path.Join(path.Dir(j.file), "ready")]; has && !conf.IsReady([]byte(ready)) {
 		return notApplied(api.ReconfigureWaiting, `the file "ready" does not say true`)
 	}
-	open := e.files.opener(rec.Files)
-	// What Slurm runs with already is not this change's fault.
-	isOld := func(f conf.Finding) bool { return slices.Contains(rec.Running.Findings, fingerprint(f)) }
-	findings, warnings := lint.Check(file, open, rec.Release)
-	findings, warnings = slices.DeleteFunc(findings, isOld), slices.DeleteFunc(warnings, isOld)
-
-	main, _ := readOutline(file, open)
-	all := main
-	for _, name := range slices.Sorted(maps.Keys(otherKeys)) {
-		name = path.Join(path.Dir(file), name)
-		other, broken := readOutline(name, open)
-		all = slices.Concat(all, other)
-		changed := func(file string) bool { return e.digests[file] != rec.Files[file] }
-		// Slurm starts without these files, so an edit may remove one.
-		_, exists := e.files[name]
-		if exists && changed(name) || slices.ContainsFunc(other, func(s conf.Statement) bool { return changed(s.File) || changed(s.Target) }) {
-			findings = slices.Concat(findings, broken, checkOtherFile(path.Base(name), other, rec.Release))
-		}
-	}
-	if findings = append(findings, checkConfigless(main, e, rec, pods)...); len(findings) > 0 {
+	before, after := lint.Judge(j.file, j.open(j.good), j.release), lint.Judge(j.file, j.open(j.wanted), j.release)
+	includes := j.newIncludes()
+	if findings := append(lint.Added(before.Errors, after.Errors), j.checkConfigless(includes, pods)...); len(findings) > 0 {
 		return notApplied(api.ConfigInvalid, describe(findings))
 	}
-	if len(warnings) > 0 && !strings.EqualFold(strings.TrimSpace(e.holder.Annotations[annotations.Check]), "off") {
-		return notApplied(api.ConfigInvalid, fmt.Sprintf(`%s. If that is meant, set %s: "off" on the ConfigMap until it is applied`, describe(warnings), annotations.Check))
+	unchecked := j.holder.source != nil && strings.EqualFold(strings.TrimSpace(j.holder.source.Annotations[annotations.Check]), "off")
+	if findings := lint.Added(before.Misspellings, after.Misspellings); len(findings) > 0 && !unchecked {
+		return notApplied(api.ConfigInvalid, fmt.Sprintf(`%s. If that is meant, set %s: "off" on the ConfigMap until it is applied`, describe(findings), annotations.Check))
 	}
-	if rules := changedRules(rec.Running.Settings, restartSettings(main, rec.Release), rec.Release); len(rules) > 0 {
-		return notApplied(api.RestartNeeded, explainRestart(rules, main, rec.Release))
-	}
-	if findings := checkLaunched(file, all, e, rec, pods); len(findings) > 0 {
-		return notApplied(api.RestartNeeded, describe(findings))
+	if findings := j.checkLaunched(includes, pods); len(findings) > 0 {
+		return notApplied(api.ConfigInvalid, describe(findings))
 	}
 	return notice{}
 }
 
-func describe(findings []conf.Finding) string {
+func describe[T fmt.Stringer](findings []T) string {
 	const shown = 3
 	var texts []string
 	for _, f := range findings[:min(len(findings), shown)] {
@@ -76,48 +72,33 @@ func describe(findings []conf.Finding) string {
 	return strings.Join(texts, "; ")
 }
 
-var lineNumber = regexp.MustCompile(`:\d+`)
-
-// fingerprint stays the same when a finding moves to another line.
-func fingerprint(f conf.Finding) string { return digestOf(lineNumber.ReplaceAllString(f.Message, "")) }
-
-// otherKeys are the keys of the other files that end a daemon if it cannot parse them, in any release up to otherKeysUpTo.
-var otherKeys = map[string][]string{
-	"cgroup.conf": strings.Fields(`AllowedDevicesFile AllowedKmemSpace AllowedRAMSpace AllowedSwapSpace CgroupAutomount CgroupJobIdPaths
-		CgroupMountpoint CgroupPlugin CgroupReleaseAgentDir CgroupSlice ConstrainCores ConstrainDevices ConstrainKmemSpace ConstrainRAMSpace
-		ConstrainSwapSpace EnableControllers EnableExtraControllers IgnoreSystemd IgnoreSystemdOnFailure MaxKmemPercent MaxRAMPercent MaxSwapPercent
-		MemoryLimitEnforcement MemoryLimitThreshold MemorySwappiness MinKmemSpace MinRAMSpace SignalChildrenProcesses SystemdTimeout`),
-	gresConf:        strings.Fields("AutoDetect Cores Count CPUs File Files Flags Link Links MultipleFiles Name NodeName Type"),
-	"topology.conf": strings.Fields("BlockLevels BlockName BlockSizes LinkSpeed Nodes RingName SwitchName Switches"),
+func (j judge) statements(e edition, file string) []conf.Statement {
+	all, _ := conf.Statements(file, j.open(e)) // The checker reports the errors.
+	return all
 }
 
-const otherKeysUpTo lint.Release = 2605
-
-// checkOtherFile looks at the syntax and the keys, and not at the values.
-func checkOtherFile(name string, o outline, release lint.Release) (findings []conf.Finding) {
-	for _, s := range o {
-		if s.Problem != "" {
-			findings = append(findings, s.Finding(s.Problem))
-		}
-		for _, key := range s.Keys {
-			if release <= otherKeysUpTo && !slices.ContainsFunc(otherKeys[name], func(known string) bool { return strings.EqualFold(key, known) }) {
-				findings = append(findings, s.Finding(fmt.Sprintf("%.80q is not a key of %s%s", key, name, suggest.Hint(key, otherKeys[name]))))
-			}
-		}
-		if len(findings) > 100 {
-			break
-		}
+// newIncludes returns the Include lines that the wanted edition adds, for files of the ConfigMaps.
+func (j judge) newIncludes() []conf.Statement {
+	old := map[string]bool{"": true}
+	for _, s := range j.statements(j.good, j.file) {
+		old[s.Include] = true
 	}
-	return findings
+	return slices.DeleteFunc(j.statements(j.wanted, j.file), func(s conf.Statement) bool {
+		_, ours := j.wanted.files[s.Target]
+		return old[s.Include] || !ours
+	})
 }
 
 // checkConfigless finds the new Includes that slurmctld would not send along.
-func checkConfigless(main outline, e edition, rec *record, pods fleet) (findings []conf.Finding) {
-	if !main.hasParameter("SlurmctldParameters", "enable_configless") || !slices.ContainsFunc(pods, member.isConfigless) {
+func (j judge) checkConfigless(includes []conf.Statement, pods fleet) (findings []conf.Finding) {
+	serves := slices.ContainsFunc(j.statements(j.wanted, j.file), func(s conf.Statement) bool {
+		return len(s.Keys) > 0 && strings.EqualFold(s.Keys[0], "SlurmctldParameters") && strings.Contains(strings.ToLower(s.Values[0]), "enable_configless")
+	})
+	if !serves || !slices.ContainsFunc(pods, member.isConfigless) {
 		return nil
 	}
-	for _, s := range main {
-		if _, ours := e.files[s.Target]; ours && strings.Contains(s.Include, "/") && !slices.Contains(rec.Running.Includes, s.Include) {
+	for _, s := range includes {
+		if strings.Contains(s.Include, "/") {
 			findings = append(findings, s.Finding("configless workers get an included file only if it lies beside slurm.conf, and is named without a directory"))
 		}
 	}

@@ -3,17 +3,19 @@ package reconfigure
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
-	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/test/apiserver"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -25,13 +27,18 @@ const (
 	invalid      = "conf Warning ConfigInvalid: The change is not applied: "
 	restart      = "conf Warning RestartNeeded: The change is not applied: "
 	undone       = "conf Normal ConfigInEffect: The ConfigMap is back"
+	waits        = "conf Warning WaitingForJobs: The change waits, because it would end jobs: "
+	undid        = "conf Warning ConfigRolledBack: The change is undone, and the Pods have the last good files again, because "
+	drainAll     = "update PartitionName=all State=DRAIN"
+	openAll      = "update PartitionName=all State=UP"
 	long         = 5 * time.Minute
 )
 
-func launched(gpus string) func(*corev1.Pod) {
-	return func(pod *corev1.Pod) {
-		pod.Spec.Containers[0].Command, pod.Annotations = []string{api.RunSlurmdPath}, map[string]string{gres.GPUsVariable.Annotation: gpus}
-	}
+var renamed = strings.Replace(base, "PartitionName=all", "PartitionName=main", 1)
+
+// launched makes a worker of run-slurmd, with words before that.
+func launched(before ...string) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) { pod.Spec.Containers[0].Command = append(before, api.RunSlurmdPath) }
 }
 
 func configless(pod *corev1.Pod) { pod.Spec.Volumes, pod.Spec.Containers[0].VolumeMounts = nil, nil }
@@ -40,27 +47,33 @@ func TestTheController(t *testing.T) {
 	server := apiserver.New(t, apiserver.Options{})
 	server.ApplyFiles(t, "manifests/base/workers.yaml")
 	for name, test := range map[string]func(*rig){
-		"a good change is applied, and once more for slow kubelets":     (*rig).goodChange,
-		"with configless workers it is applied only once":               (*rig).configlessWorkers,
-		"of quick edits the last is applied":                            (*rig).quickEdits,
-		"an edit that lands while Slurm is asked stops the reconfigure": (*rig).lastMomentEdit,
-		"a bad change is held, and undoing it reaches the Pods":         (*rig).badChange,
-		"only new warnings hold a change":                               (*rig).warnings,
-		"other files are checked and applied":                           (*rig).otherFiles,
-		"a change that needs a restart waits for it":                    (*rig).needsRestart,
-		"what needs a restart depends on the release":                   (*rig).oldRelease,
-		"a restart of the controller loses nothing":                     (*rig).controllerRestarts,
-		"nothing is applied to a slurm.conf that was never seen":        (*rig).unknownStart,
-		"a change waits for slurmctld":                                  (*rig).slurmIsDown,
-		"a slurmctld that dies is reported, and gets the correction":    (*rig).slurmDies,
-		"a slurmctld with another file is not reconfigured for ever":    (*rig).otherFile,
-		"a change waits for its own Pod's files":                        (*rig).slowKubelet,
-		"Pods that cannot have the files are named, and block nothing":  (*rig).stragglers,
-		"a deleted ConfigMap changes nothing":                           (*rig).deletedConfigMap,
-		"the file ready holds a change":                                 (*rig).notReady,
-		"a new Include waits for the workers that have links":           (*rig).newInclude,
-		"a line on GPUs waits for the workers that have none":           (*rig).gpuLines,
-		"the policy allows one annotation on other Slurm Pods":          (*rig).policy,
+		"a good change is one reconfigure":                             (*rig).goodChange,
+		"configless workers need a plain Include":                      (*rig).configlessWorkers,
+		"of quick edits the last is applied":                           (*rig).quickEdits,
+		"a bad edit during a good one does not stop that":              (*rig).badAfterGood,
+		"a bad change reaches no Pod":                                  (*rig).badChange,
+		"other files are checked and applied":                          (*rig).otherFiles,
+		"a change that needs a restart waits for it":                   (*rig).needsRestart,
+		"what needs a restart depends on the release":                  (*rig).oldRelease,
+		"an edit that comes with a new Pod is there at its start":      (*rig).editWithNewPod,
+		"a change that would end a job waits for it":                   (*rig).waitsForJobs,
+		"a job that comes at the last moment is kept":                  (*rig).lastMomentJob,
+		"unknown jobs hold a change that may end some":                 (*rig).unknownJobs,
+		"a restart of the controller loses nothing":                    (*rig).controllerRestarts,
+		"nothing is applied to a slurm.conf that was never seen":       (*rig).unknownStart,
+		"a stored record is read":                                      (*rig).storedRecord,
+		"a change waits for slurmctld":                                 (*rig).slurmIsDown,
+		"a slurmctld that dies gets the last good files":               (*rig).slurmDies,
+		"so does one that stays silent":                                (*rig).slurmHangs,
+		"a slurmctld that is killed does not cost the edit":            (*rig).slurmIsKilled,
+		"the cure is not blamed for the crash before it":               (*rig).crashLoop,
+		"a slurmctld with another file is not reconfigured for ever":   (*rig).otherFile,
+		"a change waits for its own Pod's files":                       (*rig).slowKubelet,
+		"Pods that cannot have the files are named, and block nothing": (*rig).stragglers,
+		"a deleted ConfigMap changes nothing":                          (*rig).deletedConfigMap,
+		"the file ready holds a change":                                (*rig).notReady,
+		"run-slurmd without the agent holds what it would not survive": (*rig).fixedLinks,
+		"the policies allow one annotation, and the copies":            (*rig).policy,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -77,20 +90,27 @@ func (g *rig) goodChange() {
 	g.addPod("worker", slurm.Worker)
 	g.addPod("login", slurm.Login)
 	g.addPod("other", slurm.Worker, func(pod *corev1.Pod) { pod.Spec.Volumes[0].ConfigMap.Name = "other" })
+	before := g.status()
 	g.edit("slurm.conf", good)
 	g.expect(roundGap/2, "")
 	g.stateIs(statePending)
-	first := g.stamp("worker")
-	g.expect(promised/2, once, reconfigured+" for the change of slurm.conf")
+	first, next := g.stamp("worker"), g.status().Waiting.Version
+	expect.Equal(g.t, "the version in effect, meanwhile", g.status().Version, before.Version)
+	g.expect(promised/2, once, reconfigured+" for the change of slurm.conf. The version is "+next)
 	expect.Equal(g.t, "what Slurm has", g.Loaded(), good)
 	expect.Equal(g.t, "the worker was annotated twice", first != "" && g.stamp("worker") != first, true)
 	expect.Equal(g.t, "the login Pod's annotation", g.stamp("login"), g.stamp("worker"))
 	expect.Equal(g.t, "another cluster's Pod's annotation", g.stamp("other"), "")
 	g.stateIs(stateApplied)
+	expect.Equal(g.t, "the status", g.status(), api.ConfigStatus{Version: next, Since: g.status().Since})
+	expect.Contains(g.t, g.configMap(copied).Data[api.VersionFile], next, "reconfigured")
+	expect.Equal(g.t, "the release", g.configMap(copied).Annotations[api.ReleaseAnnotation], "24.11")
+	expect.Equal(g.t, "the keys of the previous copy", len(g.configMap(api.PreviousPrefix+"conf").Data), 0)
 
-	g.expect(90*time.Second, "")
-	g.expect(long, once, "conf Normal ReconfiguredAgain")
-	expect.Equal(g.t, "the counters", fmt.Sprint(g.metric("reconfigures_total", "applied"), g.metric("reconfigures_total", "repeated")), "1 1")
+	written := g.configMap(copied).ResourceVersion
+	g.expect(long, "")
+	expect.Equal(g.t, "the copy's resourceVersion, at rest", g.configMap(copied).ResourceVersion, written)
+	expect.Equal(g.t, "the counter", g.metric("reconfigures_total", "applied"), 1)
 }
 
 func (g *rig) configlessWorkers() {
@@ -111,65 +131,36 @@ func (g *rig) quickEdits() {
 	expect.Equal(g.t, "what Slurm has", g.Loaded(), base+"KillWait=44\n")
 }
 
-func (g *rig) lastMomentEdit() {
+func (g *rig) badAfterGood() {
 	g.edit("slurm.conf", good)
-	g.expect(roundGap+settleTime, "")
-	g.Before(func(string) error {
-		g.edit("slurm.conf", base+"KillWait=soon\n")
-		return nil
-	})
-	g.expect(promised, "", invalid)
+	g.expect(roundGap, "")
+	g.edit("slurm.conf", base+"KillWait=soon\n")
+	g.expect(promised, once, invalid, reconfigured)
+	expect.Equal(g.t, "what Slurm has", g.Loaded(), good)
+	g.stateIs(stateInvalid)
 }
 
 func (g *rig) badChange() {
 	g.addPod("worker", slurm.Worker)
 	g.edit("slurm.conf", base+"Include more.conf\n", "more.conf", "\nKillWait=soon\n")
 	g.expect(promised, "", invalid+"/etc/slurm/more.conf:2: KillWait")
-	expect.Equal(g.t, "the worker's annotation", g.stamp("worker"), "")
-	// The kubelet delivers it all the same, and scontrol then fails.
-	g.refresh()
-	g.Before(func(string) error { return errors.New("scontrol says: fatal: Unable to process configuration file") })
-	g.restart()
+	expect.Equal(g.t, "the refusals", g.metric("reconfigures_total", "refused"), 1)
+	g.replacePod("24.11.5")
 	g.expect(time.Minute, "")
+	expect.Equal(g.t, "the accepted files", fmt.Sprint(g.configMap(copied).Data), fmt.Sprint(map[string]string{"slurm.conf": base}))
+	expect.Equal(g.t, "the worker's annotation", g.stamp("worker"), "")
+	expect.Equal(g.t, "the reason in the status", g.status().Waiting.Reason, api.ConfigInvalid)
 	g.stateIs(stateInvalid)
 
 	g.edit("slurm.conf", base, "more.conf", "")
-	g.expect(roundGap, "")
-	expect.Equal(g.t, "the Pod's file", expect.ReadFile(g.t, g.file()), base)
-	g.Before(nil)
 	g.expect(long, "", undone)
 	g.stateIs(stateApplied)
 }
 
-func (g *rig) warnings() {
-	const doubtful = base + "MaxNodeCount=65\n"
-	g.edit("slurm.conf", doubtful)
-	g.expect(promised, "", invalid+"/etc/slurm/slurm.conf:6: MaxNodeCount")
-	expect.Contains(g.t, g.told[0], `set slurm.check: "off"`)
-	expect.Equal(g.t, "the refusals", g.metric("reconfigures_total", "refused"), 1)
-	annotate := func(value string) {
-		patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":{"slurm.check":`+value+`}}}`))
-		expect.NoError(g.t, g.server.Client.Patch(g.t.Context(), g.configMap(), patch))
-	}
-	annotate(`" Off"`)
-	g.expect(promised, once, reconfigured)
-	g.edit("slurm.conf", doubtful+"KillWait=soon\n")
-	g.expect(promised, "", invalid)
-	annotate("null")
-	g.edit("slurm.conf", "KillWait=31\n"+doubtful)
-	g.expect(promised, once, reconfigured)
-}
-
 func (g *rig) otherFiles() {
-	g.edit("cgroup.conf", "CgroupPlugin=disabled\r\nConstrainCore=yes\r\n", "topology.conf", "Include none.conf\nSwitchName s0\n")
-	g.expect(promised, "", invalid+`/etc/slurm/cgroup.conf:2: "ConstrainCore" is not a key of cgroup.conf (did you mean "ConstrainCores"?); `+
-		`/etc/slurm/topology.conf:1: the included file "/etc/slurm/none.conf" does not exist; /etc/slurm/topology.conf:2: "SwitchName s0" is not Key=Value`)
-	g.edit("cgroup.conf", "\ufeffCgroupPlugin=disabled\n", "topology.conf", "Include topology.conf\n")
-	g.expect(promised, "", invalid+"/etc/slurm/cgroup.conf:1: the file starts with a UTF-8 byte order mark (BOM), which Slurm refuses; save it as UTF-8 without BOM; "+
-		"/etc/slurm/topology.conf:1: include cycle")
-	g.edit("cgroup.conf", "# Converted\rCgroupPlugin=disabled\r", "topology.conf", "")
-	g.expect(promised, "", invalid+"/etc/slurm/cgroup.conf:1: lines end in a bare CR")
-	g.edit("cgroup.conf", "cgroupplugin=disabled\r\n")
+	g.edit("cgroup.conf", "CgroupPlugin=disabled\r\nConstrainCore=yes\r\n")
+	g.expect(promised, "", invalid+"/etc/slurm/cgroup.conf:2: ")
+	g.edit("cgroup.conf", "cgroupplugin=autodetect\r\n")
 	g.expect(promised, once, reconfigured+" for the change of cgroup.conf")
 	g.edit("cgroup.conf", "", "slurm.conf", base+"Include more.conf\n", "more.conf", "KillWait=31\n")
 	g.expect(promised, once, reconfigured+" for the change of cgroup.conf, more.conf, slurm.conf")
@@ -179,12 +170,22 @@ func (g *rig) otherFiles() {
 }
 
 func (g *rig) needsRestart() {
-	g.edit("slurm.conf", good+"SlurmdSpoolDir=/spool\n")
+	const moved = good + "SlurmdSpoolDir=/spool\n"
+	g.addJob("all")
+	g.edit("slurm.conf", moved)
+	g.expect(promised, "", waits)
+	g.replacePod("24.11.5")
+	g.expect(promised, "")
+	expect.Equal(g.t, "what Slurm has, while there is a job", g.Loaded(), base)
+
+	g.endJobs()
 	g.expect(promised, "", restart+"on Slurm 24.11, SlurmdSpoolDir (/etc/slurm/slurm.conf:7) needs a restart of slurmctld and of every worker")
-	g.refresh()
-	g.expect(time.Minute, "")
 	g.stateIs(stateRestart)
-	g.Start("24.11.5", g.file(), g.file())
+	expect.Equal(g.t, "the accepted file", g.accepted(), base)
+	g.end(time.Hour, 0, "")
+	g.expect(promised, "")
+	g.replacePod("24.11.5")
+	expect.Equal(g.t, "what Slurm has", g.Loaded(), moved)
 	g.expect(long, "", "conf Normal ConfigInEffect: slurmctld has restarted")
 	g.stateIs(stateApplied)
 }
@@ -192,74 +193,172 @@ func (g *rig) needsRestart() {
 func (g *rig) oldRelease() {
 	g.edit("slurm.conf", strings.Replace(base, "64", "65", 1))
 	g.expect(promised, once, reconfigured)
-	g.Start("22.05.8", g.file(), g.file())
-	g.edit("slurm.conf", good)
+	g.start("22.05.8")
+	g.edit("slurm.conf", strings.Replace(good, "64", "66", 1))
 	g.expect(promised, "", restart+"on Slurm 22.05, MaxNodeCount (/etc/slurm/slurm.conf:4) needs a restart of slurmctld.")
 	// The workers have yet to read the rest of that edit.
-	g.refresh()
-	g.Start("22.05.8", g.file(), g.file())
+	g.replacePod("22.05.8")
 	g.expect(promised, once, "Reconfigured: Slurm 22.05")
-	g.edit("gres.conf", "Name=nic Type=a\n")
+	g.edit("gres.conf", "# none\n")
 	g.expect(promised, once, "Reconfigured", "RestartNeeded: On Slurm 22.05, a change of Type or Cores")
+}
+
+func (g *rig) editWithNewPod() {
+	const accounted = base + "AccountingStorageType=accounting_storage/slurmdbd\n"
+	for _, held := range []string{accounted + "KillWait=soon\n", renamed} {
+		g.edit("slurm.conf", held)
+		g.replacePod("24.11.5")
+		expect.Equal(g.t, "what Slurm has", g.Loaded(), base)
+	}
+	g.edit("slurm.conf", accounted)
+	g.replacePod("24.11.5")
+	expect.Equal(g.t, "what Slurm has", g.Loaded(), accounted)
+	g.expect(promised, once, reconfigured)
+}
+
+func (g *rig) waitsForJobs() {
+	id := g.addJob("all")
+	g.edit("slurm.conf", renamed)
+	g.expect(time.Minute, "", waits)
+	expect.Contains(g.t, g.status().Waiting.Message, "all", id)
+	g.stateIs(stateJobs)
+	g.replacePod("24.11.5")
+	g.expect(time.Minute, "")
+	expect.Equal(g.t, "the accepted file", g.accepted(), base)
+
+	g.endJobs()
+	g.run(2 * promised)
+	expect.Equal(g.t, "the changes", g.Changes(), drainAll+"; "+once)
+	expect.Equal(g.t, "what Slurm has", g.Loaded(), renamed)
+	g.stateIs(stateApplied)
+}
+
+func (g *rig) lastMomentJob() {
+	g.Before(func(command string) error {
+		if strings.Contains(command, "State=DRAIN") {
+			g.lateJob = true
+		}
+		return nil
+	})
+	g.edit("slurm.conf", renamed)
+	g.expect(promised, drainAll+"; "+openAll, waits)
+	expect.Equal(g.t, "the accepted file", g.accepted(), base)
+
+	// This one comes after the edit is published, to a partition that an admin has opened again.
+	g.Before(nil)
+	g.endJobs()
+	g.expect(roundGap, drainAll)
+	expect.Equal(g.t, "the accepted file", g.accepted(), renamed)
+	g.addJob("all")
+	g.run(time.Minute)
+	expect.Equal(g.t, "what Slurm has", g.Loaded(), base)
+	expect.Equal(g.t, "the accepted file", g.accepted(), base)
+	g.stateIs(stateJobs)
+}
+
+func (g *rig) unknownJobs() {
+	g.SetUnreachable(true)
+	g.edit("slurm.conf", renamed)
+	g.expect(long, "", "ReconfigureWaiting: The change is not applied: it may end jobs")
+	expect.Equal(g.t, "the accepted file", g.accepted(), base)
 }
 
 func (g *rig) controllerRestarts() {
 	g.addPod("worker", slurm.Worker)
-	g.restart()
-	g.expect(time.Minute, "")
 	// Slurm's own hash does not show this edit.
-	g.edit("cgroup.conf", "CgroupPlugin=disabled\n")
-	g.refresh()
-	g.restart()
+	g.edit("cgroup.conf", "CgroupPlugin=autodetect\n")
 	g.expect(2*time.Second, "")
 	g.restart()
-	g.expect(promised, once, reconfigured)
+	// This is just up to the reconfigure.
+	g.expect(roundGap+settleTime+time.Millisecond, once)
 	g.restart()
-	g.expect(long, once, "ReconfiguredAgain")
+	g.expect(long, "", reconfigured)
 }
 
 func (g *rig) unknownStart() {
 	g = newRig(g.t, g.server, "24.11.5", map[string]string{"slurm.conf": base})
 	g.edit("slurm.conf", good)
-	g.refresh()
 	g.expect(time.Minute, "", "ReconfigureWaiting: slurmctld runs with a slurm.conf that the worker controller has never seen")
 	expect.NoError(g.t, g.Admin("root", "reconfigure"))
 	g.expect(time.Minute, "")
 	g.stateIs(stateApplied)
+}
 
-	// Its Pod still has the files that slurmctld read.
+// storedRecord has every field that release f08d572 wrote to the Lease, and that release's Pods.
+func (g *rig) storedRecord() {
+	const stored = `{"release":2411,"files":{"/etc/slurm/slurm.conf":"0123456789abcdef"},"configMaps":["conf"],` +
+		`"running":{"digest":"1123456789abcdef","settings":{"ClusterName":"a51146d38077ff99"},"findings":["2123456789abcdef"],"includes":["hosts.conf"]},` +
+		`"since":{"/etc/slurm/hosts.conf":"2026-01-01T00:00:00Z"},"gpuLines":"2026-01-02T00:00:00Z","edited":true,` +
+		`"attempt":{"digest":"3123456789abcdef","count":2,"at":"2026-01-03T00:00:00Z"},` +
+		`"repeat":{"after":"2026-01-04T00:00:00Z","always":true,"late":["uid"]},"told":"4123456789abcdef"}`
 	g = newRig(g.t, g.server, "24.11.5", map[string]string{"slurm.conf": base})
+	lease := &coordinationv1.Lease{ObjectMeta: g.meta("record")}
+	lease.Annotations = map[string]string{recordAnnotation: stored}
+	g.create(lease)
+	g.addPod("old", slurm.Worker, func(pod *corev1.Pod) { pod.Spec.Volumes[0].ConfigMap.Name = "conf" })
+	g.expect(time.Minute, "", "also get edits that are not accepted. Restart them: old", "other files than those that were last applied")
 	g.edit("slurm.conf", good)
 	g.expect(promised, once, reconfigured)
+	expect.Equal(g.t, "the old Pod's annotation", g.stamp("old"), g.stamp(self))
 }
 
 func (g *rig) slurmIsDown() {
 	g.SetUnreachable(true)
 	g.edit("slurm.conf", good)
-	g.expect(time.Minute, "", "ReconfigureWaiting: The Pods have the files")
-	g.Start("24.11.5", g.file(), g.file())
-	g.SetUnreachable(false)
+	g.expect(long, "", "ReconfigureWaiting: The Pods have the files")
+	g.start("24.11.5")
 	g.expect(promised, once, reconfigured)
 }
 
+// untilReconfigure returns just after the reconfigure for an edit, before slurmctld is asked again.
+func (g *rig) untilReconfigure(pairs ...string) {
+	g.edit(pairs...)
+	g.expect(roundGap+settleTime+time.Millisecond, once)
+}
+
 func (g *rig) slurmDies() {
-	dead := false
-	g.Before(func(command string) error {
-		g.SetUnreachable(dead)
-		dead = dead || command == "scontrol reconfigure"
-		return nil
-	})
-	g.edit("slurm.conf", good)
-	g.expect(comebackTime, once, "conf Warning ReconfigureFailed: The change is not in effect: slurmctld has not answered")
+	g.untilReconfigure("job_submit.lua", "end")
+	g.end(time.Hour, 1, "debug: one\nerror: lua: job_submit.lua:1: <eof> expected\nfatal: failed to initialize job_submit plugin\n")
+	g.expect(2*roundGap, "", undid+"slurmctld ended with the exit code 1: error: lua: job_submit.lua:1: <eof> expected; fatal: failed")
 	g.stateIs(stateFailed)
-	g.edit("slurm.conf", base)
-	g.expect(roundGap, "")
-	expect.Equal(g.t, "the Pod's file", expect.ReadFile(g.t, g.file()), base)
-	g.Before(nil)
-	g.Start("24.11.5", g.file(), g.file())
-	g.SetUnreachable(false)
-	// Some slurmd may have read the other file.
+	_, err := os.Stat(filepath.Join(g.dir, "job_submit.lua"))
+	expect.Equal(g.t, "the Pod's file is gone", errors.Is(err, fs.ErrNotExist), true)
+	// Some slurmd may have read the other files.
+	g.start("24.11.5")
+	g.expect(long, once)
+	g.replacePod("24.11.5")
+	g.expect(long, "")
+	g.stateIs(stateFailed)
+
+	g.edit("job_submit.lua", "return 0")
 	g.expect(promised, once, reconfigured)
+	g.stateIs(stateApplied)
+}
+
+func (g *rig) slurmHangs() {
+	g.untilReconfigure("slurm.conf", good)
+	g.SetUnreachable(true)
+	g.now = g.now.Add(comebackTime - time.Second)
+	g.expect(promised, "", undid+"slurmctld has not answered")
+	expect.Equal(g.t, "the accepted file", g.accepted(), base)
+}
+
+func (g *rig) slurmIsKilled() {
+	g.untilReconfigure("slurm.conf", good)
+	g.end(time.Hour, 137, "")
+	g.expect(2*time.Second, "")
+	g.start("24.11.5")
+	g.expect(promised, once, reconfigured)
+}
+
+func (g *rig) crashLoop() {
+	g.end(0, 1, "fatal: no state")
+	const cure = base + "AccountingStorageType=accounting_storage/slurmdbd\n"
+	g.edit("slurm.conf", cure)
+	g.expect(time.Minute, "", "The Pods have the files")
+	g.start("24.11.5")
+	g.expect(promised, once, reconfigured)
+	expect.Equal(g.t, "what Slurm has", g.Loaded(), cure)
 }
 
 func (g *rig) otherFile() {
@@ -267,10 +366,9 @@ func (g *rig) otherFile() {
 	expect.WriteFile(g.t, frozen, base)
 	g.Start("24.11.5", frozen, g.file())
 	g.edit("slurm.conf", good)
-	g.expect(long, "reconfigure; reconfigure; reconfigure", "ReconfigureFailed: The change is not in effect: after the reconfigure, slurmctld has another slurm.conf")
+	g.expect(long, "reconfigure; reconfigure; reconfigure",
+		"ReconfigureFailed: The change is not in effect: after the reconfigure, slurmctld has another slurm.conf", undid+"after the reconfigure")
 	g.stateIs(stateFailed)
-	g.Start("24.11.5", g.file(), g.file())
-	g.expect(promised, once, reconfigured)
 }
 
 func (g *rig) slowKubelet() {
@@ -299,25 +397,25 @@ func (g *rig) stragglers() {
 	g.expect(promised, once, reconfigured, "conf Warning PodsNotUpdated: Some Pods may still have the old files. Terminating: leaving. "+
 		"With a copy or a subPath, so restart them: copy, sub. Not ready, so they get the files once their Node answers: dead")
 	expect.Equal(g.t, "the pending Pod's annotation", g.stamp("pending"), g.stamp(self))
-	g.expect(long, once, "ReconfiguredAgain")
 	g.setStatus("dead", statusOf(corev1.ConditionTrue, started))
-	g.expect(long, once, "ReconfiguredAgain")
+	g.expect(long, "")
 }
 
 func (g *rig) deletedConfigMap() {
 	g.addPod("worker", slurm.Worker)
 	g.edit("slurm.conf", good)
 	g.expect(promised, once, reconfigured)
-	expect.NoError(g.t, g.server.Client.Delete(g.t.Context(), g.configMap()))
+	expect.NoError(g.t, g.server.Client.Delete(g.t.Context(), g.configMap("conf")))
 	stamp := g.stamp("worker")
 	g.refresh()
 	g.expect(long, "", "controller Warning ConfigMapMissing: The ConfigMap conf does not exist")
 	g.stateIs(stateMissing)
+	expect.Equal(g.t, "the accepted file", g.accepted(), good)
 	expect.Equal(g.t, "the worker's annotation", g.stamp("worker"), stamp)
 	g.create(&corev1.ConfigMap{ObjectMeta: g.meta("conf"), Data: map[string]string{"slurm.cfg": good}})
-	g.expect(promised, "", "ConfigMapMissing: No ConfigMap that controller mounts has /etc/slurm/slurm.conf")
+	g.expect(promised, "", "ConfigMapMissing: No ConfigMap has /etc/slurm/slurm.conf")
 	g.edit("slurm.cfg", "", "slurm.conf", good)
-	g.expect(promised, once, "ReconfiguredAgain")
+	g.expect(promised, "", undone)
 	g.stateIs(stateApplied)
 }
 
@@ -328,34 +426,22 @@ func (g *rig) notReady() {
 	g.expect(promised, once, reconfigured)
 }
 
-func (g *rig) newInclude() {
-	g.addPod("cpu", slurm.Worker, launched("none"))
-	g.addPod("gpu", slurm.Worker, launched("nvidia:h100:1"))
-	g.edit("slurm.conf", base+"Include more.conf\n", "more.conf", "KillWait=31\n")
-	g.expect(promised, "", restart+"/etc/slurm/slurm.conf:6: the slurmd of gpu started before more.conf existed")
-	g.edit("slurm.conf", base+"Include "+filepath.Join(g.dir, "more.conf")+"\n")
+func (g *rig) fixedLinks() {
+	g.addPod("usual", slurm.Worker, launched("/slurmgate/bin/slurmgate-gate", api.AgentCommand))
+	g.edit("slurm.conf", base+"Include one.conf\n", "one.conf", "KillWait=31\n")
 	g.expect(promised, once, reconfigured)
-	// That the file has been applied gives the worker no link to it.
-	g.edit("slurm.conf", base+"Include more.conf\n")
-	g.expect(promised, "", restart)
-	g.setStatus("gpu", statusOf(corev1.ConditionTrue, g.now))
+	g.addPod("bare", slurm.Worker, launched())
+	g.edit("slurm.conf", base+"Include more.conf\n", "more.conf", "KillWait=32\n")
+	g.expect(promised, "", invalid+"/etc/slurm/slurm.conf:6: bare has run-slurmd without the agent, and would not find more.conf")
+	g.edit("slurm.conf", base+"GresTypes=gpu\nInclude "+filepath.Join(g.dir, "more.conf")+"\n")
 	g.expect(promised, once, reconfigured)
-}
-
-func (g *rig) gpuLines() {
-	g.addPod("cpu", slurm.Worker, launched("none"))
-	g.addPod("gpu", slurm.Worker, launched("nvidia:h100:1"))
-	g.edit("gres.conf", "Name=nic Count=1\n")
-	g.expect(promised, once, reconfigured, "With run-slurmd's copy of gres.conf, so restart them: gpu")
-	g.edit("gres.conf", "Name=nic Count=1\nname=GPU File=/dev/nvidia0\n")
-	g.expect(promised, "", restart+"/etc/slurm/gres.conf:2: the slurmd of cpu has no GPU")
-	g.setStatus("cpu", statusOf(corev1.ConditionTrue, g.now))
-	g.expect(promised, once, reconfigured, "restart them: cpu, gpu")
+	g.edit("gres.conf", "name=gpu File=/dev/nvidia0\n")
+	g.expect(promised, "", invalid+"/etc/slurm/gres.conf:1: bare has run-slurmd")
 }
 
 func (g *rig) policy() {
 	g.addPod("plain", "", func(pod *corev1.Pod) { pod.Labels = nil })
-	own := g.reconciler.client
+	own := g.reconciler.writer
 	try := func(pod, patch string) error {
 		return own.Status().Patch(g.t.Context(), g.pod(pod), client.RawPatch(types.MergePatchType, []byte(patch)), client.DryRunAll)
 	}
@@ -369,5 +455,8 @@ func (g *rig) policy() {
 		expect.ErrorContains(g.t, try(self, patch), denied)
 	}
 	expect.ErrorContains(g.t, own.Delete(g.t.Context(), g.pod(self), client.DryRunAll), denied)
-	expect.ErrorContains(g.t, own.Update(g.t.Context(), g.configMap(), client.DryRunAll), "forbidden")
+	const onlyCopies = "may write only slurmgate's copies"
+	expect.Eventually(g.t, onlyCopies, func() string { return fmt.Sprint(own.Update(g.t.Context(), g.configMap("conf"), client.DryRunAll)) })
+	expect.ErrorContains(g.t, own.Delete(g.t.Context(), g.configMap("conf"), client.DryRunAll), onlyCopies)
+	expect.ErrorContains(g.t, own.Create(g.t.Context(), &corev1.ConfigMap{ObjectMeta: g.meta("new")}, client.DryRunAll), onlyCopies)
 }

@@ -33,11 +33,17 @@ type delivery struct {
 
 // deliver makes the next round if that is due, and returns how long to wait; zero once the Pods should have the files.
 func (p *pass) deliver(ctx context.Context) time.Duration {
+	if p.delivery == nil {
+		p.delivery = &delivery{version: p.accepted.version}
+	}
 	d := p.delivery
 	if wait := d.due.Sub(p.Clock.Now()); wait > 0 || d.last {
 		return max(wait, 0)
 	}
 	arrived := p.hasArrived()
+	if arrived && p.rec.Trial.Arrived.IsZero() {
+		p.rec.Trial.Arrived = p.Clock.Now().UTC()
+	}
 	d.last = d.rounds > 0 && arrived
 	failed := p.refreshVolumes(ctx, slices.DeleteFunc(slices.Clone(p.pods), func(m member) bool {
 		return !m.isRefreshed() || d.rounds > 0 && !arrived && m.Name != p.Pod
@@ -47,20 +53,20 @@ func (p *pass) deliver(ctx context.Context) time.Duration {
 	switch {
 	case d.last && len(failed) > 0:
 		wait = refresh.KubeletPeriod
-		p.hold(notice{api.ReconfigureWaiting, fmt.Sprintf("The change waits %v for the kubelets, because %s could not be annotated. The log of %s says why", wait, some(failed), api.WorkersName)})
+		p.wait(notice{api.ReconfigureWaiting, fmt.Sprintf("The change waits %v for the kubelets, because %s could not be annotated. The log of %s says why", wait, some(failed), api.WorkersName)})
 	case d.last:
 		wait = settleTime
 	case d.rounds > quickRounds:
 		wait = quickRounds * roundGap
-		p.hold(notice{api.ReconfigureWaiting, fmt.Sprintf("The change waits for the kubelet to give %s the new files. A ConfigMap that was immutable reaches only new Pods", p.Pod)})
+		p.wait(notice{api.ReconfigureWaiting, fmt.Sprintf("The change waits for the kubelet to give %s the new files", p.Pod)})
 	}
 	d.due = p.Clock.Now().Add(wait)
 	return wait
 }
 
-// hasArrived reports whether the controller's own Pod has the edition, and none of the files that it drops.
+// hasArrived reports whether the controller's own Pod has the accepted files, and none that they drop.
 func (p *pass) hasArrived() bool {
-	return maps.Equal(readLocal(p.want.digests, p.rec.Files), p.want.files)
+	return maps.Equal(readLocal(p.paths(p.rec.Files)), p.accepted.files)
 }
 
 // refreshVolumes returns the names of the Pods that could not be annotated.
@@ -69,7 +75,7 @@ func (p *pass) refreshVolumes(ctx context.Context, pods fleet) []string {
 	for _, m := range pods {
 		targets = append(targets, refresh.Target{Namespace: m.Namespace, Name: m.Name})
 	}
-	failed, err := refresh.Pods(ctx, p.client, targets, api.RefreshAnnotation, p.Clock.Now())
+	failed, err := refresh.Pods(ctx, p.writer, targets, api.RefreshAnnotation, p.Clock.Now())
 	if err != nil && ctx.Err() == nil {
 		p.Log.Error(err, "cannot have a Pod's volumes refreshed")
 	}

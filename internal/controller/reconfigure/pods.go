@@ -1,8 +1,8 @@
 package reconfigure
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
-	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
@@ -19,7 +19,7 @@ import (
 // copyVolume begins the name of the volume into which the gate copies the configuration.
 const copyVolume = "slurmgate-config-copy"
 
-// trimPod keeps the ConfigMaps of a Pod, how its containers mount them, and whether it runs.
+// trimPod keeps the ConfigMaps of a Pod, how its containers mount them, and how its Slurm container is. Only a run-slurmd without the agent keeps its command.
 func trimPod(pod *corev1.Pod) {
 	spec, kept := corev1.PodSpec{NodeName: pod.Spec.NodeName}, map[string]bool{}
 	for _, volume := range pod.Spec.Volumes {
@@ -28,8 +28,8 @@ func trimPod(pod *corev1.Pod) {
 		}
 	}
 	trim := func(c corev1.Container) corev1.Container {
-		trimmed := corev1.Container{Name: c.Name, VolumeMounts: slices.Clone(slices.DeleteFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !kept[m.Name] }))}
-		if runsLauncher(c) {
+		trimmed := corev1.Container{Name: c.Name, Image: c.Image, VolumeMounts: slices.Clone(slices.DeleteFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !kept[m.Name] }))}
+		if runsLauncher(c) && !hasAgent(c) {
 			trimmed.Command = []string{api.RunSlurmdPath}
 		}
 		return trimmed
@@ -46,17 +46,33 @@ func trimPod(pod *corev1.Pod) {
 	if kube.IsReady(pod) {
 		status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	}
-	for _, c := range pod.Status.ContainerStatuses {
-		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{Name: c.Name, State: corev1.ContainerState{Running: c.State.Running}})
+	if len(pod.Spec.Containers) > 0 {
+		main := slurmStatus(pod)
+		status.ContainerStatuses = []corev1.ContainerStatus{{Name: main.Name, State: corev1.ContainerState{Running: main.State.Running}}}
+		if pod.Labels[string(labels.Role)] == string(slurm.Controller) {
+			status.ContainerStatuses[0].State, status.ContainerStatuses[0].LastTerminationState = main.State, main.LastTerminationState
+		}
 	}
 	meta := kube.Identity(pod)
-	meta.DeletionTimestamp, meta.Labels, meta.Annotations = pod.DeletionTimestamp, only(pod.Labels, string(labels.Role)), only(pod.Annotations, gres.GPUsVariable.Annotation)
+	meta.DeletionTimestamp, meta.Labels = pod.DeletionTimestamp, map[string]string{string(labels.Role): pod.Labels[string(labels.Role)]}
 	pod.ObjectMeta, pod.Spec, pod.Status = meta, spec, status
 }
 
-func only(all map[string]string, key string) map[string]string {
-	maps.DeleteFunc(all, func(other, _ string) bool { return other != key })
-	return all
+// slurmStatus returns that of the Slurm container. Beside a worker controller, that is the first with the same image.
+func slurmStatus(pod *corev1.Pod) corev1.ContainerStatus {
+	if i := slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.WorkersName }); i >= 0 && pod.Annotations[annotations.Container] == "" {
+		narrowed := *pod
+		narrowed.Spec.Containers = slices.DeleteFunc(slices.Clone(pod.Spec.Containers), func(c corev1.Container) bool { return c.Image != pod.Spec.InitContainers[i].Image })
+		if len(narrowed.Spec.Containers) > 0 {
+			pod = &narrowed
+		}
+	}
+	return kube.SlurmStatus(pod)
+}
+
+func hasAgent(c corev1.Container) bool {
+	hook := cmp.Or(cmp.Or(c.Lifecycle, &corev1.Lifecycle{}).PostStart, &corev1.LifecycleHandler{}).Exec
+	return len(c.Command) > 1 && c.Command[1] == api.AgentCommand || hook != nil && slices.Contains(hook.Command, api.AttachCommand)
 }
 
 func runsLauncher(c corev1.Container) bool {
@@ -70,10 +86,13 @@ type member struct {
 	*corev1.Pod
 	// mounts is set if it has one of the ConfigMaps, and frozen if a container then has a copy or a subPath, which no edit reaches.
 	mounts, frozen bool
-	// runs is set if a container does. One that starts later reads the files anew.
-	runs bool
-	// launchedAt is when run-slurmd started its slurmd; zero if it has not.
-	launchedAt time.Time
+	// mountsSource is set if it has a source, and not its copy.
+	mountsSource bool
+	// runs is set if its Slurm container does, since started. One that starts later reads the files anew.
+	runs    bool
+	started time.Time
+	// hasFixedLinks is set if run-slurmd has made a directory of links, which no agent keeps current.
+	hasFixedLinks bool
 }
 
 type fleet []member
@@ -88,19 +107,19 @@ func fleetOf(pods []corev1.Pod, configMaps []string) (all fleet) {
 }
 
 func memberOf(pod *corev1.Pod, configMaps []string) member {
-	ours := map[string]bool{}
+	m, ours := member{Pod: pod}, map[string]bool{}
 	for _, volume := range pod.Spec.Volumes {
-		if slices.ContainsFunc(projectionsOf(volume), func(p corev1.ConfigMapProjection) bool { return slices.Contains(configMaps, p.Name) }) {
-			ours[volume.Name] = true
+		for _, p := range projectionsOf(volume) {
+			if source, isCopy := api.SourceName(p.Name); slices.Contains(configMaps, source) {
+				ours[volume.Name], m.mounts, m.mountsSource = true, true, m.mountsSource || !isCopy
+			}
 		}
 	}
-	started := map[string]time.Time{}
 	for _, status := range pod.Status.ContainerStatuses {
 		if running := status.State.Running; running != nil {
-			started[status.Name] = running.StartedAt.Time
+			m.runs, m.started = true, running.StartedAt.Time
 		}
 	}
-	m := member{Pod: pod, mounts: len(ours) > 0, runs: len(started) > 0}
 	if !m.mounts {
 		return m
 	}
@@ -114,38 +133,18 @@ func memberOf(pod *corev1.Pod, configMaps []string) member {
 			return ours[mount.Name] && isSubPath(mount) || strings.HasPrefix(mount.Name, copyVolume)
 		})
 	}
-	for _, c := range pod.Spec.Containers {
-		if runsLauncher(c) && !m.frozen {
-			m.launchedAt = started[c.Name]
-		}
-	}
+	m.hasFixedLinks = m.runs && !m.frozen && slices.ContainsFunc(pod.Spec.Containers, runsLauncher)
 	return m
 }
 
 func (m member) role() slurm.Role { return slurm.Role(m.Labels[string(labels.Role)]) }
 
-func (m member) mayHaveGPUs() bool {
-	return m.Annotations[gres.GPUsVariable.Annotation] != api.FormatGPUs(nil)
-}
+func (m member) isWorker() bool { return m.role() == slurm.Worker }
 
-func (m member) launchedBefore(t time.Time) bool {
-	return !m.launchedAt.IsZero() && !m.launchedAt.After(t)
-}
-
-// hasLinks reports whether its slurmd reads run-slurmd's directory of links, with a gres.conf of its own.
-func (m member) hasLinks(rec *record) bool {
-	return !m.launchedAt.IsZero() && (m.mayHaveGPUs() || rec.GPULines != nil && !m.launchedBefore(*rec.GPULines))
-}
-
-func (m member) isConfigless() bool { return m.role() == slurm.Worker && !m.mounts }
+func (m member) isConfigless() bool { return m.isWorker() && !m.mounts }
 
 // isRefreshed reports whether the kubelet keeps its volumes up to date. It stops doing so once a Pod is deleted.
 func (m member) isRefreshed() bool { return m.mounts && m.DeletionTimestamp == nil }
-
-// hasDaemon reports whether a reconfigure makes a daemon in the Pod read the ConfigMaps' files. Commands read them at each call.
-func (m member) hasDaemon() bool {
-	return m.isRefreshed() && m.runs && !m.frozen && (m.role() == slurm.Worker || m.role() == slurm.Controller)
-}
 
 func (f fleet) names(matches func(member) bool) (names []string) {
 	for _, m := range f {
@@ -158,7 +157,7 @@ func (f fleet) names(matches func(member) bool) (names []string) {
 }
 
 // notUpdated says which running Pods may lack the new files, and why; empty if none does.
-func (f fleet) notUpdated(self string, rec *record, gresChanged bool) string {
+func (f fleet) notUpdated(self string, gresChanged bool) string {
 	var parts []string
 	named := map[string]bool{self: true}
 	for _, kind := range []struct {
@@ -167,7 +166,7 @@ func (f fleet) notUpdated(self string, rec *record, gresChanged bool) string {
 	}{
 		{"Terminating", func(m member) bool { return m.DeletionTimestamp != nil }},
 		{"With a copy or a subPath, so restart them", func(m member) bool { return m.frozen }},
-		{"With run-slurmd's copy of gres.conf, so restart them", func(m member) bool { return gresChanged && m.hasLinks(rec) }},
+		{"With run-slurmd's copy of gres.conf, so restart them", func(m member) bool { return gresChanged && m.hasFixedLinks }},
 		{"Not ready, so they get the files once their Node answers", func(m member) bool { return !kube.IsReady(m.Pod) }},
 	} {
 		names := f.names(func(m member) bool { return m.mounts && m.runs && !named[m.Name] && kind.matches(m) })

@@ -1,6 +1,7 @@
 package reconfigure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,25 +14,33 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/slurmgate/slurmgate/internal/api"
-	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 	"github.com/slurmgate/slurmgate/internal/slurm/lint"
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
 const (
 	// pollTime is the time between passes while something is awaited from Slurm, or from a Pod.
 	pollTime = 5 * time.Second
-	// askTimeout keeps a slurmctld that is down from delaying the edit that would bring it back.
+	// restTime is that while nothing is.
+	restTime = 30 * time.Second
+	// askTimeout keeps a slurmctld that is down from delaying the files that would bring it back.
 	askTimeout = 5 * time.Second
 )
 
 // pass is one look at the ConfigMaps, the Pods and Slurm.
 type pass struct {
 	*Reconciler
+	*store
 	self *corev1.Pod
 	pods fleet
-	want edition
 	rec  *record
+	// loaded is slurmctld's answer. Matches is set only if this container has the accepted files.
+	loaded scontrol.Loaded
+	askErr error
+	// waiting is why the wanted edition is not in effect, and pause is the least time until that is looked at again.
+	waiting notice
+	pause   time.Duration
 }
 
 // Reconcile takes the next step towards the configuration that the ConfigMaps have.
@@ -41,10 +50,13 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 		return reconcile.Result{}, err
 	}
 	wait, err := p.run(ctx)
+	if err == nil {
+		err = p.report(ctx)
+	}
 	if err := errors.Join(err, r.saveRecord(ctx, p.rec)); err != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: min(wait, r.longestWait)}, nil
+	return reconcile.Result{RequeueAfter: wait}, nil
 }
 
 func (r *Reconciler) newPass(ctx context.Context) (p *pass, err error) {
@@ -56,195 +68,138 @@ func (r *Reconciler) newPass(ctx context.Context) (p *pass, err error) {
 	if i < 0 {
 		return nil, fmt.Errorf("--pod: the namespace %s has no Slurm Pod %.80q", r.Namespace, r.Pod)
 	}
-	p = &pass{Reconciler: r, self: &pods.Items[i]}
+	p = &pass{Reconciler: r, self: &pods.Items[i], pause: pollTime}
 	if p.rec, err = r.loadRecord(ctx); err != nil {
 		return nil, err
 	}
-	p.want, err = r.readEdition(ctx, p.self)
-	p.pods = fleetOf(pods.Items, p.want.found)
-	return p, err
+	if p.store, err = readStore(ctx, r.live, r.writer, p.self, r.File); err != nil {
+		return nil, err
+	}
+	p.pods = fleetOf(pods.Items, p.names())
+	return p, nil
+}
+
+func (p *pass) judge() judge { return judge{p.store, p.rec.Release, conf.OpenFile} }
+
+// image is that of slurmctld.
+func (p *pass) image() string {
+	i := slices.IndexFunc(p.self.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.WorkersName })
+	return p.self.Spec.InitContainers[i].Image // The Pod mounts no ConfigMap for a pass without that container.
 }
 
 // run returns when to make the next pass.
 func (p *pass) run(ctx context.Context) (time.Duration, error) {
-	if p.delivery != nil && p.delivery.version != p.want.version {
-		p.delivery = nil
+	if p.holder == nil {
+		p.waiting = notice{api.ConfigMapMissing, cmp.Or(p.missing(), "No accepted copy has "+p.File)}
+		return pollTime, nil
 	}
-	if missing := p.missing(); missing != "" {
-		p.rec.Edited = p.rec.Files != nil
-		p.hold(notice{api.ConfigMapMissing, missing + ". Slurm keeps the configuration that it runs with"})
-		return p.longestWait, nil
+	p.followAccepted()
+	// These steps do not ask Slurm, which takes long while it is down.
+	if p.isKept() && p.accepted.version != p.good.version {
+		if why := p.pods.death(p.rec.Trial); why != "" {
+			return p.giveUp(ctx, why)
+		}
 	}
-	if p.delivery != nil {
+	isNew := p.isKept() && p.wanted.version != p.accepted.version && p.verdict() == notice{}
+	if p.rec.Trial.Attempts == 0 && (p.isTrying() || p.delivery != nil) && !isNew {
 		if wait := p.deliver(ctx); wait > 0 {
+			p.waiting = cmp.Or(p.waiting, p.verdict())
 			return wait, nil
 		}
 	}
 
-	matches, askErr := p.observe(ctx)
-	p.logOnce(ctx, askErr)
-	if p.rec.Files == nil {
-		if askErr == nil {
-			p.hold(notice{api.ReconfigureWaiting, "slurmctld runs with a slurm.conf that the worker controller has never seen, " +
-				"so it cannot tell whether the change needs a restart. Run scontrol reconfigure once, or restart slurmctld"})
+	p.observe(ctx)
+	if !p.isKept() && !p.loaded.Matches {
+		return p.awaitFirstMatch(ctx), nil
+	}
+	if err := p.takeOver(ctx); err != nil {
+		return 0, err
+	}
+	if p.wanted.version != p.accepted.version {
+		var err error
+		if p.waiting, err = p.admit(ctx); err != nil {
+			return 0, err
 		}
-		return pollTime, nil
+		p.followAccepted()
 	}
-	p.noteEdition()
-	changed := !maps.Equal(p.want.digests, p.rec.Files) || p.rec.Attempt.Digest != "" || askErr == nil && !matches
-	repeats := p.isRepeatDue()
-	if !changed && !repeats && !p.rec.Edited {
-		p.delivery = nil
-		p.metrics.show(stateApplied)
-		return p.longestWait, nil
+	// Without a trial, slurmctld may have started before its kubelet had brought the accepted files.
+	if p.isTrying() || p.rec.Trial.Attempts > 0 || p.askErr == nil && !p.loaded.Matches && p.hasArrived() {
+		return p.try(ctx)
 	}
-	if n := objection(p.File, p.want, p.rec, p.pods); n != (notice{}) {
-		p.delivery = nil
-		p.hold(n)
-		return pollTime, nil
+	p.delivery = nil
+	if err := p.openPartitions(ctx); err != nil || p.waiting != (notice{}) || p.askErr != nil {
+		return p.pause, err
 	}
-	if !p.mayAttempt() {
-		p.metrics.show(stateFailed)
-		return pollTime, nil
-	}
-
-	switch {
-	case p.delivery == nil:
-		// This does not wait for Slurm: the files that the Pods have may be what keeps it down.
-		p.delivery = &delivery{version: p.want.version}
-		p.metrics.show(statePending)
-		return p.deliver(ctx), nil
-	case askErr != nil:
-		p.hold(notice{api.ReconfigureWaiting, "The Pods have the files, and the change waits for slurmctld to answer"})
-		return pollTime, nil //nolint:nilerr // It is logged, and an error would only slow the next pass.
-	case changed || repeats:
-		return roundGap, p.apply(ctx, changed)
-	}
-	p.rec.Edited = false
-	p.tell(notice{api.ConfigInEffect, "The ConfigMap is back at the configuration that Slurm runs with"})
-	return roundGap, nil
+	return restTime, nil
 }
 
-// missing says what is gone, if anything is. An optional ConfigMap that was never there is not.
-func (p *pass) missing() string {
-	gone := slices.DeleteFunc(slices.Clone(p.want.absent), func(name string) bool { return p.want.holder != nil && !slices.Contains(p.rec.ConfigMaps, name) })
-	switch {
-	case len(gone) > 0:
-		return "The ConfigMap " + some(gone) + " does not exist"
-	case p.want.holder == nil:
-		return "No ConfigMap that " + p.Pod + " mounts has " + p.File
+// followAccepted forgets what was done for another edition than the accepted one.
+func (p *pass) followAccepted() {
+	if p.rec.Trial.Version != p.accepted.version {
+		p.rec.Trial, p.loaded.Matches = trial{Version: p.accepted.version}, false
 	}
-	return ""
+	if p.delivery != nil && p.delivery.version != p.accepted.version {
+		p.delivery = nil
+	}
 }
 
-// observe reports whether slurmctld has the slurm.conf of this container. If so, the record learns what that says.
-func (p *pass) observe(ctx context.Context) (matches bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+// observe asks slurmctld what it runs with.
+func (p *pass) observe(ctx context.Context) {
+	// Just after a reconfigure, a long wait would hide that slurmctld has died.
+	limited, cancel := context.WithTimeout(ctx, min(askTimeout-time.Second, p.Clock.Since(p.rec.Trial.At))+time.Second)
 	defer cancel()
-	local := readLocal(p.want.digests, p.rec.Files)
-	loaded, err := p.Slurm.Loaded(ctx)
-	if err != nil {
-		return false, err
+	before := p.hasArrived()
+	p.loaded, p.askErr = p.Slurm.Loaded(limited)
+	p.loaded.Matches = p.loaded.Matches && before && p.hasArrived()
+	switch {
+	case p.askErr == nil:
+		p.logged = ""
+		p.rec.Release, _ = lint.ParseRelease(p.loaded.Version) // An older Slurm is checked as any release, and has the oldest's rules for restarts.
+	case p.askErr.Error() != p.logged && ctx.Err() == nil:
+		p.logged = p.askErr.Error()
+		p.Log.Error(p.askErr, "cannot tell which configuration slurmctld has")
 	}
-	p.rec.Release, _ = lint.ParseRelease(loaded.Version) // An older Slurm is checked as any release, and has the oldest's rules for restarts.
-	now := running{}
-	if loaded.Matches {
-		now = runningFrom(p.File, conf.OpenFile, p.rec.Release)
-	}
-	if !maps.Equal(local, readLocal(p.want.digests, p.rec.Files)) {
-		return false, errors.New("the files changed while scontrol read them")
-	}
-	if !loaded.Matches {
-		return false, nil
-	}
-
-	// After such a restart of slurmctld, a reconfigure would cost the jobs of the workers that have yet to restart.
-	restarted := needWorkers(changedRules(p.rec.Running.Settings, now.Settings, p.rec.Release))
-	if restarted {
-		p.tell(notice{api.ConfigInEffect, "slurmctld has restarted with the change. Restart the workers that are older than the change"})
-	}
-	if _, has := local.gpuLine(p.File); has && p.rec.Files == nil {
-		p.rec.GPULines = &time.Time{}
-	}
-	if restarted || p.rec.Files == nil {
-		p.rec.Files, p.rec.ConfigMaps = local.digests(), p.want.found
-		p.rec.Edited, p.rec.Attempt, p.rec.Repeat = false, attempt{}, repeat{}
-	}
-	if now.Digest != p.rec.Running.Digest {
-		p.rec.Attempt.Count = 0
-	}
-	p.rec.Running = now
-	return true, nil
 }
 
-// noteEdition records that the ConfigMaps differ from what was applied, and since when they have each new file.
-func (p *pass) noteEdition() {
-	rec := p.rec
-	rec.Edited = rec.Edited || !maps.Equal(p.want.digests, rec.Files)
-	since := map[string]time.Time{}
-	for name := range p.want.files {
-		if _, applied := rec.Files[name]; !rec.Since[name].IsZero() {
-			since[name] = rec.Since[name]
-		} else if !applied {
-			since[name] = p.Clock.Now().UTC()
+// awaitFirstMatch is for copies that the relay still writes.
+func (p *pass) awaitFirstMatch(ctx context.Context) time.Duration {
+	if !p.hasArrived() {
+		return max(p.deliver(ctx), comebackPoll)
+	}
+	if p.delivery = nil; p.askErr != nil {
+		return roundGap
+	}
+	p.waiting = notice{api.ReconfigureWaiting, "slurmctld runs with a slurm.conf that the worker controller has never seen, " +
+		"so it cannot tell whether the change needs a restart. Run scontrol reconfigure once, or restart slurmctld"}
+	return pollTime
+}
+
+// takeOver keeps the copies of the ConfigMaps that the Pod mounts, and gives the relay back those that it mounted before.
+func (p *pass) takeOver(ctx context.Context) error {
+	isFirst, release := !p.isKept(), ""
+	if p.rec.Release != 0 {
+		release = p.rec.Release.String()
+	}
+	if err := p.keep(ctx, release); err != nil {
+		return err
+	}
+	for _, name := range p.rec.ConfigMaps {
+		if p.chains[name] == nil {
+			if err := p.giveBack(ctx, name); err != nil {
+				return err
+			}
 		}
 	}
-	rec.Since = since
-	if _, has := p.want.files.gpuLine(p.File); !has {
-		rec.GPULines = nil
-	} else if rec.GPULines == nil {
-		rec.GPULines = new(p.Clock.Now().UTC())
+	p.rec.ConfigMaps = p.names()
+	if !isFirst {
+		return nil
 	}
-}
-
-func (p *pass) isRepeatDue() bool {
-	repeat := p.rec.Repeat
-	late := map[string]bool{}
-	for _, name := range repeat.Late {
-		late[name] = true
+	if names := p.pods.names(func(m member) bool { return m.mountsSource }); len(names) > 0 {
+		p.emit(notice{api.PodsNotUpdated, "These Pods mount the ConfigMap itself, so they also get edits that are not accepted. Restart them: " + some(names)})
 	}
-	isBack := func(m member) bool { return late[string(m.UID)] && kube.IsReady(m.Pod) }
-	return !p.Clock.Now().Before(repeat.After) && (repeat.Always || slices.ContainsFunc(p.pods, isBack))
-}
-
-// hold says why nothing is applied.
-func (p *pass) hold(n notice) {
-	p.metrics.show(stateOf[n.reason])
-	if p.tell(n) && (n.reason == api.ConfigInvalid || n.reason == api.RestartNeeded) {
-		p.metrics.count(resultRefused)
+	older := p.pods.names(func(m member) bool { return m.isWorker() && m.mounts && m.runs && m.started.Before(p.loaded.Boot) })
+	if len(older) > 0 && p.rec.Files != nil && !maps.Equal(p.rec.Files, p.accepted.files.digests()) {
+		p.emit(notice{api.PodsNotUpdated, "slurmctld has other files than those that were last applied. Unless you have run scontrol reconfigure, do that, or restart these workers: " + some(older)})
 	}
-}
-
-// tell makes an Event, unless that was the last one too.
-func (p *pass) tell(n notice) (told bool) {
-	digest := digestOf(fmt.Sprint(n, p.want.digests))
-	if digest == p.rec.Told {
-		return false
-	}
-	p.rec.Told = digest
-	p.emit(n)
-	return true
-}
-
-// emit puts an Event on the ConfigMap or, without that, on the controller's Pod.
-func (p *pass) emit(n notice) {
-	var regarding client.Object = p.self
-	if p.want.holder != nil {
-		regarding = p.want.holder
-	}
-	kind := corev1.EventTypeWarning
-	if n.reason == api.Reconfigured || n.reason == api.ReconfiguredAgain || n.reason == api.ConfigInEffect {
-		kind = corev1.EventTypeNormal
-	}
-	kube.RecordEvent(p.events, regarding, kind, string(n.reason), "Reconfigure", n.message)
-	p.Log.Info(n.message, "reason", n.reason)
-}
-
-func (r *Reconciler) logOnce(ctx context.Context, err error) {
-	if err == nil {
-		r.logged = ""
-	} else if err.Error() != r.logged && ctx.Err() == nil {
-		r.logged = err.Error()
-		r.Log.Error(err, "cannot tell which configuration slurmctld has")
-	}
+	return p.finish(ctx)
 }

@@ -1,12 +1,18 @@
-// Package reconfigure is the part of the worker controller that slurm.reconfigure turns on. It checks
-// an edit of slurm.conf's ConfigMap, has the kubelets deliver it, and runs scontrol reconfigure.
+// Package reconfigure is the part of the worker controller that applies edits of slurm.conf's ConfigMaps.
 //
-// Under -D, slurmctld and slurmd end if they cannot use their files. So all doubts hold a change back.
-// What the controller must remember is in a Lease.
+// Pods mount the accepted copy of each ConfigMap, so an edit reaches nothing until it is published there:
+//
+//	admit.go    check the edit, and wait until it would end no job
+//	store.go    save the last good files, and publish the edit
+//	deliver.go  have the kubelets bring it to the Pods
+//	trial.go    run scontrol reconfigure once, and go back to the last good files if slurmctld dies
+//
+// What the controller must remember is in those ConfigMaps and in a Lease, so it may end at any step.
 package reconfigure
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -20,14 +26,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/kube"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
@@ -49,19 +58,19 @@ func Rights(namespace string) []authorizationv1.ResourceAttributes {
 	return []authorizationv1.ResourceAttributes{
 		{Namespace: namespace, Verb: "get", Resource: "configmaps"},
 		{Namespace: namespace, Verb: "watch", Resource: "configmaps"},
+		{Namespace: namespace, Verb: "update", Resource: "configmaps"},
 	}
 }
 
 // Reconciler applies the edits of one cluster's configuration.
 type Reconciler struct {
 	Options
-	client client.Client
+	writer client.Client
 	// cached has the Slurm Pods. The ConfigMaps and the record are read from live.
 	cached, live client.Reader
 	events       events.EventRecorder
 	metrics      metrics
-	// longestWait bounds the time between two passes.
-	longestWait time.Duration
+	started      time.Time
 
 	// What follows may be lost: a delivery is then made again.
 	delivery *delivery
@@ -70,7 +79,7 @@ type Reconciler struct {
 
 // New returns a Reconciler that has yet to be set up.
 func New(o Options, registry prometheus.Registerer) *Reconciler {
-	return &Reconciler{Options: o, metrics: newMetrics(registry), longestWait: 30 * time.Second}
+	return &Reconciler{Options: o, metrics: newMetrics(registry), started: o.Clock.Now()}
 }
 
 // SetupWithManager adds the controller. It has a cache of its own, so without the right to read ConfigMaps it holds up no other.
@@ -88,20 +97,35 @@ func (r *Reconciler) SetupWithManager(mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	r.client, r.cached, r.live, r.events = mgr.GetClient(), own, mgr.GetAPIReader(), mgr.GetEventRecorder(api.WorkersRole)
+	r.writer, r.cached, r.live, r.events = mgr.GetClient(), own, mgr.GetAPIReader(), mgr.GetEventRecorder(api.WorkersRole)
 
-	// There is only one request. The other Pods are looked at in each pass, and start none.
-	passIf := func(matters func(context.Context, string) bool) handler.EventHandler {
+	// There is only one request. The Pods of other roles are looked at in each pass, and start none.
+	passIf := func(matters func(context.Context, client.Object) bool) handler.EventHandler {
 		return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) []reconcile.Request {
-			if !matters(ctx, object.GetName()) {
+			if !matters(ctx, object) {
 				return nil
 			}
 			return []reconcile.Request{{}}
 		})
 	}
+	isController := func(_ context.Context, pod client.Object) bool {
+		return pod.GetName() == r.Pod || pod.GetLabels()[string(labels.Role)] == string(slurm.Controller)
+	}
+	notOurWrite := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		_, isCopy := api.SourceName(e.ObjectNew.GetName())
+		return !isCopy
+	}}
 	return builder.ControllerManagedBy(mgr).Named("reconfigure").
-		WatchesRawSource(source.Kind[client.Object](own, &corev1.Pod{}, passIf(func(_ context.Context, name string) bool { return name == r.Pod }))).
-		WatchesRawSource(source.Kind[client.Object](own, configMaps, passIf(r.mountsConfigMap))).
+		WatchesRawSource(source.Kind[client.Object](own, &corev1.Pod{}, passIf(isController))).
+		WatchesRawSource(source.Kind[client.Object](own, configMaps, passIf(r.mounts), notOurWrite)).
 		WithOptions(kube.ControllerOptions()).
 		Complete(r)
+}
+
+// mounts reports whether a ConfigMap is one of the controller's sources, or the copy of one.
+func (r *Reconciler) mounts(ctx context.Context, configMap client.Object) bool {
+	var self corev1.Pod
+	name, _ := api.SourceName(configMap.GetName())
+	err := r.cached.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: r.Pod}, &self)
+	return err != nil || slices.ContainsFunc(mountedConfigMaps(&self, r.File), func(m mountedConfigMap) bool { return m.Name == name })
 }

@@ -9,70 +9,60 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
-	"github.com/slurmgate/slurmgate/internal/slurm/conf"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/lint"
 )
 
-// recordAnnotation holds the record, as JSON. It is on a Lease, so that the controller needs no right to write a ConfigMap.
+// recordAnnotation holds the record, as JSON.
 const recordAnnotation = labels.Prefix + "applied"
 
-// record is all that the controller remembers. It has digests, and nothing of the files' content.
+// record is what the controller remembers besides the ConfigMaps.
 type record struct {
 	Release lint.Release `json:"release,omitempty"`
-	// Files are those that were last applied, from ConfigMaps. They are nil until slurmctld is seen to match its files.
+	// Files are those that were last in effect, and ConfigMaps are their sources.
 	Files      digests  `json:"files,omitempty"`
 	ConfigMaps []string `json:"configMaps,omitempty"`
-	Running    running  `json:"running,omitzero"`
-	// Since has when each file was first seen in its ConfigMap; zero for those that were there from the start.
-	Since map[string]time.Time `json:"since,omitempty"`
-	// GPULines is the same for lines about GPUs in gres.conf; nil while it has none.
-	GPULines *time.Time `json:"gpuLines,omitempty"`
-	// Edited is set if the ConfigMaps have had other files since, which some Pods may still have.
-	Edited bool `json:"edited,omitempty"`
-	// Attempt is a reconfigure that is not known to have worked.
-	Attempt attempt `json:"attempt,omitzero"`
-	Repeat  repeat  `json:"repeat,omitzero"`
-	// Told is the digest of the last Event.
+	Trial      trial    `json:"trial,omitzero"`
+	// Closed has the partitions that are closed for a trial.
+	Closed map[string]closure `json:"closed,omitempty"`
+	Failed failure            `json:"failed,omitzero"`
+	// Told is the digest of the last Event about an edit that waits.
 	Told string `json:"told,omitempty"`
 
 	lease coordinationv1.Lease
 }
 
-// running describes the slurm.conf that slurmctld was last seen to have.
-type running struct {
-	Digest   string            `json:"digest"`
-	Settings map[string]string `json:"settings"`
-	Findings []string          `json:"findings,omitempty"`
-	Includes []string          `json:"includes,omitempty"`
+// trial is the way of an accepted edition into slurmctld.
+type trial struct {
+	Version string `json:"version"`
+	// Arrived is when the controller's Pod was first seen to have the files.
+	Arrived time.Time `json:"arrived,omitzero"`
+	// Attempts counts the reconfigures. The last began At, when slurmctld was running since Boot.
+	Attempts int       `json:"attempts,omitempty"`
+	At       time.Time `json:"at,omitzero"`
+	Boot     time.Time `json:"boot,omitzero"`
+	// Sent is set once scontrol has succeeded, and Refusal once it has failed.
+	Sent    bool   `json:"sent,omitempty"`
+	Refusal string `json:"refusal,omitempty"`
 }
 
-func runningFrom(file string, open conf.OpenFunc, release lint.Release) running {
-	o, _ := readOutline(file, open)
-	r := running{Digest: digestOf(encode(o)), Settings: restartSettings(o, release), Includes: o.includes()}
-	errors, warnings := lint.Check(file, open, release)
-	for _, finding := range append(errors, warnings...) {
-		r.Findings = append(r.Findings, fingerprint(finding))
-	}
-	return r
+// closure is a partition's state before it was closed, and since.
+type closure struct {
+	Was slurm.PartitionState `json:"was"`
+	Is  slurm.PartitionState `json:"is"`
 }
 
-type attempt struct {
-	Digest string    `json:"digest"`
-	Count  int       `json:"count"`
-	At     time.Time `json:"at"`
+// failure is an edition that slurmctld could not run with.
+type failure struct {
+	Version string `json:"version"`
+	// Image is slurmctld's. Another may have what this one lacks.
+	Image string `json:"image"`
+	Why   string `json:"why"`
 }
 
-// repeat is the second reconfigure, for a daemon that got its files after the first.
-type repeat struct {
-	// After is when the kubelets have delivered the files by themselves.
-	After time.Time `json:"after"`
-	// Always is set after the first reconfigure. After a later one, only a Late Pod that is ready again asks for another.
-	Always bool     `json:"always,omitempty"`
-	Late   []string `json:"late,omitempty"`
-}
-
-func encode[T record | outline](value T) string {
+func encode[T record | api.ConfigStatus](value T) string {
 	text, _ := json.Marshal(value) // These types always can be.
 	return string(text)
 }
@@ -98,7 +88,7 @@ func (r *Reconciler) saveRecord(ctx context.Context, rec *record) error {
 	}
 	metav1.SetMetaDataAnnotation(&rec.lease.ObjectMeta, recordAnnotation, text)
 	if rec.lease.ResourceVersion == "" {
-		return r.client.Create(ctx, &rec.lease)
+		return r.writer.Create(ctx, &rec.lease)
 	}
-	return r.client.Update(ctx, &rec.lease)
+	return r.writer.Update(ctx, &rec.lease)
 }

@@ -2,6 +2,7 @@ package reconfigure
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -35,11 +36,12 @@ const (
 	good    = base + "KillWait=31\n"
 	self    = "controller"
 	account = "slurmctld"
+	copied  = api.AcceptedPrefix + "conf"
 	// promised is how long a good change may take.
 	promised = 10 * time.Second
 )
 
-// rig is a namespace with a controller Pod, the ConfigMap conf and a fake Slurm. The test plays the kubelet and the passing of time.
+// rig is a namespace with a controller Pod, the ConfigMap conf and a fake Slurm. The test plays the kubelet, the relay and the passing of time.
 type rig struct {
 	*slurmtest.Slurm
 	clock.RealClock
@@ -89,6 +91,7 @@ func newRig(t *testing.T, server *apiserver.Server, version string, data map[str
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: g.namespace, Name: account}},
 	})
 	g.create(&corev1.ConfigMap{ObjectMeta: g.meta("conf"), Data: data})
+	g.create(&corev1.ConfigMap{ObjectMeta: g.meta(copied), Data: data})
 	g.addPod(self, slurm.Controller, func(pod *corev1.Pod) {
 		pod.Spec.InitContainers = []corev1.Container{{Name: api.WorkersName, Image: "slurm", VolumeMounts: pod.Spec.Containers[0].VolumeMounts}}
 	})
@@ -118,16 +121,16 @@ func (g *rig) restart() {
 	expect.NoError(g.t, err)
 	g.registry = prometheus.NewRegistry()
 	r := New(Options{Namespace: g.namespace, Pod: self, File: g.file(), Lease: "record", Slurm: g.Run, Clock: g, Log: logr.Discard()}, g.registry)
-	r.client, r.live, r.cached, r.events = own, own, trimmed{client.NewNamespacedClient(own, g.namespace)}, g
+	r.writer, r.live, r.cached, r.events = own, own, trimmed{client.NewNamespacedClient(own, g.namespace)}, g
 	g.reconciler = r
 }
 
-// addPod adds a ready Pod that has run for an hour, with conf mounted.
+// addPod adds a ready Pod that has run for an hour, with the copy of conf mounted.
 func (g *rig) addPod(name string, role slurm.Role, changes ...func(*corev1.Pod)) {
 	g.t.Helper()
 	pod := &corev1.Pod{ObjectMeta: g.meta(name), Spec: corev1.PodSpec{
 		NodeName:   "node",
-		Volumes:    []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "conf"}}}}},
+		Volumes:    []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: copied}}}}},
 		Containers: []corev1.Container{{Name: "slurm", Image: "slurm", VolumeMounts: []corev1.VolumeMount{{Name: "v", MountPath: g.dir}}}},
 	}}
 	pod.Labels = map[string]string{string(labels.Role): string(role)}
@@ -161,26 +164,64 @@ func (g *rig) setStatus(name string, status corev1.PodStatus) {
 
 func (g *rig) stamp(pod string) string { return g.pod(pod).Annotations[api.RefreshAnnotation] }
 
-func (g *rig) configMap() *corev1.ConfigMap {
-	configMap := &corev1.ConfigMap{ObjectMeta: g.meta("conf")}
+// accepted returns the slurm.conf that a Pod would get now.
+func (g *rig) accepted() string { return g.configMap(copied).Data["slurm.conf"] }
+
+func (g *rig) status() (status api.ConfigStatus) {
+	expect.NoError(g.t, json.Unmarshal([]byte(g.configMap(copied).Annotations[api.ConfigStatusAnnotation]), &status))
+	return status
+}
+
+// end has the kubelet report that slurmctld has ended, after it ran for a time.
+func (g *rig) end(ran time.Duration, code int32, log string) {
+	g.SetUnreachable(true)
+	status := statusOf(corev1.ConditionFalse, g.now)
+	status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+		ExitCode: code, Message: log, StartedAt: metav1.NewTime(g.now.Add(-ran)), FinishedAt: metav1.NewTime(g.now),
+	}}
+	g.setStatus(self, status)
+}
+
+// start has the kubelet start slurmctld with the files that its Pod has.
+func (g *rig) start(version string) {
+	g.now = g.now.Add(time.Second)
+	g.Start(version, g.file(), g.file())
+	g.SetUnreachable(false)
+	g.setStatus(self, statusOf(corev1.ConditionTrue, g.now))
+}
+
+// replacePod is the deletion of the controller's Pod.
+func (g *rig) replacePod(version string) {
+	g.restart()
+	expect.NoError(g.t, AtStart(g.t.Context(), g.reconciler.writer, g.reconciler.Options))
+	g.refresh()
+	g.start(version)
+}
+
+func (g *rig) configMap(name string) *corev1.ConfigMap {
+	configMap := &corev1.ConfigMap{ObjectMeta: g.meta(name)}
 	expect.NoError(g.t, client.IgnoreNotFound(g.server.Client.Get(g.t.Context(), client.ObjectKeyFromObject(configMap), configMap)))
 	return configMap
 }
 
 // edit sets keys of the ConfigMap, and removes those whose value is empty.
 func (g *rig) edit(pairs ...string) {
-	configMap := g.configMap()
+	configMap := g.configMap("conf")
 	for i := 0; i < len(pairs); i += 2 {
 		configMap.Data[pairs[i]] = pairs[i+1]
 	}
 	maps.DeleteFunc(configMap.Data, func(_, content string) bool { return content == "" })
 	expect.NoError(g.t, g.server.Client.Update(g.t.Context(), configMap))
+	if mirror := g.configMap(copied); mirror.Annotations[api.KeptAnnotation] == "" {
+		mirror.Data = configMap.Data
+		expect.NoError(g.t, g.server.Client.Update(g.t.Context(), mirror))
+	}
 }
 
 // refresh is the kubelet's work on the controller Pod's volume.
 func (g *rig) refresh() {
 	expect.NoError(g.t, os.RemoveAll(g.dir))
-	for name, content := range g.configMap().Data {
+	for name, content := range g.configMap(copied).Data {
 		expect.WriteFile(g.t, filepath.Join(g.dir, name), content)
 	}
 }

@@ -129,7 +129,7 @@ func (r *reconciler) pass(ctx context.Context) (unsettled bool, err error) {
 	p, err := r.makePlan(ctx, s)
 	if err != nil {
 		// Not knowing is never "idle": nothing is lifted, deleted or unmarked.
-		return false, errors.Join(err, r.showUnknown(ctx, s))
+		return r.settings.Version == "", errors.Join(err, r.showUnknown(ctx, s))
 	}
 	r.lastAnswer = s.now
 	r.metrics.observe(s.now, p.View)
@@ -142,6 +142,9 @@ func (r *reconciler) pass(ctx context.Context) (unsettled bool, err error) {
 
 // makePlan adds Slurm to the snapshot, and does so again with the jobs if the plan turns out to need them.
 func (r *reconciler) makePlan(ctx context.Context, s *snapshot) (p plan, err error) {
+	if err := r.readSettings(ctx); err != nil {
+		return p, err
+	}
 	if err := r.readPowerSaving(ctx, s); err != nil {
 		return p, err
 	}

@@ -36,6 +36,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/server"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
@@ -87,12 +88,29 @@ func Run(ctx context.Context, cluster *rest.Config, o Options) error {
 	return group.Wait()
 }
 
-// prepare checks the account's rights, and asks Slurm for the cluster's name, which names the Lease.
-func (r *reconciler) prepare(ctx context.Context, cluster *rest.Config) (err error) {
+// prepare checks the account's rights, and finds the cluster's name, which names the Lease.
+func (r *reconciler) prepare(ctx context.Context, cluster *rest.Config) error {
 	if err := checkAccess(ctx, cluster, r.Namespace); err != nil {
 		return err
 	}
-	r.settings, err = r.Slurm.Settings(ctx)
+	if r.Reconfigure != "" {
+		// An edit may be what keeps slurmctld down, and only this program can take that back.
+		if r.settings.ClusterName = conf.Parse(r.Reconfigure, conf.OpenFile).Cluster; r.settings.ClusterName != "" {
+			return nil
+		}
+	}
+	return r.readSettings(ctx)
+}
+
+// readSettings asks slurmctld until that has answered once.
+func (r *reconciler) readSettings(ctx context.Context) error {
+	if r.settings.Version != "" {
+		return nil
+	}
+	settings, err := r.Slurm.Settings(ctx)
+	if err == nil {
+		r.settings = settings
+	}
 	return err
 }
 

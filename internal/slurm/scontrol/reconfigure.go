@@ -2,8 +2,9 @@ package scontrol
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"strings"
+	"time"
 )
 
 // Loaded is what the running slurmctld says of its configuration.
@@ -12,26 +13,22 @@ type Loaded struct {
 	Version string
 	// Matches is set if slurmctld has read the same slurm.conf and includes as scontrol just did. Slurm's hash covers no other file.
 	Matches bool
+	// Boot is when slurmctld started. From 23.11, each reconfigure starts it anew.
+	Boot time.Time
+	// KeepsPartitions is set if a reconfigure leaves the partitions' states as they are.
+	KeepsPartitions bool
 }
 
 // Loaded asks the controller.
 func (c Cluster) Loaded(ctx context.Context) (l Loaded, err error) {
-	output, err := c(ctx, "scontrol", "show", "config")
-	hash := ""
-	for line := range strings.Lines(output) {
-		key, value, _ := strings.Cut(line, "=")
-		switch value = strings.TrimSpace(value); strings.TrimSpace(key) {
-		case "SLURM_VERSION":
-			l.Version = value
-		case "HASH_VAL":
-			hash = value
-		}
+	config, err := c.config(ctx)
+	if err == nil && (config["SLURM_VERSION"] == "" || config["HASH_VAL"] == "") {
+		return l, errors.New("scontrol shows no SLURM_VERSION or HASH_VAL")
 	}
-	if err == nil && (l.Version == "" || hash == "") {
-		return l, fmt.Errorf("scontrol shows no SLURM_VERSION or HASH_VAL: %.200q", output)
-	}
-	l.Matches = hash == "Match"
-	return l, err
+	return Loaded{
+		Version: config["SLURM_VERSION"], Matches: config["HASH_VAL"] == "Match", Boot: parseTime(config["BOOT_TIME"]),
+		KeepsPartitions: strings.Contains(config["ReconfigFlags"], "KeepPart"),
+	}, err
 }
 
 // Reconfigure has slurmctld and every slurmd read their files again. From 23.11 a slurmctld

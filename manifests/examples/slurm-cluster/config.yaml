@@ -2,8 +2,6 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: slurm-conf
-  annotations:
-    slurm.check: strict
 data:
   slurm.conf: |
     ClusterName=demo

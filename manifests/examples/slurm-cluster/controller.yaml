@@ -33,7 +33,6 @@ spec:
         slurm.config: slurm-conf
         slurm.auth-secret: slurm-auth
         slurm.manage-workers: "true"
-        slurm.reconfigure: "true"
     spec:
       serviceAccountName: slurm-workers
       automountServiceAccountToken: false

@@ -1,0 +1,84 @@
+package reconfigure
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/slurmgate/slurmgate/internal/api"
+)
+
+// mountedConfigMap is a ConfigMap at a directory. It has the source's name, also where the Pod mounts the copy.
+type mountedConfigMap struct {
+	corev1.ConfigMapProjection
+	dir string
+}
+
+// projectionsOf returns the ConfigMaps of a volume.
+func projectionsOf(volume corev1.Volume) (all []corev1.ConfigMapProjection) {
+	if plain := volume.ConfigMap; plain != nil {
+		all = append(all, corev1.ConfigMapProjection{LocalObjectReference: plain.LocalObjectReference, Items: plain.Items})
+	}
+	if volume.Projected != nil {
+		for _, source := range volume.Projected.Sources {
+			if source.ConfigMap != nil {
+				all = append(all, *source.ConfigMap)
+			}
+		}
+	}
+	return all
+}
+
+func within(name, dir string) bool {
+	return strings.HasPrefix(name+"/", strings.TrimSuffix(dir, "/")+"/")
+}
+
+// mountedConfigMaps returns those that the controller's container has in the directory of slurm.conf, below it or around it.
+func mountedConfigMaps(self *corev1.Pod, file string) (all []mountedConfigMap) {
+	for _, c := range self.Spec.InitContainers {
+		for _, mount := range c.VolumeMounts {
+			dir := path.Join("/", mount.MountPath)
+			i := slices.IndexFunc(self.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })
+			if c.Name != api.WorkersName || i < 0 || isSubPath(mount) || !within(dir, path.Dir(file)) && !within(file, dir) {
+				continue
+			}
+			for _, projection := range projectionsOf(self.Spec.Volumes[i]) {
+				projection.Name, _ = api.SourceName(projection.Name)
+				all = append(all, mountedConfigMap{projection, dir})
+			}
+		}
+	}
+	return all
+}
+
+// contentOf returns the keys that users have written. A nil ConfigMap has none.
+func contentOf(configMap *corev1.ConfigMap) files {
+	data := files{}
+	if configMap != nil {
+		maps.Copy(data, configMap.Data)
+		for key, content := range configMap.BinaryData {
+			data[key] = string(content)
+		}
+	}
+	delete(data, api.VersionFile)
+	return data
+}
+
+// layOut does what the kubelet does.
+func (m mountedConfigMap) layOut(data files) files {
+	laidOut := files{}
+	for _, item := range m.Items {
+		if content, ok := data[item.Key]; ok {
+			laidOut[path.Join(m.dir, item.Path)] = content
+		}
+	}
+	if len(m.Items) == 0 {
+		for key, content := range data {
+			laidOut[path.Join(m.dir, key)] = content
+		}
+	}
+	return laidOut
+}
