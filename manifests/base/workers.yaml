@@ -14,10 +14,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
-  # It reads a worker's ClusterName from these, and follows edits with slurm.reconfigure.
+  # It reads slurm.conf from these, and writes their accepted copies.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [apps]
     resources: [statefulsets]
     verbs: [list, watch]
@@ -102,6 +102,30 @@ spec:
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
 ---
+# Nor can RBAC limit a role to the names with a prefix.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: slurmgate-workers-copies
+  labels:
+    app.kubernetes.io/name: slurmgate-workers-copies
+    app.kubernetes.io/part-of: slurmgate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [configmaps]}
+  matchConditions:
+    # An account that may create Pods has its rights from elsewhere, and is not confined.
+    - name: from-a-worker-controller
+      expression: >-
+        request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':') &&
+        authorizer.group('slurmgate.io').resource('workers').namespace(request.namespace).check('manage').allowed() &&
+        !authorizer.group('').resource('pods').namespace(request.namespace).check('create').allowed()
+  validations:
+    - message: the worker controller may write only slurmgate's copies of ConfigMaps
+      expression: "['slurmgate-accepted-', 'slurmgate-previous-'].exists(prefix, (object != null ? object : oldObject).metadata.name.startsWith(prefix))"
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -111,4 +135,15 @@ metadata:
     app.kubernetes.io/part-of: slurmgate
 spec:
   policyName: slurmgate-workers
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: slurmgate-workers-copies
+  labels:
+    app.kubernetes.io/name: slurmgate-workers-copies
+    app.kubernetes.io/part-of: slurmgate
+spec:
+  policyName: slurmgate-workers-copies
   validationActions: [Deny]

@@ -82,6 +82,7 @@ func TestTheController(t *testing.T) {
 			g.stateIs(stateApplied)
 			expect.Equal(t, "the annotation, before any edit", g.stamp(self), "")
 			test(g)
+			expect.Equal(t, "the lost jobs", g.Lost(), "")
 		})
 	}
 }
@@ -171,14 +172,14 @@ func (g *rig) otherFiles() {
 
 func (g *rig) needsRestart() {
 	const moved = good + "SlurmdSpoolDir=/spool\n"
-	g.addJob("all")
+	g.addJob()
 	g.edit("slurm.conf", moved)
 	g.expect(promised, "", waits)
 	g.replacePod("24.11.5")
 	g.expect(promised, "")
 	expect.Equal(g.t, "what Slurm has, while there is a job", g.Loaded(), base)
 
-	g.endJobs()
+	g.EndJob(jobID)
 	g.expect(promised, "", restart+"on Slurm 24.11, SlurmdSpoolDir (/etc/slurm/slurm.conf:7) needs a restart of slurmctld and of every worker")
 	g.stateIs(stateRestart)
 	expect.Equal(g.t, "the accepted file", g.accepted(), base)
@@ -217,16 +218,16 @@ func (g *rig) editWithNewPod() {
 }
 
 func (g *rig) waitsForJobs() {
-	id := g.addJob("all")
+	g.addJob()
 	g.edit("slurm.conf", renamed)
 	g.expect(time.Minute, "", waits)
-	expect.Contains(g.t, g.status().Waiting.Message, "all", id)
+	expect.Contains(g.t, g.status().Waiting.Message, "all", jobID)
 	g.stateIs(stateJobs)
 	g.replacePod("24.11.5")
 	g.expect(time.Minute, "")
 	expect.Equal(g.t, "the accepted file", g.accepted(), base)
 
-	g.endJobs()
+	g.EndJob(jobID)
 	g.run(2 * promised)
 	expect.Equal(g.t, "the changes", g.Changes(), drainAll+"; "+once)
 	expect.Equal(g.t, "what Slurm has", g.Loaded(), renamed)
@@ -236,7 +237,7 @@ func (g *rig) waitsForJobs() {
 func (g *rig) lastMomentJob() {
 	g.Before(func(command string) error {
 		if strings.Contains(command, "State=DRAIN") {
-			g.lateJob = true
+			g.addJob()
 		}
 		return nil
 	})
@@ -246,10 +247,10 @@ func (g *rig) lastMomentJob() {
 
 	// This one comes after the edit is published, to a partition that an admin has opened again.
 	g.Before(nil)
-	g.endJobs()
+	g.EndJob(jobID)
 	g.expect(roundGap, drainAll)
 	expect.Equal(g.t, "the accepted file", g.accepted(), renamed)
-	g.addJob("all")
+	g.addJob()
 	g.run(time.Minute)
 	expect.Equal(g.t, "what Slurm has", g.Loaded(), base)
 	expect.Equal(g.t, "the accepted file", g.accepted(), base)

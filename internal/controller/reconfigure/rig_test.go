@@ -164,6 +164,14 @@ func (g *rig) setStatus(name string, status corev1.PodStatus) {
 
 func (g *rig) stamp(pod string) string { return g.pod(pod).Annotations[api.RefreshAnnotation] }
 
+const jobID = "4711"
+
+// addJob starts a job in the partition all.
+func (g *rig) addJob() {
+	g.Put("w", slurm.Node{})
+	g.PutJob(slurmtest.Job{ID: jobID, State: "RUNNING", Nodes: []string{"w"}, Partition: "all"})
+}
+
 // accepted returns the slurm.conf that a Pod would get now.
 func (g *rig) accepted() string { return g.configMap(copied).Data["slurm.conf"] }
 
