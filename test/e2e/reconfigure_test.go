@@ -67,7 +67,10 @@ func (e *editing) editBadly(s site) {
 	s.shows(`  Version .* waits \(ConfigInvalid\)`)
 	s.kubectl("delete pod controller-0 login-0")
 	e.expectGoodFiles(s, "topology.conf")
-	expect.NoError(s.t, s.edit("slurm.conf", e.good, "topology.conf", ""))
+	// The check cannot know where an address leads.
+	expect.NoError(s.t, s.edit("slurm.conf", e.good+"SlurmctldAddr=127.0.0.2\n", "topology.conf", ""))
+	s.shows(`  Version .* waits \((ConfigInvalid\).*with it|RestartNeeded|WaitingForJobs)`)
+	expect.NoError(s.t, s.edit("slurm.conf", e.good))
 	s.hasEvent("slurm-conf", string(api.ConfigInEffect))
 }
 

@@ -28,6 +28,12 @@ func (p *pass) admit(ctx context.Context) (notice, error) {
 		edits = append(edits, j.edit(p.accepted, p.wanted))
 	}
 	restart, needsRestart := edits[0].Restart()
+	// The edit is checked all the same, so a Pod with no room for the rehearsal does without it.
+	if objection, err := p.rehearse(ctx, needsRestart); err != nil {
+		p.Log.Error(err, "cannot try the edit with scontrol")
+	} else if objection != (notice{}) {
+		return objection, nil
+	}
 	for _, edit := range edits {
 		if held, err := p.clear(ctx, edit, !needsRestart); held != (notice{}) || err != nil {
 			return held, err

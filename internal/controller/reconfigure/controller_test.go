@@ -52,6 +52,7 @@ func TestTheController(t *testing.T) {
 		"of quick edits the last is applied":                           (*rig).quickEdits,
 		"a bad edit during a good one does not stop that":              (*rig).badAfterGood,
 		"a bad change reaches no Pod":                                  (*rig).badChange,
+		"what scontrol cannot read reaches no Pod":                     (*rig).rehearsal,
 		"other files are checked and applied":                          (*rig).otherFiles,
 		"a change that needs a restart waits for it":                   (*rig).needsRestart,
 		"what needs a restart depends on the release":                  (*rig).oldRelease,
@@ -156,6 +157,17 @@ func (g *rig) badChange() {
 	g.edit("slurm.conf", base, "more.conf", "")
 	g.expect(long, "", undone)
 	g.stateIs(stateApplied)
+}
+
+func (g *rig) rehearsal() {
+	for _, name := range []string{"more.conf", filepath.Join(g.dir, "more.conf")} {
+		g.edit("slurm.conf", base+"include "+name+" # new\r\n", "more.conf", "MpiDefault=absent\n")
+		g.expect(promised, "", invalid+"with it, scontrol says: /etc/slurm/more.conf: cannot find the plugin")
+		expect.Equal(g.t, "the accepted file", g.accepted(), base)
+	}
+	left, err := os.ReadDir(g.reconciler.Scratch)
+	expect.NoError(g.t, err)
+	expect.Equal(g.t, "the files left behind", len(left), 0)
 }
 
 func (g *rig) otherFiles() {

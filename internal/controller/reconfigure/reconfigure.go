@@ -2,7 +2,7 @@
 //
 // Pods mount the accepted copy of each ConfigMap, so an edit reaches nothing until it is published there:
 //
-//	admit.go    check the edit, and wait until it would end no job
+//	admit.go    check the edit, rehearse it with scontrol, and wait until it would end no job
 //	store.go    save the last good files, and publish the edit
 //	deliver.go  have the kubelets bring it to the Pods
 //	trial.go    run scontrol reconfigure once, and go back to the last good files if slurmctld dies
@@ -48,9 +48,11 @@ type Options struct {
 	File string
 	// Lease is the name of the record, which is one for each Slurm cluster.
 	Lease string
-	Slurm scontrol.Cluster
-	Clock clock.Clock
-	Log   logr.Logger
+	// Scratch is a directory in which an edit can be tried.
+	Scratch string
+	Slurm   scontrol.Cluster
+	Clock   clock.Clock
+	Log     logr.Logger
 }
 
 // Rights returns what the account must be allowed, besides the worker controller's rights.

@@ -1,12 +1,14 @@
 package reconfigure
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -26,6 +28,8 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/conf"
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 	"github.com/slurmgate/slurmgate/internal/slurm/slurmtest"
 	"github.com/slurmgate/slurmgate/test/apiserver"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -120,7 +124,7 @@ func (g *rig) restart() {
 	own, err := client.New(g.server.ServiceAccount(g.namespace, account), client.Options{Mapper: g.server.Client.RESTMapper()})
 	expect.NoError(g.t, err)
 	g.registry = prometheus.NewRegistry()
-	r := New(Options{Namespace: g.namespace, Pod: self, File: g.file(), Lease: "record", Slurm: g.Run, Clock: g, Log: logr.Discard()}, g.registry)
+	r := New(Options{Namespace: g.namespace, Pod: self, File: g.file(), Lease: "record", Scratch: g.t.TempDir(), Slurm: g.runCommand, Clock: g, Log: logr.Discard()}, g.registry)
 	r.writer, r.live, r.cached, r.events = own, own, trimmed{client.NewNamespacedClient(own, g.namespace)}, g
 	g.reconciler = r
 }
@@ -170,6 +174,17 @@ const jobID = "4711"
 func (g *rig) addJob() {
 	g.Put("w", slurm.Node{})
 	g.PutJob(slurmtest.Job{ID: jobID, State: "RUNNING", Nodes: []string{"w"}, Partition: "all"})
+}
+
+// runCommand is that of an image without the plugin mpi/absent.
+func (g *rig) runCommand(ctx context.Context, program string, args ...string) (string, error) {
+	statements, _ := conf.Statements(cmp.Or(scontrol.ConfigIn(ctx), g.file()), conf.OpenFile)
+	for _, s := range statements {
+		if slices.Equal(s.Values, []string{"absent"}) {
+			return "", fmt.Errorf("scontrol says: %s: cannot find the plugin mpi/absent", s.File)
+		}
+	}
+	return g.Run(ctx, program, args...)
 }
 
 // accepted returns the slurm.conf that a Pod would get now.

@@ -78,6 +78,7 @@ func Run(ctx context.Context, cluster *rest.Config, o Options) error {
 		if o.Reconfigure != "" {
 			options := reconfigure.Options{
 				Namespace: o.Namespace, Pod: o.Pod, File: o.Reconfigure, Lease: r.leaseName(api.ReconfigureLeasePrefix), Slurm: o.Slurm, Clock: o.Clock, Log: o.Log,
+				Scratch: "/dev/shm", // Every Pod may write there, also one with a read-only image.
 			}
 			if err := reconfigure.New(options, registry).SetupWithManager(mgr); err != nil {
 				return err

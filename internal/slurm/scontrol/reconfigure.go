@@ -37,3 +37,24 @@ func (c Cluster) Reconfigure(ctx context.Context) error {
 	_, err := c(ctx, "scontrol", "reconfigure")
 	return err
 }
+
+type configKey struct{}
+
+// WithConfig returns a Cluster whose commands read another slurm.conf.
+func (c Cluster) WithConfig(file string) Cluster {
+	return func(ctx context.Context, program string, args ...string) (string, error) {
+		return c(context.WithValue(ctx, configKey{}, file), program, args...)
+	}
+}
+
+// ConfigIn returns the slurm.conf that a Cluster must give its command; empty for the usual one.
+func ConfigIn(ctx context.Context) string {
+	file, _ := ctx.Value(configKey{}).(string)
+	return file
+}
+
+// ReadsConfig reports whether the commands can parse slurm.conf and load its plugins. It does not ask slurmctld.
+func (c Cluster) ReadsConfig(ctx context.Context) error {
+	_, err := c(ctx, "scontrol", "show", "hostlist", "a")
+	return err
+}

@@ -31,9 +31,13 @@ var usersVariable = regexp.MustCompile(`^(SQUEUE_|SCONTROL_|SINFO_|SLURM_(CLUSTE
 func Local(ctx context.Context, program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	command := exec.CommandContext(ctx, program, args...) //nolint:gosec // The programs are named in this package.
 	// Without SLURM_BITSTR_LEN, squeue cuts off a long list of an array's tasks.
-	command.Env = append(slices.DeleteFunc(os.Environ(), usersVariable.MatchString), TimeFormat, "SLURM_BITSTR_LEN=0")
+	environment := append(slices.DeleteFunc(os.Environ(), usersVariable.MatchString), TimeFormat, "SLURM_BITSTR_LEN=0")
+	if file := ConfigIn(ctx); file != "" {
+		environment = append(environment, "SLURM_CONF="+file)
+	}
+	command := exec.CommandContext(ctx, program, args...) //nolint:gosec // The programs are named in this package.
+	command.Env = environment
 	var stdout, stderr strings.Builder
 	command.Stdout, command.Stderr = &stdout, &stderr
 	err := command.Run()

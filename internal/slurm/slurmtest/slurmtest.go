@@ -80,6 +80,8 @@ func (s *Slurm) Run(ctx context.Context, program string, args ...string) (string
 	switch {
 	case ctx.Err() != nil:
 		return "", ctx.Err()
+	case line == "show hostlist a":
+		return "a\n", nil
 	case s.unreachable:
 		return "", fmt.Errorf("%s says: Unable to contact slurm controller (connect failure)", program)
 	case program == "squeue":
