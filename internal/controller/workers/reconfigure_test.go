@@ -13,6 +13,7 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -61,7 +62,10 @@ func TestConfigMapsAreWatchedOnlyWithReconfigure(t *testing.T) {
 	expect.Equal(t, "the requests for ConfigMaps", requests.Load(), 0)
 
 	defer start(file)()
-	expect.EventuallyEqual(t, "the ConfigMap is read", func() bool { return requests.Load() > 0 }, true)
+	// No relay runs here, so the controller makes the copy.
+	expect.EventuallyEqual(t, "the copy is made", func() bool {
+		return g.server.Client.Get(t.Context(), client.ObjectKey{Namespace: g.namespace, Name: api.AcceptedPrefix + "conf"}, &corev1.ConfigMap{}) == nil
+	}, true)
 	configMap.Data["slurm.conf"] = after
 	expect.NoError(t, g.server.Client.Update(t.Context(), configMap))
 	expect.EventuallyEqual(t, "the Pod is annotated", func() bool { return g.pod("w-0").Annotations[api.RefreshAnnotation] != "" }, true)
