@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -77,6 +78,9 @@ func TestRealControllersShareTheParsersVerdicts(t *testing.T) {
 	}
 }
 
+// afterBracket matches text after a name's last bracket, which Slurm 22.05 refuses.
+var afterBracket = regexp.MustCompile(`\][^\[\], ]+([, ]|$)`)
+
 func TestHostlistsExpandAsInScontrol(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)
@@ -92,6 +96,9 @@ func TestHostlistsExpandAsInScontrol(t *testing.T) {
 	}
 	answers := strings.Split(n.shell("ctl", script), "\n")
 	for i, text := range lists {
+		if mainSuite == sandbox.Slurm2205 && afterBracket.MatchString(text) {
+			continue
+		}
 		list, _ := hostlist.Parse(text) // An error leaves the list empty, as it does scontrol's output.
 		expect.Equal(t, text, ":"+strings.Join(slices.Collect(list.All()), " "), answers[i])
 	}
