@@ -9,10 +9,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/slurm/lint"
 	"github.com/slurmgate/slurmgate/test/apiserver"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
@@ -33,6 +36,8 @@ func TestTheAPIServerHasSlurmConfChecked(t *testing.T) {
 	expect.NoError(t, err)
 	expect.WriteFile(t, s.CertDir+"/tls.crt", string(certificate))
 	expect.WriteFile(t, s.CertDir+"/tls.key", string(key))
+	cluster.ApplyFiles(t, "manifests/base/namespace.yaml", "manifests/base/relay.yaml")
+	s.Cluster, s.DrainTime = cluster.ServiceAccount("slurmgate-system", "slurmgate-webhook"), 0
 	s.start()
 	// The shipped registration, with this server in place of the Service.
 	registration := regexp.MustCompile(`service: \{.*path: (\S+)\}`).ReplaceAllString(expect.ReadFile(t, "../manifests/base/admission.yaml"),
@@ -74,6 +79,33 @@ func TestTheAPIServerHasSlurmConfChecked(t *testing.T) {
 	expect.Equal(t, "relabelling", update(stored), silent)
 	expect.Contains(t, update(object("strict", "slurm.conf", bad+"KillWait=5\n")), "denied")
 
+	for _, name := range lint.FileNames {
+		expect.Contains(t, try(object("strict", name, "junk")), "denied", name)
+	}
+
+	// The real path of a Pod: it is injected, the relay makes its copy, and its gate opens.
+	cluster.Apply(t, "{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: default, annotations: {slurm.role: login, slurm.config: slurm}}, spec: {"+plain+"}}")
+	expect.Equal(t, "the mended file", update(object("", "slurm.conf", good)), silent)
+	dryUpdate := func(c *corev1.ConfigMap) string {
+		return said(configMaps.Update(t.Context(), c, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}))
+	}
+	expect.Eventually(t, silent, func() string {
+		return said(configMaps.Get(t.Context(), api.AcceptedPrefix+"slurm", metav1.GetOptions{}))
+	})
+	expect.Contains(t, dryUpdate(object("", "slurm.conf", bad)), "MaxTme", silent)
+	_, err = cluster.Clientset.CoreV1().Pods("default").Patch(t.Context(), "p", types.MergePatchType, []byte(`{"status":{"phase":"Running"}}`), metav1.PatchOptions{}, "status")
+	expect.NoError(t, err)
+	expect.Eventually(t, "Running Slurm Pods use this ConfigMap", func() string { return dryUpdate(object("", "slurm.conf", bad)) })
+	expect.Contains(t, dryUpdate(object("", "other.conf", good)), "the edit removes this key")
+	expect.Contains(t, dryUpdate(object("warn", "slurm.conf", bad)), "MaxTme", silent)
+
+	// As a worker controller would, note the release on the copy.
+	source, err := configMaps.Get(t.Context(), "slurm", metav1.GetOptions{})
+	expect.NoError(t, err)
+	kept := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q,%q:"22.05"}},"data":{"slurm.conf":"junk"}}`, api.KeptAnnotation, source.UID, api.ReleaseAnnotation)
+	expect.Equal(t, "a write of the copy", said(configMaps.Patch(t.Context(), api.AcceptedPrefix+"slurm", types.MergePatchType, kept, metav1.PatchOptions{})), silent)
+	expect.Eventually(t, "refused for Slurm 22.05", func() string { return dryUpdate(object("", "slurm.conf", good+"TLSType=tls/none\n")) })
+
 	// A webhook that is down blocks nothing.
 	cluster.Apply(t, strings.ReplaceAll(registration, s.Address, expect.FreeAddress()))
 	expect.EventuallyEqual(t, "while it is down", func() string { return update(object("strict", "slurm.conf", bad+"KillWait=6\n")) }, silent)
@@ -81,6 +113,10 @@ func TestTheAPIServerHasSlurmConfChecked(t *testing.T) {
 	// If failures refuse, a ConfigMap that passes was never sent.
 	cluster.Apply(t, strings.NewReplacer(s.Address, expect.FreeAddress(), "failurePolicy: Ignore", "failurePolicy: Fail").Replace(registration))
 	expect.Eventually(t, "failed calling webhook", func() string { return update(object("", "slurm.conf", good)) })
-	expect.Equal(t, "another ConfigMap", update(object("strict", "other.conf", bad)), silent)
-	expect.Equal(t, "an empty ConfigMap", update(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "slurm"}}), silent)
+	other := object("strict", "other.conf", bad)
+	other.Name = "other"
+	expect.Equal(t, "another ConfigMap", try(other), silent)
+	expect.Equal(t, "an empty ConfigMap", try(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "empty-"}}), silent)
+	other.Name, other.Data = api.PreviousPrefix+"slurm", map[string]string{"slurm.conf": bad}
+	expect.Equal(t, "a copy", try(other), silent)
 }

@@ -45,4 +45,12 @@ func TestAConfigMapIsOptionalUnlessItIsKnownToExist(t *testing.T) {
 	expect.NoError(t, cluster.Client.Delete(t.Context(), configMap))
 	optional(everywhere, true)
 	optional(here, true)
+
+	// A copy has outlasted its source.
+	cluster.Apply(t, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: slurmgate-accepted-own, namespace: lab}")
+	optional(here, false)
+
+	for s, want := range map[*server]bool{everywhere: true, here: true, elsewhere: false} {
+		expect.Equal(t, "the Pod mounts the copy", strings.Contains(s.admit("CREATE", "role=login; config=own"), "slurmgate-accepted-own"), want)
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -103,15 +102,11 @@ func injectAll(documents manifest.Manifest, config *webhook.Config, namespace st
 
 func admitConfigMap(configMap *corev1.ConfigMap, stderr io.Writer) (allowed bool) {
 	verdict, owner := configcheck.Admit(configMap), "configmap/"+configMap.Name+": "
-	err := verdict.Refusal()
-	if err == nil {
-		verdict.Doubts = slices.Concat(verdict.Mistakes, verdict.Doubts)
-	}
-	for _, warning := range verdict.Doubts {
+	for _, warning := range verdict.Warnings {
 		report(stderr, "warning: "+owner, warning)
 	}
-	if err != nil {
-		report(stderr, "error: "+owner, err.Error())
+	if verdict.Refusal != nil {
+		report(stderr, "error: "+owner, verdict.Refusal.Error())
 	}
-	return err == nil
+	return verdict.Refusal == nil
 }

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 	"github.com/slurmgate/slurmgate/internal/slurm/lint"
@@ -19,6 +20,7 @@ import (
 // The values of slurm.check.
 const (
 	modeStrict = "strict"
+	modeWarn   = "warn"
 	modeOff    = "off"
 )
 
@@ -27,46 +29,106 @@ const mostShown = 12
 
 // FilesOf returns nil for a ConfigMap that has no slurm.conf.
 func FilesOf(configMap *corev1.ConfigMap) lint.Files {
+	if files := allFiles(configMap); has(files, lint.MainFile) {
+		return files
+	}
+	return nil
+}
+
+func allFiles(configMap *corev1.ConfigMap) lint.Files {
 	files := lint.Files{}
 	maps.Copy(files, configMap.BinaryData)
 	for key, content := range configMap.Data {
 		files[key] = []byte(content)
 	}
-	if _, ok := files[lint.MainFile]; !ok {
-		return nil
-	}
 	return files
+}
+
+func has(files lint.Files, names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		_, ok := files[name]
+		return ok
+	})
+}
+
+// Use is how Slurm Pods depend on a ConfigMap.
+type Use struct {
+	// Mounted is set if any Pod has it as Slurm's configuration, and Running if the gate of such a Pod has opened.
+	Mounted, Running bool
+	// Release is that of the running slurmctld, such as 24.11; empty if it is not known.
+	Release string
 }
 
 // Verdict is what to tell whoever writes a ConfigMap.
 type Verdict struct {
-	// Mistakes are the errors and the misspelt words. They refuse the ConfigMap if Strict is set.
-	Mistakes []string
-	Strict   bool
-	// Doubts are the other warnings, about what may well be meant.
-	Doubts []string
+	// Refusal is the reason to refuse the ConfigMap; nil if there is none.
+	Refusal error
+	// Warnings are the findings that Refusal does not name.
+	Warnings []string
 }
 
-// Refusal returns the reason to refuse the ConfigMap; nil if there is none.
-func (v Verdict) Refusal() error {
-	if !v.Strict || len(v.Mistakes) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%s\n%s is strict, so the ConfigMap is refused", strings.Join(v.Mistakes, "\n"), annotations.Check)
-}
-
-// Admit checks a ConfigMap's slurm.conf, if it has one, as its slurm.check says.
+// Admit judges a new ConfigMap that no Pod uses.
 func Admit(configMap *corev1.ConfigMap) Verdict {
-	files := FilesOf(configMap)
-	if files == nil {
+	return AdmitEdit(&corev1.ConfigMap{}, configMap, Use{})
+}
+
+// AdmitEdit judges a write of a ConfigMap. For a creation, old is empty.
+func AdmitEdit(old, configMap *corev1.ConfigMap, use Use) Verdict {
+	before, files := allFiles(old), allFiles(configMap)
+	// Relabelling and the removal of a finalizer must work, whatever the files say.
+	unchanged := files.Equal(before)
+	if isCopy(configMap.Name) || unchanged && configMap.Annotations[annotations.Check] == old.Annotations[annotations.Check] {
 		return Verdict{}
 	}
 	mode, warnings := readMode(configMap.Annotations)
-	if mode == modeOff {
-		return Verdict{Doubts: warnings}
+	// Other programs have a topology.yaml too.
+	isSlurms := has(files, lint.MainFile) || has(files, lint.FileNames...) && (use.Mounted || mode != "")
+	losesMain := use.Running && has(before, lint.MainFile) && !has(files, lint.MainFile)
+	switch {
+	case !isSlurms && !losesMain:
+		return Verdict{}
+	case mode == modeOff:
+		return Verdict{Warnings: warnings}
 	}
-	report := lint.Judge(lint.MainFile, files.Opener(), 0)
-	return Verdict{describe(slices.Concat(report.Errors, report.Misspellings)), mode == modeStrict, append(warnings, describe(report.Doubts)...)}
+
+	release, _ := lint.ParseRelease(use.Release) // Without one, an error is what every release refuses.
+	var report lint.Report
+	if isSlurms {
+		report = lint.Judge(lint.MainFile, files.Opener(), release)
+	}
+	if losesMain {
+		report.Errors = slices.Insert(report.Errors, 0, conf.Finding{File: lint.MainFile, Message: "the edit removes this key"})
+	}
+	mistakes := slices.Concat(report.Errors, report.Misspellings)
+	var refused []conf.Finding
+	var why string
+	switch {
+	case unchanged:
+	case mode == modeStrict:
+		refused, why = mistakes, annotations.Check+" is strict, so the ConfigMap is refused"
+	case mode == "" && use.Running && len(report.Errors) > 0:
+		refused = lint.Added(lint.Judge(lint.MainFile, before.Opener(), release).Errors, report.Errors)
+		why = fmt.Sprintf("Running Slurm Pods use this ConfigMap, so the edit is refused%s; to write it all the same, annotate the ConfigMap with %s: %s",
+			judgedFor(release), annotations.Check, modeWarn)
+	}
+	mistakes = slices.DeleteFunc(slices.Clone(mistakes), func(f conf.Finding) bool { return slices.Contains(refused, f) })
+	verdict := Verdict{Warnings: slices.Concat(describe(mistakes), warnings, describe(report.Doubts))}
+	if len(refused) > 0 {
+		verdict.Refusal = fmt.Errorf("%s\n%s", strings.Join(describe(refused), "\n"), why)
+	}
+	return verdict
+}
+
+// isCopy reports whether slurmgate writes the ConfigMap. A return to the last good files must never be refused.
+func isCopy(name string) bool {
+	return strings.HasPrefix(name, api.AcceptedPrefix) || strings.HasPrefix(name, api.PreviousPrefix)
+}
+
+func judgedFor(release lint.Release) string {
+	if release == 0 {
+		return ""
+	}
+	return " for Slurm " + release.String()
 }
 
 func readMode(all map[string]string) (mode string, warnings []string) {
@@ -76,8 +138,9 @@ func readMode(all map[string]string) (mode string, warnings []string) {
 		}
 	}
 	mode = strings.ToLower(strings.TrimSpace(all[annotations.Check]))
-	if mode != "" && mode != modeStrict && mode != modeOff {
-		warnings = append(warnings, fmt.Sprintf(`%s: %.40q is neither strict nor "off", so findings are warnings`, annotations.Check, all[annotations.Check]))
+	if !slices.Contains([]string{"", modeStrict, modeWarn, modeOff}, mode) {
+		warnings = append(warnings, fmt.Sprintf(`%s: %.40q is not strict, warn or "off", so it has no effect`, annotations.Check, all[annotations.Check]))
+		mode = ""
 	}
 	return mode, warnings
 }

@@ -31,7 +31,7 @@ webhook:
   replicas: 2
   # Check annotated workloads as they are applied.
   checkWorkloads: true
-  # Check ConfigMaps that have a slurm.conf as they are applied.
+  # Check ConfigMaps that have Slurm's configuration as they are applied, and refuse an edit that adds an error under running Pods.
   checkConfigMaps: true
   resources:
     requests: {cpu: 50m, memory: 64Mi}

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/cli"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/sandbox"
@@ -76,6 +77,13 @@ func TestInjectGivesWhatTheWebhookGives(t *testing.T) {
 	expect.NoError(t, err)
 	got, err := n.dryRun(offline.String())
 	expect.NoError(t, err)
+	// Its output must work without the relay, so it mounts the ConfigMap itself.
+	for _, volume := range got.Spec.Volumes {
+		if volume.ConfigMap != nil {
+			expect.Equal(t, "the ConfigMap", volume.ConfigMap.Name, "c")
+			volume.ConfigMap.Name = api.AcceptedPrefix + "c"
+		}
+	}
 	expect.Equal(t, "the difference", cmp.Diff(want.Spec, got.Spec)+cmp.Diff(want.Labels, got.Labels), "")
 }
 

@@ -41,7 +41,7 @@ func TestConfiglessPodsNeedOnlyTheirRoleAndKey(t *testing.T) {
 	})
 }
 
-func TestARunningPodKeepsItsFilesWhenTheConfigMapIsDeleted(t *testing.T) {
+func TestAPodKeepsItsFilesWhenTheConfigMapIsDeleted(t *testing.T) {
 	t.Parallel()
 	n := newNamespace(t)
 	defer n.kubectl("delete pods --all --wait=false")
@@ -51,21 +51,16 @@ func TestARunningPodKeepsItsFilesWhenTheConfigMapIsDeleted(t *testing.T) {
 	n.gateSays("early", "the file does not exist")
 	n.setConfig("conf", `slurm.conf: "`+minimal+`"`)
 	n.podIn(corev1.PodRunning, "early")
-	n.apply(named("named") + "---\n" + podYAML("own", configured, sleeping+own, "volumes: [{name: conf, configMap: {name: conf}}]"))
-	n.podIn(corev1.PodRunning, "named")
-	n.podIn(corev1.PodRunning, "own")
 
-	// The Pod that came before its ConfigMap has an optional volume, as the manual says.
+	_, err := n.try(`{apiVersion: v1, kind: ConfigMap, metadata: {name: conf}, data: {slurm.conf: "`+minimal+`KilWait=1"}}`, "apply -f -")
+	expect.ErrorContains(t, err, "slurm.conf:3", "Running Slurm Pods use this ConfigMap")
+
+	// The kubelet would empty the early Pod's volume, which is optional, and start the others without files.
 	n.kubectl("delete configmap conf")
-	n.until(func() error {
-		n.refreshVolumes("early")
-		return unless(n.shell("early", "ls /etc/slurm") == "", "the optional volume still has its files")
-	})
-	for _, pod := range []string{"named", "own"} {
-		n.until(func() error {
-			n.refreshVolumes(pod)
-			return unless(n.kubectl("get events --output=name --field-selector=reason=FailedMount,involvedObject.name="+pod) != "", "the kubelet has not tried to refresh "+pod)
-		})
+	n.refreshVolumes("early")
+	n.apply(named("named") + "---\n" + podYAML("own", configured, sleeping+own, "volumes: [{name: conf, configMap: {name: conf}}]"))
+	for _, pod := range []string{"named", "own", "early"} {
+		n.podIn(corev1.PodRunning, pod)
 		expect.Contains(t, n.shell(pod, "cat /etc/slurm/slurm.conf"), "ClusterName")
 	}
 }

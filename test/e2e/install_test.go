@@ -115,7 +115,8 @@ func TestNoAccountMayReadSecretsOrWriteNodes(t *testing.T) {
 	for _, account := range []string{"webhook", "cluster-source", "source"} {
 		for _, request := range []string{"get secrets", "list secrets", "watch secrets", "patch nodes", "patch pods", "create pods", "update configmaps"} {
 			answer, _ := system(t).try("", "auth can-i "+request+" --as=system:serviceaccount:slurmgate-system:slurmgate-"+account)
-			expect.Equal(t, account+" "+request, strings.TrimSpace(answer), "no")
+			// A policy confines the relay to the accepted copies.
+			expect.Equal(t, account+" may "+request, strings.TrimSpace(answer) != "no", account == "webhook" && request == "update configmaps")
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
@@ -40,7 +41,7 @@ func TestAWaitingPodSeesEachChangeAndARunningOneIsLeftAlone(t *testing.T) {
 	n.setConfig("conf", `slurm.conf: "`+minimal+`"`)
 	n.apply(podYAML("running", configured+", slurm.config: conf", "command: [sleep, inf]", ""))
 	version := n.podIn(corev1.PodRunning, "running").Annotations[seen]
-	n.kubectl("delete configmap conf")
+	n.kubectl("delete configmap conf " + api.AcceptedPrefix + "conf")
 
 	n.apply(podYAML("waiting", configured+", slurm.config: conf", "command: ['true']", "restartPolicy: Never"))
 	n.gateSays("waiting", "the file does not exist")

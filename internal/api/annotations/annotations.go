@@ -80,8 +80,9 @@ const (
 
 // The keys on a ConfigMap, which are not among Keys.
 const (
-	// Check decides what happens to mistakes in the ConfigMap's slurm.conf: `strict` refuses the write, and `off` skips
-	// the check. Default: they are warnings.
+	// Check decides what happens to mistakes in the ConfigMap's Slurm files. `strict` refuses any error or misspelt word,
+	// `warn` only warns, and `off` skips the check. Default: an edit that adds an error is refused while running Slurm Pods
+	// use the ConfigMap, and all else is a warning.
 	Check = Prefix + "check"
 )
 

@@ -76,7 +76,9 @@ func (e *Explainer) container(ctx context.Context, pod *corev1.Pod, c corev1.Con
 		}
 	case ended == nil:
 		if message := e.events().Last(ctx, func(o corev1.ObjectReference) bool { return o.UID == pod.UID }, "FailedMount", "FailedAttachVolume").Message; message != "" && c.Name == pod.Spec.InitContainers[0].Name {
-			return Finding{Reason: VolumeNotMounted, Message: message, Fix: "create what is named; the kubelet tries again within two minutes"}
+			f := Finding{Reason: VolumeNotMounted, Message: message, Fix: "create what is named; the kubelet tries again within two minutes"}
+			e.checkUnmounted(ctx, pod, &f)
+			return f
 		}
 		return Finding{Reason: Starting, Message: "the container " + c.Name + " is being started", Fix: "if that lasts, " + e.command("describe pod %s", pod.Name)}
 	}

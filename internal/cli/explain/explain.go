@@ -46,6 +46,8 @@ const (
 	VolumeNotMounted Reason = "VolumeNotMounted"
 	// WaitingForConfig means that slurm.conf is missing or has a mistake.
 	WaitingForConfig Reason = "WaitingForConfig"
+	// EditNotAccepted means that the Pod waits for an edit of its ConfigMap, which the worker controller has not let through.
+	EditNotAccepted Reason = "EditNotAccepted"
 	// WaitingForMungeKey means that the Secret is missing, or that its key is too short.
 	WaitingForMungeKey Reason = "WaitingForMungeKey"
 	// WaitingForAuthKey means that the Secret is missing, wrong or unreadable, or that slurm.conf does not name auth/slurm.
@@ -56,7 +58,7 @@ const (
 	WaitingForOldNode Reason = "WaitingForOldNode"
 	// WaitingForClaim means that the relay cannot tell which GPUs the Pod's resource claims hold.
 	WaitingForClaim Reason = "WaitingForClaim"
-	// RelayDown means that the Node's facts, or a file of the ConfigMap, have not reached the Pod.
+	// RelayDown means that the Node's facts, or a file of the ConfigMap, have not reached the Pod. A quota may refuse the ConfigMap's copy.
 	RelayDown Reason = "RelayDown"
 	// NameNotResolving means that DNS does not know the controller's name.
 	NameNotResolving Reason = "NameNotResolving"
@@ -139,6 +141,8 @@ type Explainer struct {
 	warnings  *status.Warnings
 	slurmPods *slurmPods
 	pools     *nodePools
+	// configMaps has nil for those that do not exist.
+	configMaps map[string]*corev1.ConfigMap
 	// surveyed are the workers by their Pods' UIDs, as the last one that was asked saw them.
 	surveyed map[string]*lifecycle.Worker
 	// failedAsks are the errors of the Pods in which Slurm could not be asked.

@@ -4,14 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net/netip"
-	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8slabels "k8s.io/apimachinery/pkg/labels"
 
@@ -62,6 +59,10 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 	case api.Accounting, api.Dependency:
 		f.Reason, f.Fix = WaitingForDependency, "start it, or take it out of "+annotations.WaitFor
 		e.checkService(ctx, wait.Reason, &f)
+		// slurmdbd's address is in slurm.conf, and its correction cannot reach this Pod.
+		if wait.For == api.Accounting && kube.Reconfigures(pod) {
+			e.checkCopies(ctx, pod, &f)
+		}
 	case api.OldRecord, api.OldJobs:
 		f.Reason, f.Fix = WaitingForOldNode, cmp.Or(authCrashFix(wait.Message), "fix what is named; scontrol needs the cluster's key, and root or SlurmUser")
 		if isConfigless(pod) {
@@ -105,44 +106,6 @@ func (e *Explainer) relayProblems(ctx context.Context) []string {
 		}
 	}
 	return nil
-}
-
-// checkConfigMaps tells a missing file from a missing ConfigMap.
-func (e *Explainer) checkConfigMaps(ctx context.Context, pod *corev1.Pod, reason api.Reason, f *Finding) {
-	if reason.Cause == api.NotReady {
-		f.Fix = "set the key ready to true, once the configuration is complete"
-	}
-	if reason.Cause == api.Unreadable {
-		f.Fix = "let the gate's user read it: set the Slurm container's runAsUser to the file's owner, and recreate the Pod"
-	}
-	if reason.Cause != api.Missing {
-		return
-	}
-	f.Fix = "add that file to the configuration's volume; if the Slurm container writes or fetches it, set " + annotations.Config + ": none and " + annotations.Controller
-	gate := pod.Spec.InitContainers[slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.GateName })]
-	for _, volume := range pod.Spec.Volumes {
-		if volume.ConfigMap == nil || !slices.ContainsFunc(gate.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume.Name }) {
-			continue
-		}
-		name := volume.ConfigMap.Name
-		switch configMap, err := e.Client.CoreV1().ConfigMaps(e.Namespace).Get(ctx, name, metav1.GetOptions{}); {
-		case apierrors.IsNotFound(err):
-			f.Details, f.Fix = append(f.Details, "the ConfigMap "+name+" does not exist"), e.command("create configmap %s --from-file=slurm.conf", name)
-			if strings.TrimSpace(pod.Annotations[annotations.Config]) == "" && strings.HasPrefix(volume.Name, "slurmgate-config") {
-				f.Details = append(f.Details, "it is the default, for a Pod that shows no slurm.conf; name another in "+annotations.Config+
-					", put the path of a mounted one into SLURM_CONF in env, or set "+annotations.Config+": none and "+annotations.Controller)
-			}
-		case err == nil:
-			keys := slices.Sorted(maps.Keys(configMap.Data))
-			f.Details = append(f.Details, fmt.Sprintf("the ConfigMap %s has the keys [%s]", name, strings.Join(keys, ", ")))
-			if len(volume.ConfigMap.Items) == 0 && slices.Contains(keys, path.Base(reason.Target)) {
-				f.Fix = "none: it has the file, which reaches the Pod within 90 s, and with the relay at once"
-				if problem := e.relayProblems(ctx); len(problem) > 0 {
-					f.Reason, f.Details, f.Fix = RelayDown, append(f.Details, problem...), "slurmgate doctor; without the relay the file takes up to 90 s to reach the Pod"
-				}
-			}
-		}
-	}
 }
 
 // checkService looks at what is behind the host:port that the gate cannot use.

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/configcheck"
 )
 
 // ConfigMaps lets admission look into the relay's caches, which every replica has.
@@ -39,23 +40,15 @@ func (c *ConfigMaps) Has(namespace, name string) bool {
 	return ok
 }
 
-// Use is how Slurm Pods depend on a ConfigMap, which they mount either directly or as its copy.
-type Use struct {
-	// Mounted is set if any Pod has it as Slurm's configuration, and Running if the gate of such a Pod has opened.
-	Mounted, Running bool
-	// Release is that of the running slurmctld, such as 24.11; empty if it is not known.
-	Release string
-}
-
-// Use is zero for a ConfigMap that no Slurm Pod is known to use.
-func (c *ConfigMaps) Use(namespace, name string) Use {
+// Use says how Slurm Pods are known to depend on a ConfigMap, which they mount either directly or as its copy.
+func (c *ConfigMaps) Use(namespace, name string) configcheck.Use {
 	known, ok := c.cachesOf(namespace)
 	if !ok {
-		return Use{}
+		return configcheck.Use{}
 	}
 	accepted, _ := api.AcceptedName(name) // No Pod is kept with a name that is too long.
 	pods := slices.Concat(known.pods.by(byConfig, namespace, name), known.pods.by(byConfig, namespace, accepted))
-	use := Use{Mounted: len(pods) > 0, Running: slices.ContainsFunc(pods, func(pod *slurmPod) bool { return pod.opened })}
+	use := configcheck.Use{Mounted: len(pods) > 0, Running: slices.ContainsFunc(pods, func(pod *slurmPod) bool { return pod.opened })}
 	if copied, exists := known.configMaps.get(namespace, accepted); exists && use.Running {
 		use.Release = copied.release
 	}

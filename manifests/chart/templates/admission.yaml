@@ -66,7 +66,13 @@ webhooks:
     failurePolicy: Ignore
     matchConditions:
       # No other ConfigMap leaves the API server. kubectl puts a file that is not UTF-8 into binaryData.
-      - name: has-slurm-conf
-        expression: "'slurm.conf' in object.?data.orValue({}) || 'slurm.conf' in object.?binaryData.orValue({})"
+      - name: has-slurm-files
+        expression: >-
+          ['slurm.conf', 'cgroup.conf', 'gres.conf', 'topology.conf', 'topology.yaml']
+          .exists(file, file in object.?data.orValue({}) || file in object.?binaryData.orValue({})) ||
+          oldObject != null && 'slurm.conf' in oldObject.?data.orValue({})
+      # slurmgate writes these itself.
+      - name: is-no-copy
+        expression: "!['slurmgate-accepted-', 'slurmgate-previous-'].exists(prefix, object.metadata.?name.orValue('').startsWith(prefix))"
 {{- end }}
 {{- end }}

@@ -49,7 +49,7 @@ func (h Handler) Routes() http.Handler {
 
 	// A short slurm.conf can name many nodes, so all take turns, and apart from Pods, which must not wait for them.
 	outer := http.NewServeMux()
-	outer.Handle(configPath, throttle(1, &admission.Webhook{Handler: admission.HandlerFunc(checkConfigMap), LogConstructor: log}))
+	outer.Handle(configPath, throttle(1, &admission.Webhook{Handler: admission.HandlerFunc(h.checkConfigMap), LogConstructor: log}))
 	outer.Handle("/", throttleLarge(mux))
 	return outer
 }
