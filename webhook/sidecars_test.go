@@ -115,7 +115,7 @@ containers: [{name: main, image: slurm, args: [$(SLURMGATE_GRES)], env: [{name: 
 	expect.Contains(t, after.initNames(), "init-slurm slurm-commands munged own ")
 	expect.Equal(t, "--install", strings.Count(after.gateArgs(), "--install"), 1)
 	c := after.init("slurm-workers")
-	expect.Equal(t, "the image and the variables", c.Image+" "+envNames(c), "slurm "+envNames(after.Spec.Containers[0]))
+	expect.Equal(t, "the image and the variables", c.Image+" "+envNames(c), "slurm "+envNames(after.Spec.Containers[0])+" POD_NAME")
 	expect.Contains(t, mounts(c), mounts(after.Spec.Containers[0]))
 	expect.Equal(t, "propagation", c.VolumeMounts[0].MountPropagation, nil)
 	expect.Equal(t, "the user, which must stay the image's", c.SecurityContext.RunAsUser, nil)
