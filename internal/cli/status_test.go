@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -61,6 +63,27 @@ func TestStatus(t *testing.T) {
 		expect.Contains(t, notes, "forbidden")
 		out, _ = run(t, 0, "status -A --kubeconfig "+apiserver.Kubeconfig(t, server.Config), "")
 		expect.Contains(t, cells(out), "NAMESPACE|POD|", n.Name+"|w-2|")
+	})
+
+	t.Run("the configuration", func(t *testing.T) {
+		n, since := slurmpods.NewNamespace(t, server), time.Unix(2000000000, 0)
+		n.Pod("controller", slurm.Controller, slurmpods.Sidecar(api.WorkersName), func(pod *corev1.Pod) {
+			pod.Spec.InitContainers[len(pod.Spec.InitContainers)-1].Command = []string{api.ReconfigureFlag + "/etc/slurm/slurm.conf"}
+			source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: api.AcceptedPrefix + "conf"}}
+			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "conf", VolumeSource: corev1.VolumeSource{ConfigMap: source}})
+		})
+		stored := `{"version":"aaa","since":"` + since.UTC().Format(time.RFC3339) + `","waiting":{"version":"bbb","reason":"WaitingForJobs","message":"job\n7"}}`
+		expect.NoError(t, server.Client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+			Namespace: n.Name, Name: api.AcceptedPrefix + "conf", Annotations: map[string]string{api.ConfigStatusAnnotation: stored},
+		}}))
+		out, _ := run(t, 0, "status"+flagsFor(n, server.Config), "")
+		expect.Contains(t, out, "ConfigMap "+n.Name+"/conf: version aaa is in effect, since "+since.Format(time.RFC3339)+"\n  Version bbb waits (WaitingForJobs). job 7\n")
+		out, _ = run(t, 0, "status --config -o json"+flagsFor(n, server.Config), "")
+		sameData(t, out, `[{"namespace":"`+n.Name+`","configMap":"conf",`+stored[1:]+"]")
+		// This user may read only Pods.
+		out, notes := run(t, 0, "status --config"+flagsFor(n, n.Reader(nil)), "")
+		expect.Equal(t, "the output", out, "")
+		expect.Contains(t, notes, "that you may read")
 	})
 
 	t.Run("a long reason is shortened, but not in JSON", func(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
 	"github.com/slurmgate/slurmgate/test/expect"
+	"github.com/slurmgate/slurmgate/test/sandbox"
 	"github.com/slurmgate/slurmgate/test/slurmconfs"
 )
 

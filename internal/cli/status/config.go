@@ -13,6 +13,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/kube"
 )
 
 // Config is the configuration of one Slurm cluster, as its worker controller last saw it.
@@ -54,20 +55,13 @@ func Configs(ctx context.Context, client kubernetes.Interface, namespace string)
 
 // followedBy returns the ConfigMaps of a Pod that has a worker controller, by their sources' names.
 func followedBy(pod *corev1.Pod) (sources []string) {
-	if !hasWorkerController(pod) {
+	if !kube.Reconfigures(pod) {
 		return nil
 	}
-	add := func(mounted string) {
-		source, _ := api.SourceName(mounted)
-		sources = append(sources, source)
-	}
 	for _, volume := range pod.Spec.Volumes {
-		if volume.ConfigMap != nil {
-			add(volume.ConfigMap.Name)
-		}
-		for _, projection := range cmp.Or(volume.Projected, &corev1.ProjectedVolumeSource{}).Sources {
-			if projection.ConfigMap != nil {
-				add(projection.ConfigMap.Name)
+		for _, mounted := range kube.ConfigMapsOf(volume.VolumeSource) {
+			if source, _ := api.SourceName(mounted.Name); source != api.RootCA {
+				sources = append(sources, source)
 			}
 		}
 	}

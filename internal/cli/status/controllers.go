@@ -35,7 +35,7 @@ type Controllers struct {
 func ReadControllers(ctx context.Context, client kubernetes.Interface, namespace string, pods []*corev1.Pod) (c Controllers, err error) {
 	for _, pod := range pods {
 		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		if !ended && hasWorkerController(pod) {
+		if !ended && slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.WorkersName }) {
 			c.Pods = append(c.Pods, pod)
 		}
 	}
@@ -52,10 +52,6 @@ func ReadControllers(ctx context.Context, client kubernetes.Interface, namespace
 		}
 	}
 	return c, nil
-}
-
-func hasWorkerController(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == api.WorkersName })
 }
 
 func isFresh(lease coordinationv1.LeaseSpec) bool {

@@ -9,27 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/kube"
 )
 
 // mountedConfigMap is a ConfigMap at a directory. It has the source's name, also where the Pod mounts the copy.
 type mountedConfigMap struct {
 	corev1.ConfigMapProjection
 	dir string
-}
-
-// projectionsOf returns the ConfigMaps of a volume.
-func projectionsOf(volume corev1.Volume) (all []corev1.ConfigMapProjection) {
-	if plain := volume.ConfigMap; plain != nil {
-		all = append(all, corev1.ConfigMapProjection{LocalObjectReference: plain.LocalObjectReference, Items: plain.Items})
-	}
-	if volume.Projected != nil {
-		for _, source := range volume.Projected.Sources {
-			if source.ConfigMap != nil {
-				all = append(all, *source.ConfigMap)
-			}
-		}
-	}
-	return all
 }
 
 func within(name, dir string) bool {
@@ -45,7 +31,7 @@ func mountedConfigMaps(self *corev1.Pod, file string) (all []mountedConfigMap) {
 			if c.Name != api.WorkersName || i < 0 || isSubPath(mount) || !within(dir, path.Dir(file)) && !within(file, dir) {
 				continue
 			}
-			for _, projection := range projectionsOf(self.Spec.Volumes[i]) {
+			for _, projection := range kube.ConfigMapsOf(self.Spec.Volumes[i].VolumeSource) {
 				projection.Name, _ = api.SourceName(projection.Name)
 				all = append(all, mountedConfigMap{projection, dir})
 			}

@@ -23,7 +23,7 @@ const copyVolume = "slurmgate-config-copy"
 func trimPod(pod *corev1.Pod) {
 	spec, kept := corev1.PodSpec{NodeName: pod.Spec.NodeName}, map[string]bool{}
 	for _, volume := range pod.Spec.Volumes {
-		if len(projectionsOf(volume)) > 0 || strings.HasPrefix(volume.Name, copyVolume) {
+		if len(kube.ConfigMapsOf(volume.VolumeSource)) > 0 || strings.HasPrefix(volume.Name, copyVolume) {
 			spec.Volumes, kept[volume.Name] = append(spec.Volumes, volume), true
 		}
 	}
@@ -109,7 +109,7 @@ func fleetOf(pods []corev1.Pod, configMaps []string) (all fleet) {
 func memberOf(pod *corev1.Pod, configMaps []string) member {
 	m, ours := member{Pod: pod}, map[string]bool{}
 	for _, volume := range pod.Spec.Volumes {
-		for _, p := range projectionsOf(volume) {
+		for _, p := range kube.ConfigMapsOf(volume.VolumeSource) {
 			if source, isCopy := api.SourceName(p.Name); slices.Contains(configMaps, source) {
 				ours[volume.Name], m.mounts, m.mountsSource = true, true, m.mountsSource || !isCopy
 			}

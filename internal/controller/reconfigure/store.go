@@ -132,7 +132,7 @@ func (s *store) missing() string {
 func (s *store) change(ctx context.Context, c *chain, change func(*corev1.ConfigMap)) (err error) {
 	next := c.copied.DeepCopy()
 	if next == nil {
-		next = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: api.AcceptedPrefix + c.name}}
+		next = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: api.AcceptedPrefix + c.name, Labels: map[string]string{api.CopyLabel: "true"}}}
 		setContent(next, c.source)
 	}
 	switch change(next); {
