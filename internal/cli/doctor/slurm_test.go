@@ -73,7 +73,7 @@ func TestDoctorChecksTheSlurmPods(t *testing.T) {
 		finds(n, Options{}, "")
 
 		n.Pod("backup", slurm.Controller, slurmpods.Sidecar(api.WorkersName), func(pod *corev1.Pod) {
-			pod.Spec.ServiceAccountName, pod.Annotations[annotations.Reconfigure] = "sa", " True"
+			pod.Spec.ServiceAccountName, pod.Spec.InitContainers[1].Command = "sa", []string{api.ReconfigureFlag + "/etc/slurm/slurm.conf"}
 		})
 		finds(n, Options{}, "")
 		role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: api.WorkersRole}}
