@@ -62,6 +62,7 @@ soak-slow:
 
 soak-oldest:
 	SLURM_SUITE=bookworm go test -v -count 1 -parallel 6 -timeout 60m -skip '$(SLOW)' ./test/e2e
+	SLURM_SUITE=bookworm,forky go test -v -count 1 -run LoseJustTheJobs ./test/e2e
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -r --include='*_test.go' -oP '^func \KFuzz\w+' . | while IFS=: read -r file target; do \

@@ -52,7 +52,7 @@ func (j QueuedJob) Waits() bool { return j.Nodes.Len() == 0 && j.State != JobCom
 
 // Request is what a job asks for. Many jobs have the same, so it can be a map's key.
 type Request struct {
-	// Partitions are separated by commas. A job that has started is in the first.
+	// Partitions are separated by commas. Of a job that has started, Slurm shows only the one that it is in.
 	Partitions         string
 	Required, Excluded hostlist.List
 	// NodeCount and CPUs are for the whole job.

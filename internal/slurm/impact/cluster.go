@@ -23,8 +23,11 @@ type cluster struct {
 	maxNodes, maxJobs int
 	gresTypes         []string
 	// devices are the generic resources that have files. Slurm gives a job certain ones of those, and only counts the others.
-	devices  map[string]bool
-	licenses map[string]int64
+	devices     map[string]bool
+	licenses    map[string]int64
+	controllers []slurm.Endpoint
+	// islands is nil unless switches decide where a job can run.
+	islands islands
 }
 
 type node struct {
@@ -57,6 +60,7 @@ func read(config Config) *cluster {
 	for _, license := range slurm.ParseGres(c.outline.value("Licenses")) {
 		c.licenses[license.Name] += license.Count
 	}
+	c.controllers, c.islands = parsed.Controllers, readIslands(config, c.outline)
 	c.readNodes()
 	c.readPartitions(parsed)
 	gres, _ := conf.Statements(path.Join(path.Dir(config.Path), "gres.conf"), config.Open)
@@ -82,15 +86,7 @@ var nodeKeys = []string{
 
 func (c *cluster) readNodes() {
 	slurmdPort := cmp.Or(c.outline.value("SlurmdPort"), "6818")
-	defaults, budget := map[string]string{}, 3*hostlist.MaxHosts
-	// expand bounds the cost of files that the checker refuses.
-	expand := func(text string) []string {
-		list, _ := hostlist.Parse(text)
-		if budget -= list.Cost(); budget < 0 {
-			return nil
-		}
-		return slices.Collect(list.All())
-	}
+	defaults, expand := map[string]string{}, newExpander()
 	for _, s := range c.outline {
 		if !sets(s, "NodeName") {
 			continue
@@ -128,6 +124,18 @@ func (c *cluster) readNodes() {
 				}
 			}
 		}
+	}
+}
+
+// newExpander returns a function that expands hostlists. It stops at a total that only files which the checker refuses can reach.
+func newExpander() func(string) []string {
+	budget := 3 * hostlist.MaxHosts
+	return func(text string) []string {
+		list, _ := hostlist.Parse(text) // Text that is no hostlist names no node.
+		if budget -= list.Cost(); budget < 0 {
+			return nil
+		}
+		return slices.Collect(list.All())
 	}
 }
 

@@ -1,6 +1,21 @@
 package impact
 
-import "github.com/slurmgate/slurmgate/internal/slurm"
+import (
+	"maps"
+	"slices"
+
+	"github.com/slurmgate/slurmgate/internal/slurm"
+)
+
+// Removes returns the partitions to delete with scontrol, once there is no conflict and before slurmctld reads the new files.
+// Older releases end a running job that was submitted to several partitions if any of them is gone, and no command shows which those were.
+// Deleting a partition takes it out of such jobs.
+func (e Edit) Removes(q slurm.Queue) []string {
+	if e.release >= keepsOtherPartitions {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(e.removedPartitions(q))), func(name string) bool { return q.Partitions[name].State == "" })
+}
 
 // Fence returns the states that keep new jobs out of harm between the last look at the queue and the reconfigure.
 // A partition that goes accepts no job, and one with a node that changes starts none. One that is closed already is left out.

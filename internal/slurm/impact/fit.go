@@ -25,7 +25,7 @@ func (e Edit) offersLess() bool {
 			return true
 		}
 	}
-	return !hasAll(e.after.gresTypes, e.before.gresTypes)
+	return !hasAll(e.after.gresTypes, e.before.gresTypes) || e.splitsNodes()
 }
 
 func hasAll(list, items []string) bool {
@@ -45,6 +45,11 @@ func covers(is, was slurm.Hardware) bool {
 // Whether a node is busy, drained or down does not count, because that passes.
 func (e Edit) judgeFit(slurm.Queue) judge {
 	before, after := newOffers(e.before), newOffers(e.after)
+	taking := "taking nodes, or their features or resources, from"
+	// A dynamic node can bring its own place among the switches, so they count only if the edit is about them.
+	if e.splitsNodes() {
+		before.islands, after.islands, taking = e.before.islands, e.after.islands, "what topology.conf leaves connected of"
+	}
 	verdicts := map[slurm.Request]harm{}
 	verdict := func(r slurm.Request) harm {
 		for _, gres := range slurm.ParseGres(r.GresPerNode + "," + r.Gres) {
@@ -54,7 +59,7 @@ func (e Edit) judgeFit(slurm.Queue) judge {
 		}
 		if name, fitted := before.partitionFor(r); fitted {
 			if _, fits := after.partitionFor(r); !fits {
-				return harm{fmt.Sprintf("taking nodes, or their features or resources, from the partition %s%v", name, e.after.partitions[name].at), strands, "Partition=OTHER"}
+				return harm{fmt.Sprintf("%s the partition %s%v", taking, name, e.after.partitions[name].at), strands, "Partition=OTHER"}
 			}
 		}
 		return harm{}
@@ -75,19 +80,28 @@ func (e Edit) judgeFit(slurm.Queue) judge {
 // offers counts each partition's nodes by their kind, so that a job costs as much as there are kinds, and not nodes.
 type offers struct {
 	*cluster
-	kinds map[string]map[slurm.Hardware]int64
+	islands islands
+	// kinds are by partition, and then by island.
+	kinds map[string]map[string]kinds
 }
 
-func newOffers(c *cluster) offers { return offers{c, map[string]map[slurm.Hardware]int64{}} }
+type kinds map[slurm.Hardware]int64
 
-func (o offers) kindsIn(name string) map[slurm.Hardware]int64 {
+func newOffers(c *cluster) offers { return offers{cluster: c, kinds: map[string]map[string]kinds{}} }
+
+func (o offers) kindsIn(name string) map[string]kinds {
 	if o.kinds[name] == nil {
-		o.kinds[name] = map[slurm.Hardware]int64{}
+		o.kinds[name] = map[string]kinds{}
 		p := o.partitions[name]
 		for member, n := range o.nodes {
-			if p.has(member, n) {
-				o.kinds[name][n.Hardware]++
+			island, listed := o.islands[member]
+			if !p.has(member, n) || !listed && o.islands != nil {
+				continue
 			}
+			if o.kinds[name][island] == nil {
+				o.kinds[name][island] = kinds{}
+			}
+			o.kinds[name][island][n.Hardware]++
 		}
 	}
 	return o.kinds[name]
@@ -96,18 +110,20 @@ func (o offers) kindsIn(name string) map[slurm.Hardware]int64 {
 // partitionFor returns the first of the job's partitions that could ever run it.
 func (o offers) partitionFor(r slurm.Request) (string, bool) {
 	for _, name := range slurm.SplitList(r.Partitions) {
-		if o.fits(name, r) {
-			return name, true
+		for island := range o.kindsIn(name) {
+			if o.fits(name, island, r) {
+				return name, true
+			}
 		}
 	}
 	return "", false
 }
 
-func (o offers) fits(partition string, r slurm.Request) bool {
+func (o offers) fits(partition, island string, r slurm.Request) bool {
 	p, perNode, inAll := o.partitions[partition], slurm.ParseGres(r.GresPerNode), slurm.ParseGres(r.Gres)
 	isMember := func(name string) bool {
 		n, defined := o.nodes[name]
-		return defined && p.has(name, n)
+		return defined && p.has(name, n) && o.islands[name] == island
 	}
 	suits := func(h slurm.Hardware) bool {
 		has := slurm.ParseGres(h.Gres)
@@ -124,14 +140,14 @@ func (o offers) fits(partition string, r slurm.Request) bool {
 	if usable < min(int64(r.Required.Len()), max(r.NodeCount, 1)) {
 		return false
 	}
-	excluded := map[slurm.Hardware]int64{}
+	excluded := kinds{}
 	for name := range r.Excluded.All() {
 		if isMember(name) {
 			excluded[o.nodes[name].Hardware]++
 		}
 	}
 	nodes, cpus := max(r.NodeCount, 1), r.CPUs
-	for kind, count := range o.kindsIn(partition) {
+	for kind, count := range o.kindsIn(partition)[island] {
 		if count -= excluded[kind]; count <= 0 || !suits(kind) {
 			continue
 		}
@@ -156,9 +172,9 @@ func satisfies(features, constraint string) bool {
 		top.value = top.or && (top.value || value) || top.value && value
 	}
 	for constraint != "" {
-		length := max(strings.IndexAny(constraint, "&,|()[]"), 1)
-		if !strings.ContainsAny(constraint, "&,|()[]") {
-			length = len(constraint)
+		length := len(constraint)
+		if sign := strings.IndexAny(constraint, "&,|()[]"); sign >= 0 {
+			length = max(sign, 1)
 		}
 		switch token := constraint[:length]; token {
 		case "&", ",", "|":

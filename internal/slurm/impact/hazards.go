@@ -26,6 +26,7 @@ var hazards = []hazard{
 	{arises: Edit.removesPartition, judge: Edit.judgePartitions, always: true},
 	{arises: Edit.changesNodes, judge: Edit.judgeNodes},
 	{arises: Edit.leavesLessRoomForNodes, judge: Edit.judgeRoomForNodes},
+	{arises: Edit.selectsWholeNodes, judge: Edit.judgeSelectType},
 	{arises: Edit.lowersMaxJobCount, judge: Edit.judgeMaxJobCount},
 	{arises: Edit.enforcesAssociations, judge: Edit.judgeAssociations},
 	{arises: Edit.lowersLicenses, judge: Edit.judgeLicenses},
@@ -33,14 +34,23 @@ var hazards = []hazard{
 }
 
 func (e Edit) restartLosesJobs() bool {
-	return slices.ContainsFunc(e.restarts, func(rule restartRule) bool { return rule.loses != noJobs })
+	return slices.ContainsFunc(e.restarts, func(rule restartRule) bool { return e.lossOf(rule) != noJobs })
+}
+
+// lossOf lets a controller be added or taken away, as long as the workers still know the address of one.
+func (e Edit) lossOf(rule restartRule) loss {
+	stays := func(controller slurm.Endpoint) bool { return slices.Contains(e.after.controllers, controller) }
+	if rule.key == "SlurmctldHost" && !slices.ContainsFunc(e.before.controllers, stays) {
+		return startedJobs
+	}
+	return rule.loses
 }
 
 func (e Edit) judgeRestart(slurm.Queue) judge {
 	var waiting, started harm
 	for _, rule := range slices.Backward(e.restarts) {
 		found := harm{change: "changing " + rule.name() + e.after.outline.where(rule.key).String(), effect: ends}
-		switch rule.loses {
+		switch e.lossOf(rule) {
 		case allJobs:
 			waiting, started = found, found
 		case startedJobs:
@@ -95,10 +105,29 @@ func (e Edit) judgePartitions(q slurm.Queue) judge {
 		case first < 0:
 			return harm{}
 		case e.release < keepsOtherPartitions:
-		case job.Waits() && len(slices.DeleteFunc(slices.Clone(names), goes)) > 0, !job.Waits() && first > 0:
+		case len(slices.DeleteFunc(slices.Clone(names), goes)) > 0:
 			return harm{}
 		}
 		return removed[names[first]]
+	}
+}
+
+func (c *cluster) isLinear(release lint.Release) bool {
+	return restartRule{key: "SelectType"}.valueIn(c.outline, release) == "linear"
+}
+
+func (e Edit) selectsWholeNodes() bool {
+	return e.after.isLinear(e.release) && !e.before.isLinear(e.release)
+}
+
+// judgeSelectType finds the jobs that ask for resources in another way than for each node, such as with --gpus. select/linear cannot give those.
+func (e Edit) judgeSelectType(slurm.Queue) judge {
+	found := harm{change: "changing SelectType" + e.after.outline.where("SelectType").String() + " to select/linear", effect: ends}
+	return func(job slurm.QueuedJob) harm {
+		if job.Gres != "" {
+			return found
+		}
+		return harm{}
 	}
 }
 
@@ -106,7 +135,7 @@ func (e Edit) judgePartitions(q slurm.Queue) judge {
 const dropsJobs lint.Release = 2302
 
 func (e Edit) lowersMaxJobCount() bool {
-	return e.after.maxJobs < e.before.maxJobs && (e.release == 0 || e.release >= dropsJobs)
+	return e.after.maxJobs < e.before.maxJobs && e.release >= dropsJobs
 }
 
 // judgeMaxJobCount names every job, because which are left out depends on their order in the saved state.

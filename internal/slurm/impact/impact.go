@@ -2,7 +2,7 @@
 // and which jobs it would end, requeue, or leave never to run. It does no I/O but through the files' opener.
 //
 // A limit or a policy is the admin's to set, so an edit of MaxTime, AllowGroups or PreemptMode has no conflict.
-// The end-to-end tests give each rule to real controllers.
+// An end-to-end test gives these edits to real controllers.
 package impact
 
 import (

@@ -70,7 +70,7 @@ func queue() slurm.Queue {
 			waiting("named", slurm.Request{Partitions: "a", Required: hosts("n2")}),
 			waiting("big", slurm.Request{Partitions: "a", Constraint: "red&big", MemoryMiBPerNode: 800, Licenses: "cad:3"}),
 			waiting("dyn", slurm.Request{Partitions: "b", Constraint: "dyn"}),
-			waiting("hopeless", slurm.Request{Partitions: "a", NodeCount: 9}),
+			waiting("hopeless", slurm.Request{Partitions: "a", NodeCount: 9, Gres: "gres/gpu:9"}),
 		},
 		Records:      20,
 		Partitions:   map[string]slurm.Partition{"a": {State: slurm.PartitionUp}, "b": {State: slurm.PartitionUp}},
@@ -120,6 +120,9 @@ func TestWhichJobsAnEditCosts(t *testing.T) {
 		{2411, []string{"red,big", "red,big CPUs=4"}, "on-gpu", "a:DOWN"},
 		{2411, []string{"k1:2", "k1:4"}, "on-gpu", "a:DOWN"},
 		{2411, []string{"Features=blue", "Features=blue NodeAddr=other"}, "on-n2", "a:DOWN b:DOWN"},
+		{2411, []string{"#more", "SelectType=select/linear"}, "hopeless", ""},
+		{2411, []string{"k1:2", "k2:2"}, "on-gpu", "a:DOWN"},
+		{2411, []string{"Host=ctl", "Host=other"}, "on-d1 on-gpu on-n2", ""},
 		{2411, []string{"#more", "DownNodes=n1"}, "on-gpu", "a:DOWN"},
 		{2411, []string{"red,big", "red", "Features=blue", "Features=blue,big"}, "big", ""},
 		{2411, []string{"RealMemory=1000", "RealMemory=500"}, "big", ""},
@@ -143,6 +146,27 @@ func TestWhichJobsAnEditCosts(t *testing.T) {
 			expect.Equal(t, "the conflicts with no job", len(e.Conflicts(slurm.Queue{})), 0)
 		})
 	}
+}
+
+func TestAJobMustFitBelowOneTopSwitch(t *testing.T) {
+	const tree, leaves = base + "TopologyPlugin=topology/tree", "SwitchName=a Nodes=n1\nSwitchName=b Nodes=n2\n"
+	q := slurm.Queue{Jobs: []slurm.QueuedJob{
+		{ID: "red", State: slurm.JobPending, Request: slurm.Request{Partitions: "a", Constraint: "red"}},
+		{ID: "two", State: slurm.JobPending, Request: slurm.Request{Partitions: "a", NodeCount: 2}},
+	}}
+	for switches, want := range map[string]string{
+		leaves: "two", "SwitchName=b Nodes=n2": "red two", leaves + "switchname=top switches=a,b\r\n": "", leaves + "SwitchName=c Switches=a,b,c": "",
+	} {
+		e := impact.Of(config(tree, "topology.conf", "SwitchName=all Nodes=n[1-2]"), config(tree, "topology.conf", switches), 2411)
+		expect.Equal(t, switches, victims(e, q), want)
+		expect.Equal(t, "whether it may end jobs", e.MayEndJobs(), want != "")
+	}
+}
+
+func TestOlderReleasesHaveAPartitionDeletedFirst(t *testing.T) {
+	expect.Equal(t, "24.11", fmt.Sprint(edit(2411, "PartitionName=b", "#").Removes(queue())), "[b]")
+	expect.Equal(t, "26.05", fmt.Sprint(edit(2605, "PartitionName=b", "#").Removes(queue())), "[]")
+	expect.Equal(t, "deleted already", fmt.Sprint(edit(2411, "PartitionName=b", "#").Removes(slurm.Queue{})), "[]")
 }
 
 func TestAFenceOpensNothing(t *testing.T) {

@@ -15,14 +15,15 @@ type nodeChange struct {
 	all     harm
 	devices map[string]harm
 	// gres is what the node has afterwards, and had is what it had.
-	gres, had []slurm.Gres
+	gres, had   []slurm.Gres
+	checksTypes bool
 }
 
 // changedNodes returns the nodes on which a job can be harmed.
 func (e Edit) changedNodes() map[string]nodeChange {
 	changed := map[string]nodeChange{}
-	// Only these keep a job's cores, and compare them with the node's.
-	countsCores := restartRule{key: "SelectType"}.valueIn(e.after.outline, e.release) != "linear" || e.after.outline.hasParameter("PreemptMode", "gang")
+	// select/linear does not compare a job's cores with the node's, unless it gang-schedules.
+	countsCores := !e.after.isLinear(e.release) || e.after.outline.hasParameter("PreemptMode", "gang")
 	for name, was := range e.before.nodes {
 		is, stays := e.after.nodes[name]
 		blame := func(format string, at place) harm { return harm{change: fmt.Sprintf(format, name, at), effect: ends} }
@@ -36,7 +37,7 @@ func (e Edit) changedNodes() map[string]nodeChange {
 		case is.address != was.address:
 			changed[name] = nodeChange{all: blame("changing the address or port of the node %s%v", is.at)}
 		case is.Gres != was.Gres:
-			change := nodeChange{devices: map[string]harm{}, gres: slurm.ParseGres(is.Gres), had: slurm.ParseGres(was.Gres)}
+			change := nodeChange{devices: map[string]harm{}, gres: slurm.ParseGres(is.Gres), had: slurm.ParseGres(was.Gres), checksTypes: e.release > 2205}
 			for _, gres := range change.had {
 				// Slurm forgets that a job holds a resource that is not in GresTypes.
 				if e.before.devices[gres.Name] && slices.Contains(e.after.gresTypes, gres.Name) && change.loses(gres) {
@@ -52,8 +53,12 @@ func (e Edit) changedNodes() map[string]nodeChange {
 }
 
 // loses reports whether a job that holds such devices ends. It does if the node has another number of them, also a higher one, or none of the type.
+// A job that asked for no type may hold any.
 func (c nodeChange) loses(held slurm.Gres) bool {
-	return amount(c.gres, held.Name, "") != amount(c.had, held.Name, "") || amount(c.gres, held.Name, held.Type) == 0
+	goes := func(had slurm.Gres) bool {
+		return had.Name == held.Name && (held.Type == "" || held.Type == had.Type) && amount(c.gres, had.Name, had.Type) == 0
+	}
+	return amount(c.gres, held.Name, "") != amount(c.had, held.Name, "") || c.checksTypes && slices.ContainsFunc(c.had, goes)
 }
 
 func (c nodeChange) harmTo(job slurm.QueuedJob) harm {

@@ -32,9 +32,9 @@ type loss int
 
 const (
 	noJobs loss = iota
-	// startedJobs cannot report their end, because their slurmstepd keeps the old setting or is not found again.
+	// startedJobs are on workers that keep the old setting while they drain, and that slurmctld can no longer talk to.
 	startedJobs
-	// allJobs are in the saved state, which slurmctld does not find or does not take.
+	// allJobs are in the saved state, which slurmctld does not find.
 	allJobs
 )
 
@@ -47,16 +47,16 @@ var restartRules = []restartRule{
 	{key: "SlurmctldPort", fallback: "6817", workers: true, loses: startedJobs},
 	{key: "SlurmdPort", fallback: "6818", workers: true, loses: startedJobs},
 	{key: "CommunicationParameters", item: "EnableIPv6", workers: true},
-	{key: "CommunicationParameters", item: "DisableIPv4", workers: true},
+	{key: "CommunicationParameters", item: "DisableIPv4", workers: true, loses: startedJobs},
 	{key: "CommunicationParameters", item: "NoInAddrAny", workers: true},
 	{key: "CommunicationParameters", item: "NoCtldInAddrAny"},
 	// A daemon that starts anew with another of these ends, or does not find its jobs.
-	{key: "ClusterName", workers: true, loses: allJobs},
+	{key: "ClusterName", workers: true},
 	{key: "SlurmctldHost", workers: true},
 	{key: "SlurmUser", fallback: "root", workers: true, loses: startedJobs},
 	{key: "SlurmdUser", fallback: "root", workers: true, loses: startedJobs},
 	{key: "StateSaveLocation", fallback: "/var/spool", loses: allJobs},
-	{key: "SlurmdSpoolDir", fallback: "/var/spool/slurmd", workers: true, loses: startedJobs},
+	{key: "SlurmdSpoolDir", fallback: "/var/spool/slurmd", workers: true},
 	{key: "SelectType", workers: true},
 	{key: "SwitchType", fallback: "none", workers: true, loses: startedJobs},
 	{key: "AccountingStorageType", fallback: "none"},

@@ -34,6 +34,12 @@ func (c Cluster) SetPartitionState(ctx context.Context, name string, state slurm
 	return err
 }
 
+// DeletePartition also takes the partition out of each job that has others. Slurm refuses while a job or a reservation is in it.
+func (c Cluster) DeletePartition(ctx context.Context, name string) error {
+	_, err := c(ctx, "scontrol", "delete", "PartitionName="+name)
+	return err
+}
+
 var partitionLine = regexp.MustCompile(`(?m)^PartitionName=(.*?) AllowGroups=.* State=(\w+) `)
 
 func (c Cluster) partitions(ctx context.Context) (map[string]slurm.Partition, error) {
@@ -73,9 +79,10 @@ func (c Cluster) dynamicNodes(ctx context.Context) (map[string]slurm.Hardware, e
 }
 
 // jobFields are those of squeue's --Format that a QueuedJob is made from.
+// It leaves a field that it does not know empty, as 22.05 does ExcNodes.
 var jobFields = []string{
 	"JobArrayID", "State", "Partition", "NodeList", "ReqNodes", "ExcNodes", "NumNodes", "NumCPUs", "MinCPUs", "MinMemory", "tres-alloc",
-	"Feature", "Licenses", "tres-per-node", "tres-per-job", "tres-per-socket", "tres-per-task", "OverSubscribe", "AssocID",
+	"Feature", "Licenses", "tres-per-node", "tres-per-job", "tres-per-socket", "tres-per-task", "OverSubscribe", "Exclusive", "AssocID",
 }
 
 var endedStates = []string{"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"}
@@ -115,7 +122,9 @@ func (c Cluster) queuedJobs(ctx context.Context) (jobs []slurm.QueuedJob, record
 
 func parseJob(field map[string]string) (job slurm.QueuedJob, err error) {
 	job = slurm.QueuedJob{
-		ID: field["JobArrayID"], State: slurm.JobState(field["State"]), HasAssociation: count(field["AssocID"]) != 0, WholeNodes: field["OverSubscribe"] == "NO",
+		ID: field["JobArrayID"], State: slurm.JobState(field["State"]), HasAssociation: count(field["AssocID"]) != 0,
+		// Only newer releases have the field Exclusive. Their OverSubscribe is NO for most jobs.
+		WholeNodes: field["Exclusive"] == "NODE" || field["Exclusive"] == "TOPO" || field["Exclusive"] == "" && field["OverSubscribe"] == "NO",
 		Request: slurm.Request{
 			Partitions: field["Partition"], NodeCount: count(field["NumNodes"]), CPUs: count(field["NumCPUs"]), CPUsPerNode: count(field["MinCPUs"]),
 			MemoryMiBPerNode: count(field["MinMemory"]) >> 20, Constraint: field["Feature"], Licenses: field["Licenses"],

@@ -60,6 +60,11 @@ func (s *Slurm) changePartition(command string, fields map[string]string) error 
 		s.partitions[name] = slurm.PartitionUp
 	case command == "update" && known:
 		s.partitions[name] = slurm.PartitionState(fields["State"])
+	case command == "delete" && known:
+		if slices.ContainsFunc(s.jobs, func(job Job) bool { return job.Partition == name }) {
+			return errors.New("scontrol says: Partition is in use")
+		}
+		delete(s.partitions, name)
 	default:
 		return errPartition
 	}
