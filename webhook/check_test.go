@@ -26,7 +26,7 @@ func (w *warningLog) HandleWarningHeader(_ int, _, text string) { w.WriteString(
 
 func TestTheAPIServerHasSlurmConfChecked(t *testing.T) {
 	const (
-		good = "ClusterName=lab\nSlurmctldHost=ctl\nPartitionName=long Nodes=ALL MaxTime=1000\n"
+		good = "ClusterName=lab\nSlurmctldHost=ctl\nPartitionName=long Nodes=ALL MaxTime=1000\nMaxNodeCount=8\nTreeWidth=65533\nSelectType=select/cons_tres\n"
 		bad  = "ClusterName=lab\nSlurmctldHost=ctl\nPartitionName=long Nodes=ALL MaxTme=1000\n"
 	)
 	s, cluster := newServer(t, ""), apiserver.New(t, apiserver.Options{})
@@ -80,7 +80,7 @@ func TestTheAPIServerHasSlurmConfChecked(t *testing.T) {
 	expect.Contains(t, update(object("strict", "slurm.conf", bad+"KillWait=5\n")), "denied")
 
 	for _, name := range lint.FileNames {
-		expect.Contains(t, try(object("strict", name, "junk")), "denied", name)
+		expect.Contains(t, try(object("strict", name, "SwitchName=a Nodes=b\njunk")), "denied", name)
 	}
 
 	// The real path of a Pod: it is injected, the relay makes its copy, and its gate opens.

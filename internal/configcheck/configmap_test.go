@@ -52,6 +52,7 @@ func TestStrictRefusesMistakesButNotDoubts(t *testing.T) {
 
 func TestAnEditThatAddsAnErrorUnderRunningPodsIsRefused(t *testing.T) {
 	const bad, worse, silent = head + "KilWait=1\n", head + "MaxJobCont=1\nKilWait=1\n", "{<nil> []}"
+	const later = "NodeName=n1\n" + head + "TLSType=tls/none"
 	main := func(mode, content string) *corev1.ConfigMap { return configMap(mode, lint.MainFile, content) }
 	named := func(name string) *corev1.ConfigMap {
 		c := main("strict", bad)
@@ -80,9 +81,9 @@ func TestAnEditThatAddsAnErrorUnderRunningPodsIsRefused(t *testing.T) {
 		"an old error, and strict": {main("strict", worse), main("strict", bad), running, true, "is strict"},
 		"only warn is removed":     {main("warn", bad), main("", bad), running, false, "KilWait"},
 		"a word that stops nobody": {good, main("", head+"SchedulerParameters=bf_contineu"), running, false, "bf_continue"},
-		"a key of a later release": {good, main("", head+"TLSType=tls/none"), on("22.05"), true, "refused for Slurm 22.05"},
-		"the same on that release": {good, main("", head+"TLSType=tls/none"), on("26.05"), false, silent},
-		"an unreadable release":    {good, main("", head+"TLSType=tls/none"), on("new"), false, silent},
+		"a key of a later release": {good, main("", later), on("22.05"), true, "refused for Slurm 22.05"},
+		"the same on that release": {good, main("", later), on("26.05"), false, silent},
+		"an unreadable release":    {good, main("", later), on("new"), false, silent},
 		"slurm.conf is removed":    {good, configMap("", "slurm.cnf", head), running, true, "slurm.conf: the edit removes this key"},
 		"the same without Pods":    {good, configMap("", "slurm.cnf", head), Use{}, false, silent},
 		"cgroup.conf alone":        {none, configMap("", "cgroup.conf", "ConstrainCore=yes"), running, true, "cgroup.conf:1"},
