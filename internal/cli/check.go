@@ -30,11 +30,12 @@ func checkCommand() *cobra.Command {
 	)
 	command := &cobra.Command{
 		Use:   "check FILE",
-		Short: "Check a slurm.conf against Slurm's keys and values",
-		Long: `Check a slurm.conf and its includes. Errors are what every Slurm release refuses,
-or the one that --slurm-version names; they give exit code 1. FILE may also be a
-manifest with a ConfigMap that has a slurm.conf, or - for standard input.`,
-		Example: "  slurmgate check /etc/slurm/slurm.conf --slurm-version 24.11\n  kubectl get configmap slurm-conf -o yaml | slurmgate check - -o json",
+		Short: "Check Slurm's configuration against its keys and values",
+		Long: `Check slurm.conf, its includes, and the cgroup.conf, gres.conf, topology.conf and
+topology.yaml beside it. Errors are what every Slurm release refuses, or the one
+that --slurm-version names; they give exit code 1. FILE is one of these files, their
+directory, a manifest with a ConfigMap that has a slurm.conf, or - for standard input.`,
+		Example: "  slurmgate check /etc/slurm --slurm-version 24.11\n  kubectl get configmap slurm-conf -o yaml | slurmgate check - -o json",
 		Args:    cobra.ExactArgs(1),
 	}
 	command.Flags().StringVar(&version, "slurm-version", "", "judge for one release, such as 24.11 or 24.11.5 (default: any from 22.05 on)")
@@ -94,7 +95,7 @@ func (r checkReport) writeText(stdout, stderr io.Writer) error {
 	for _, finding := range r.Errors {
 		fmt.Fprintln(stderr, "error:", finding)
 	}
-	if len(r.Errors) > 0 {
+	if len(r.Errors) > 0 || len(r.Controllers) == 0 && r.Cluster == "" {
 		return nil
 	}
 	table := tabwriter.NewWriter(stdout, 0, 0, 3, ' ', 0)

@@ -11,7 +11,7 @@ import (
 const goodConf = "ClusterName=lab\nSlurmctldHost=a\nPartitionName=all Nodes=ALL\n"
 
 func TestCheckJudgesForOneRelease(t *testing.T) {
-	const text = goodConf + "# kind: newer\nAuthType=auth/slurm\n"
+	const text = goodConf + "# kind: newer\nAuthType=auth/slurm\nNodeName=a\n"
 	_, errs := run(t, 0, "check -", text)
 	expect.Equal(t, "findings for any release", errs, "")
 	run(t, 0, "check - --slurm-version 24.11.5", text)
@@ -32,6 +32,25 @@ func TestCheckFindsIncludesBesideTheFile(t *testing.T) {
 	expect.WriteFile(t, dir+"/slurm.conf", goodConf+"Include /no/such/mount/slurm.conf\n")
 	_, errs := run(t, 1, "check "+dir+"/slurm.conf", "")
 	expect.Contains(t, errs, "does not exist")
+}
+
+func TestCheckReadsTheFilesBesideSlurmConf(t *testing.T) {
+	dir := t.TempDir()
+	expect.WriteFile(t, dir+"/cgroup.conf", "ConstrainCores=yes\r\nConstrainRAM=yes\r\n")
+	const finding = `/cgroup.conf:2: no Slurm release has the key "ConstrainRAM"`
+	_, errs := run(t, 1, "check "+dir+"/cgroup.conf", "")
+	expect.Equal(t, "findings without slurm.conf", strings.Count(errs, "\n"), 1)
+	expect.Contains(t, errs, finding)
+
+	expect.WriteFile(t, dir+"/slurm.conf", goodConf+"NodeName=a\nTopologyPlugin=topology/tree\n")
+	const lacks = "/slurm.conf:5: TopologyPlugin: topology/tree needs a topology.conf"
+	_, errs = run(t, 1, "check "+dir, "")
+	expect.Contains(t, errs, "error: "+dir+finding, "error: "+dir+lacks)
+	_, errs = run(t, 1, "check "+dir+"/slurm.conf", "")
+	expect.Contains(t, errs, "error: "+dir+finding, "warning: "+dir+lacks)
+
+	t.Chdir(dir)
+	run(t, 0, "check -", goodConf)
 }
 
 func TestCheckAndInjectAgreeOnAManifest(t *testing.T) {
@@ -55,6 +74,8 @@ func TestCheckAndInjectAgreeOnAManifest(t *testing.T) {
 }
 
 func TestTheExamplesSlurmConfHasNoFindings(t *testing.T) {
-	_, errs := run(t, 0, "check ../../manifests/examples/slurm-cluster/config.yaml --slurm-version 24.11", "")
-	expect.Equal(t, "findings", errs, "")
+	for _, version := range []string{"24.11", "26.05"} {
+		_, errs := run(t, 0, "check ../../manifests/examples/slurm-cluster/config.yaml --slurm-version "+version, "")
+		expect.Equal(t, "findings for "+version, errs, "")
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/cli/manifest"
@@ -19,7 +20,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/text"
 )
 
-// checkInput is one slurm.conf, with the way to its includes.
+// checkInput is one slurm.conf, with the way to its includes and the files beside it.
 type checkInput struct {
 	path string
 	open conf.OpenFunc
@@ -28,17 +29,30 @@ type checkInput struct {
 // kindKey is in every manifest, and outside comments in no slurm.conf.
 var kindKey = regexp.MustCompile(`(?m)^(?:[^#=\n]*[\s{,])?"?kind"?\s*:|\A\s*\{"`)
 
-// readCheckInputs reads a slurm.conf, or those in a manifest's ConfigMaps. A file that cannot be read is the parser's to report.
+// readCheckInputs reads a directory, a slurm.conf, or those in a manifest's ConfigMaps. A file that cannot be read is the parser's to report.
 func readCheckInputs(file string, stdin io.Reader) ([]checkInput, error) {
+	if info, err := os.Stat(file); err == nil && info.IsDir() && file != "-" {
+		main := filepath.Join(file, lint.MainFile)
+		return []checkInput{{main, func(name string) (io.ReadCloser, error) { return openInclude(main, name) }}}, nil
+	}
 	content, readErr := readLimited(file, stdin)
 	if kindKey.MatchString(text.Decode(content)) {
 		return configMapInputs(file, content)
 	}
-	return []checkInput{{file, func(name string) (io.ReadCloser, error) {
+	main := filepath.Clean(file)
+	if readErr == nil && slices.Contains(lint.FileNames, filepath.Base(file)) {
+		main = filepath.Join(filepath.Dir(file), lint.MainFile)
+	}
+	return []checkInput{{main, func(name string) (io.ReadCloser, error) {
 		if name == filepath.Clean(file) {
 			return io.NopCloser(bytes.NewReader(content)), readErr
 		}
-		return openInclude(file, name)
+		// One file need not lie with the others that a Pod will get, and standard input has none beside it.
+		isBeside := filepath.Dir(name) == filepath.Dir(main) && slices.Contains(lint.FileNames, filepath.Base(name))
+		if _, err := os.Stat(name); isBeside && (file == "-" || errors.Is(err, fs.ErrNotExist)) {
+			return nil, conf.NotMountedError("is not beside the file")
+		}
+		return openInclude(main, name)
 	}}}, nil
 }
 

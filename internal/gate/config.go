@@ -12,14 +12,15 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
+	"github.com/slurmgate/slurmgate/internal/slurm/lint"
 )
 
-// readConfig reads slurm.conf and the ready file beside it.
+// readConfig reads slurm.conf and the files beside it.
 func (s *snapshot) readConfig(o options) api.Reason {
 	main := o.Mounts.toSlurm(o.Config)
 	var missing []string
 	var denied api.Reason
-	s.config = conf.Parse(main, func(wanted string) (io.ReadCloser, error) {
+	s.config = lint.ParseForPod(main, func(wanted string) (io.ReadCloser, error) {
 		gatePath, mounted := o.Mounts.toGate(wanted)
 		if wanted == main {
 			gatePath = o.Config
@@ -27,6 +28,10 @@ func (s *snapshot) readConfig(o options) api.Reason {
 			return nil, conf.ErrNotMounted
 		}
 		file, err := s.open(gatePath)
+		// Slurm starts without the files beside slurm.conf, and the checker warns of one that cannot be read.
+		if wanted != main && slices.Contains(lint.FileNames[1:], filepath.Base(wanted)) {
+			return file, err
+		}
 		if errors.Is(err, fs.ErrNotExist) {
 			missing = append(missing, wanted)
 		} else if errors.Is(err, fs.ErrPermission) && denied == ready {
@@ -34,7 +39,7 @@ func (s *snapshot) readConfig(o options) api.Reason {
 				"the gate runs as the user %d, who may not read %s; set the Slurm container's runAsUser to the owner, or let all users read the file and enter its directories", os.Geteuid(), wanted)}
 		}
 		return file, err
-	})
+	}, o.Role)
 	for _, warning := range s.config.Warnings {
 		s.warnings = append(s.warnings, warning.String())
 	}
@@ -43,7 +48,7 @@ func (s *snapshot) readConfig(o options) api.Reason {
 		reason = s.checkReadyFile(mounted)
 	}
 	switch {
-	case denied != ready:
+	case denied != ready && len(s.config.Errors) > 0:
 		// In a private directory the file ready is unreadable too, whether or not it exists.
 		return denied
 	case reason != ready:

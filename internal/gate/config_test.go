@@ -3,10 +3,12 @@ package gate
 import (
 	"os"
 	"runtime"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
@@ -35,4 +37,23 @@ func TestAFileThatTheGateMayNotReadIsNamedWithTheWayOut(t *testing.T) {
 			expect.Contains(t, reason.Message, "may not read", "runAsUser")
 		})
 	}
+}
+
+func TestAFaultBesideSlurmConfShutsTheGateOnlyOfADaemonThatReadsIt(t *testing.T) {
+	dir := t.TempDir()
+	expect.WriteFile(t, dir+"/slurm.conf", "ClusterName=c\nSlurmctldHost=ctl\nNodeName=a\nPartitionName=p\nTopologyPlugin=topology/tree\n")
+	expect.WriteFile(t, dir+"/cgroup.conf", "KeyOfTheFuture=1\n")
+	expect.WriteFile(t, dir+"/topology.conf", "SwitchName=top Switches=leaf\n")
+	expect.Equal(t, "a login Pod", read(options{Config: dir + "/slurm.conf", Role: slurm.Login}).reason, ready)
+
+	controller := options{Config: dir + "/slurm.conf", Role: slurm.Controller}
+	shut := read(controller)
+	expect.Equal(t, "the cause", shut.reason.Cause, api.Invalid)
+	expect.Contains(t, shut.reason.Message, `topology.conf:1: the switch "top" has the child "leaf"`)
+
+	expect.WriteFile(t, dir+"/topology.conf", "SwitchName=top Nodes=a\n")
+	expect.Equal(t, "the edit is noticed", shut.stale(), true)
+	open := read(controller)
+	expect.Equal(t, "the reason", open.reason, ready)
+	expect.Contains(t, strings.Join(open.warnings, "\n"), `cgroup.conf:1: no Slurm release has the key "KeyOfTheFuture"`)
 }

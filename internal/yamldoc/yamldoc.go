@@ -122,6 +122,19 @@ func (d *Document) inStream(line string) string {
 	return "line " + strconv.Itoa(n+d.Line-1)
 }
 
+// DecodeSingle is Single and DecodeStrict. A value of the wrong kind often comes from a pitfall, which its error then names.
+func DecodeSingle[T any](stream []byte) (value T, err error) {
+	content, err := Single(stream)
+	if err != nil {
+		return value, err
+	}
+	if value, err = DecodeStrict[T](content); err != nil {
+		whole := Document{Text: lineEnds.Replace(text.Decode(stream)), Line: 1}
+		return value, fmt.Errorf("%w%s", err, whole.likelyCause())
+	}
+	return value, nil
+}
+
 // Single returns the content of a stream that may hold one document at most.
 func Single(stream []byte) ([]byte, error) {
 	documents, err := Split(stream)

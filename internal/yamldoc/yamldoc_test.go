@@ -92,3 +92,8 @@ func TestAnInvalidValueIsNamedWithItsField(t *testing.T) {
 		})
 	}
 }
+
+func TestANoBreakSpaceThatLeavesValidYAMLIsNamedWithItsLine(t *testing.T) {
+	_, err := yamldoc.DecodeSingle[[]struct{ Name string }]([]byte("# clusters\r\n- Name:\u00a0lab\r\n"))
+	expect.ErrorContains(t, err, "line 2 has a no-break space")
+}

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
+	"github.com/slurmgate/slurmgate/internal/slurm/lint"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 	"github.com/slurmgate/slurmgate/test/slurmconfs"
@@ -81,6 +82,38 @@ func TestRealControllersShareTheParsersVerdicts(t *testing.T) {
 
 // afterBracket matches text after a name's last bracket, which Slurm 22.05 refuses.
 var afterBracket = regexp.MustCompile(`\][^\[\], ]+([, ]|$)`)
+
+func TestRealControllersAndWorkersRefuseTheDirectoriesThatTheyShould(t *testing.T) {
+	t.Parallel()
+	n := newNamespace(t)
+	for _, suite := range suites {
+		n.slurmHost(string(suite), suite)
+		judgeDirectories(t, func(script string) string { return n.shell(string(suite), script) })
+	}
+}
+
+// judgeDirectories compares the listed verdicts with those of the daemons of the host on which shell runs scripts.
+func judgeDirectories(t *testing.T, shell func(script string) string) {
+	release, err := lint.ParseRelease(shell("slurmctld -V"))
+	expect.NoError(t, err)
+	var all []slurmconfs.Mutation
+	for _, d := range slurmconfs.Directories {
+		all = append(all, d.Mutation)
+	}
+	lines := slices.Collect(strings.Lines(shell(slurmconfs.VerdictsScript(release.String(), all))))
+	expect.Equal(t, "verdicts", len(lines), len(all))
+	for _, line := range lines {
+		var (
+			i       int
+			verdict string
+		)
+		_, err := fmt.Sscan(line, &i, &verdict)
+		expect.NoError(t, err)
+		if d := slurmconfs.Directories[i]; (verdict == "accepted") == strings.Contains(d.Refusers, release.String()) {
+			t.Errorf("%s on %s: %s", d.Name, release, line)
+		}
+	}
+}
 
 func TestHostlistsExpandAsInScontrol(t *testing.T) {
 	t.Parallel()

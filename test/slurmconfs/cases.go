@@ -4,6 +4,8 @@
 package slurmconfs
 
 import (
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,6 +32,17 @@ func (c Case) Write(dir string) (string, error) {
 		}
 	}
 	return filepath.Join(dir, "slurm.conf"), nil
+}
+
+// Opener opens files by name. Any other is known to be absent.
+func Opener(files map[string]string) func(string) (io.ReadCloser, error) {
+	return func(name string) (io.ReadCloser, error) {
+		text, ok := files[name]
+		if !ok {
+			return nil, fs.ErrNotExist
+		}
+		return io.NopCloser(strings.NewReader(text)), nil
+	}
 }
 
 // Spare is a partition that every case has and none lists. Without one, 22.05

@@ -4,30 +4,45 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 )
 
+// good has a directory for each configuration. One that older releases refuse ends in @ and its first release.
+//
 //go:embed good
 var good embed.FS
 
-// Good returns files that every release accepts, once Mutation.File has added the lines of one run.
-// Their nodes are in the state CLOUD or FUTURE, so that nobody resolves their names.
-func Good() (files []Mutation) {
-	names, _ := fs.Glob(good, "good/*.conf") // The pattern is valid, and the files are embedded.
-	for _, name := range names {
-		content, _ := good.ReadFile(name)
-		files = append(files, Mutation{Name: name, Text: string(content)})
+// Good returns the configurations that a release such as 24.11 accepts, once Mutation.ForRun has added the lines of one run.
+// Their nodes are in the state CLOUD or FUTURE, so that nobody resolves their names, and slurmctld reads gres.conf for them.
+func Good(release string) (all []Mutation) {
+	dirs, _ := fs.Glob(good, "good/*") // The patterns are valid, and the files are embedded.
+	for _, dir := range dirs {
+		if _, first, _ := strings.Cut(dir, "@"); release < first {
+			continue
+		}
+		m := Mutation{Name: dir, Files: map[string]string{}, ForSlurmd: true}
+		names, _ := fs.Glob(good, dir+"/*")
+		for _, name := range names {
+			content, _ := good.ReadFile(name)
+			m.Files[path.Base(name)] = string(content)
+		}
+		all = append(all, m)
 	}
-	return files
+	return all
 }
 
-// Mutation is a good file with one word changed.
+// Mutation is a good configuration with one word changed.
 type Mutation struct {
-	// Name shows the changed line.
-	Name, Text string
+	// Name shows the changed line, and Changed is its file.
+	Name, Changed string
+	Files         map[string]string
+	// ForSlurmd is set if slurmd reads more of the line than slurmctld does.
+	ForSlurmd bool
 }
 
 // wordPattern finds keys, and the names and numbers in values.
@@ -36,29 +51,47 @@ var wordPattern = regexp.MustCompile(`\w+`)
 // strayValues are what people and templates put where Slurm wants something else.
 var strayValues = []string{"0", "-1", "08", "1.5", "70000", "5000000000", "1e+06", "4G", "2days", "30s", "yes", "on", "off", "none", "auto", "INFINITE"}
 
-// Mutations returns n different mutations. Every word of the good files is as likely as any other.
-func Mutations(seed uint64, n int) (mutations []Mutation) {
-	type place struct {
-		text       string
-		start, end int
-	}
-	var places []place
-	for _, file := range Good() {
-		for _, span := range wordPattern.FindAllStringIndex(file.Text, -1) {
-			places = append(places, place{file.Text, span[0], span[1]})
+// slurmdSettings name the plugins that only slurmd loads.
+var slurmdSettings = regexp.MustCompile(`^(?:TaskPlugin|ProctrackType)=`)
+
+// place is a word of a good file.
+type place struct {
+	of         Mutation
+	file       string
+	start, end int
+}
+
+func (p place) word() string { return p.of.Files[p.file][p.start:p.end] }
+
+// Mutations returns n different mutations of the configurations that a release accepts. The kinds of file take
+// turns, and slurm.conf has two turns. Within a kind, every word is as likely as any other.
+func Mutations(release string, seed uint64, n int) (mutations []Mutation) {
+	places := map[string][]place{}
+	for _, m := range Good(release) {
+		for file, text := range m.Files {
+			for _, span := range wordPattern.FindAllStringIndex(text, -1) {
+				places[file] = append(places[file], place{m, file, span[0], span[1]})
+			}
 		}
 	}
-	random := rand.New(rand.NewPCG(seed, 0))
+	turns := append(slices.Sorted(maps.Keys(places)), "slurm.conf")
+	random, seen := rand.New(rand.NewPCG(seed, 0)), map[string]bool{}
 	for len(mutations) < n {
-		at, other := places[random.IntN(len(places))], places[random.IntN(len(places))]
-		word := at.text[at.start:at.end]
-		changed := mutate(random, word, other.text[other.start:other.end])
-		text := at.text[:at.start] + changed + at.text[at.end:]
-		line, _, _ := strings.Cut(text[strings.LastIndex(text[:at.start], "\n")+1:], "\n")
-		m := Mutation{fmt.Sprintf("%s (was %s)", line, word), text}
-		if changed != word && !slices.Contains(mutations, m) {
-			mutations = append(mutations, m)
+		among := places[turns[len(mutations)%len(turns)]]
+		at, other := among[random.IntN(len(among))], among[random.IntN(len(among))]
+		changed, old := mutate(random, at.word(), other.word()), at.of.Files[at.file]
+		text, lineStart := old[:at.start]+changed+old[at.end:], strings.LastIndex(old[:at.start], "\n")+1
+		if changed == at.word() || seen[text] {
+			continue
 		}
+		seen[text] = true
+		line, _, _ := strings.Cut(text[lineStart:], "\n")
+		m := Mutation{
+			Name: fmt.Sprintf("%s/%s: %s (was %s)", at.of.Name, at.file, line, at.word()), Changed: at.file,
+			Files: maps.Clone(at.of.Files), ForSlurmd: at.file == "gres.conf" || slurmdSettings.MatchString(old[lineStart:]),
+		}
+		m.Files[at.file] = text
+		mutations = append(mutations, m)
 	}
 	return mutations
 }
@@ -79,37 +112,4 @@ func mutate(random *rand.Rand, word, other string) string {
 		strayValues[random.IntN(len(strayValues))],
 	}
 	return choices[random.IntN(len(choices))]
-}
-
-// File returns the text with the port and the paths that let run number i go on beside others.
-func (m Mutation) File(i int) string {
-	return m.Text + fmt.Sprintf("SlurmctldPort=%d\nStateSaveLocation=/tmp/runs/%d\nSlurmctldPidFile=/tmp/runs/%[2]d/pid\n", 20000+i, i)
-}
-
-// verdictsScript starts slurmctld on each file in /tmp/runs. Some settings are refused only after
-// it says that it runs, so a file counts as accepted if slurmctld then also ends well on SIGTERM.
-const verdictsScript = `
-cat >/tmp/runs/judge <<'END'
-cd /tmp/runs/$1
-: >log
-SLURM_CONF=$PWD/slurm.conf timeout --foreground -s KILL 40 slurmctld -D -v >log 2>&1 </dev/null &
-until grep -q 'Running as primary controller' log || ! kill -0 $! 2>/dev/null; do sleep 0.1; done
-kill $! 2>/dev/null
-wait $!
-case $? in 0) verdict=accepted;; 137) verdict=hung;; *) verdict=refused;; esac
-echo "$1 $verdict $(grep -E 'error:|fatal:' log | tail -n 2 | tr '\n' ' ' | cut -c 1-300)"
-END
-seq 0 %d | xargs -n 1 -P 12 sh /tmp/runs/judge
-`
-
-// VerdictsScript returns a shell script for a host with slurmctld and munged. For each
-// mutation it prints a line: its index, accepted, refused or hung, and the last errors.
-func VerdictsScript(mutations []Mutation) string {
-	var script strings.Builder
-	fmt.Fprintf(&script, "mkdir /tmp/runs; cd /tmp/runs; mkdir $(seq 0 %d)\n", len(mutations)-1)
-	for i, m := range mutations {
-		fmt.Fprintf(&script, "cat >%d/slurm.conf <<'END'\n%sEND\n", i, m.File(i))
-	}
-	fmt.Fprintf(&script, verdictsScript, len(mutations)-1)
-	return script.String()
 }

@@ -66,7 +66,7 @@ const (
 	ControllerNotServing Reason = "ControllerNotServing"
 	// ContainerFailing means that a container ends, or cannot be created. The details have a Slurm daemon's fatal line.
 	ContainerFailing Reason = "ContainerFailing"
-	// KeyRefused means that Slurm's commands in a login or controller Pod cannot authenticate. The usual cause is a different key.
+	// KeyRefused means that Slurm's commands in a login or controller Pod cannot authenticate. The usual causes are a different key, and no room under MaxNodeCount.
 	KeyRefused Reason = "KeyRefused"
 	// MissingRole means that the account of the Pod's worker controller lacks a RoleBinding or a ClusterRoleBinding.
 	MissingRole Reason = "MissingRole"

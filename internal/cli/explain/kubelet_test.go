@@ -30,6 +30,8 @@ type inside struct {
 	logs map[string]string
 	// nodes is what scontrol shows. Without any, the commands fail with failure, or else as they do with a wrong munge key.
 	nodes, failure string
+	// maxNodes is MaxNodeCount, if it is not 64.
+	maxNodes string
 	// lacks has the programs that the image does not have.
 	lacks          []string
 	execs, squeues atomic.Int32
@@ -45,7 +47,7 @@ func (i *inside) run(command []string) (stdout, stderr string, code int) {
 	case i.nodes == "":
 		return "", cmp.Or(i.failure, "slurm_load_node error: Protocol authentication error") + "\n", 1
 	case slices.Contains(command, "config"):
-		return "ClusterName = lab\nSlurmUser = slurm(64030)\nSlurmdPort = 6818\n", "", 0
+		return "ClusterName = lab\nSlurmUser = slurm(64030)\nSlurmdPort = 6818\nMaxNodeCount = " + cmp.Or(i.maxNodes, "64") + "\n", "", 0
 	}
 	return i.nodes, "", 0
 }

@@ -82,6 +82,9 @@ func (e *Explainer) unregistered(ctx context.Context, pod *corev1.Pod, w status.
 			Reason: NotRegistered, Message: "its slurmd is not registered with slurmctld, so it takes no jobs",
 			Fix: "check that it has the same munge key or slurm.key as slurmctld, that it can reach slurmctld, and that slurmd has -Z or a NodeName in slurm.conf; " + logs,
 		}
+		if silence != refusesKey {
+			f = e.withRoom(ctx, pod, w, f)
+		}
 	case w.State == status.StateUnknown && wait.For == "":
 		f = running(pod)
 		f.Details = []string{"whether it takes jobs is not known: " + whyNotReported(w), notAsked(askErr)}

@@ -146,6 +146,11 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 		"a static node, never registered": {inside: inside{nodes: "NodeName=w CoresPerSocket=1\n   NodeAddr=w NodeHostName=w\n   State=UNKNOWN\n"}, reason: NotRegistered},
 		"an earlier Pod's address":        {inside: inside{nodes: record("w", "10.0.0.4", "IDLE+DYNAMIC_NORM")}, reason: NotRegistered},
 		"an earlier Pod's slurmd":         {inside: inside{nodes: "NodeName=w CoresPerSocket=1\n   NodeAddr=w NodeHostName=w\n   State=IDLE\n   BootTime=1 SlurmdStartTime=1700000000\n"}, reason: NotRegistered},
+		"no MaxNodeCount": {
+			inside: inside{nodes: "No nodes in the system\n", maxNodes: "0"}, reason: NotRegistered, texts: texts{"room for 0 nodes", "set MaxNodeCount"}, never: "munge key",
+		},
+		"a full node table":             {inside: inside{nodes: record("other", "10.0.0.9", "IDLE"), maxNodes: "1"}, reason: NotRegistered, texts: texts{"set MaxNodeCount"}},
+		"a record in a full node table": {inside: inside{nodes: record("w", "10.0.0.4", "IDLE+DYNAMIC_NORM"), maxNodes: "1"}, reason: NotRegistered, never: "MaxNodeCount"},
 		"a wrong munge key": {
 			inside: inside{logs: map[string]string{"slurm": "slurmd: error: Unable to register: Protocol authentication error\n"}},
 			reason: NotRegistered, texts: texts{"scontrol says: slurm_load_node error: Protocol authentication error", "error: Unable to register", "munge key"},

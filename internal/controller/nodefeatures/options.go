@@ -60,10 +60,7 @@ func ReadClusters(path string) (clusters []Cluster, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if content, err = yamldoc.Single(content); err == nil {
-		clusters, err = yamldoc.DecodeStrict[[]Cluster](content)
-	}
-	if err != nil {
+	if clusters, err = yamldoc.DecodeSingle[[]Cluster](content); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return clusters, nil

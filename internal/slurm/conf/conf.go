@@ -52,6 +52,8 @@ type Config struct {
 	Errors, Warnings []Finding
 	// Tolerated are those of Errors on which slurmctld may start all the same, such as an address that no client can dial.
 	Tolerated []Finding
+	// Suffixed are those of Warnings about text after a host list's last bracket, which only older releases refuse.
+	Suffixed []Finding
 
 	topology topology
 }

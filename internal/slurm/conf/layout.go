@@ -28,6 +28,15 @@ func (c *Config) Partitions() (map[string][]string, error) {
 // NodeCount is the number of nodes that NodeName lines define.
 func (c *Config) NodeCount() int { return len(c.topology.nodes) }
 
+// HasNode reports whether a NodeName line defines a node.
+func (c *Config) HasNode(name string) bool {
+	_, defined := c.topology.nodes[name]
+	return defined
+}
+
+// HasNodeSet reports whether a NodeSet has this name.
+func (c *Config) HasNodeSet(name string) bool { return c.topology.sets[name] != nil }
+
 // Layout returns the nodes and the partitions, in the order of the file.
 func (c *Config) Layout() (slurm.Layout, error) {
 	t := &c.topology

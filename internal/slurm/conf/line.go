@@ -22,8 +22,7 @@ func (ps pairs) get(key string) (string, bool) {
 
 // readPairs hands a line to the reader of its kind. rest is the end of the line, if that is not Key=Value.
 func (p *parser) readPairs(at position, ps pairs, rest string) {
-	if rest != "" {
-		p.lose(at, explainLeftover(ps, rest))
+	if !p.checkSyntax(at, ps, rest) {
 		return
 	}
 	if p.visit != nil && !p.visit(Line{at.file, at.line, ps}) {
@@ -33,20 +32,31 @@ func (p *parser) readPairs(at position, ps pairs, rest string) {
 	for _, each := range ps {
 		p.checkValue(at, each)
 	}
-	switch first := ps[0]; strings.ToLower(first.Key) {
+	switch strings.ToLower(ps[0].Key) {
 	case "nodename":
 		p.readNodes(at, ps)
 	case "nodeset":
 		p.readNodeSet(at, ps)
 	case "partitionname":
 		p.readPartition(at, ps)
-	case "include":
-		p.lose(at, fmt.Sprintf(`Include takes no "="; write: Include %.80s`, first.Value))
 	case "downnodes", "frontendname", "poweraction":
 		// Records that say nothing about who is in the cluster.
 	default:
 		p.readSetting(at, ps)
 	}
+}
+
+// checkSyntax reports whether a line is all pairs.
+func (w *walker) checkSyntax(at position, ps pairs, rest string) bool {
+	switch {
+	case rest != "":
+		w.lose(at, explainLeftover(ps, rest))
+	case ps[0].is("Include"):
+		w.lose(at, fmt.Sprintf(`Include takes no "="; write: Include %.80s`, ps[0].Value))
+	default:
+		return true
+	}
+	return false
 }
 
 func cutPairs(line string) (ps pairs, rest string) {
@@ -60,6 +70,9 @@ func cutPairs(line string) (ps pairs, rest string) {
 }
 
 func explainLeftover(before pairs, rest string) string {
+	if strings.Contains(rest, "\u00a0") {
+		return fmt.Sprintf("%.80q has a no-break space, which Slurm does not take for a space; use a plain one", rest)
+	}
 	if _, _, ok := cutInclude(rest); ok && len(before) == 0 {
 		return "Include must start in the first column"
 	}
@@ -83,18 +96,31 @@ var numberKeys = []string{
 }
 
 func (p *parser) checkValue(at position, each Pair) {
-	_, isNumber := parseNumber(each.Value)
+	if _, isNumber := parseNumber(each.Value); !isNumber && slices.ContainsFunc(numberKeys, each.is) {
+		p.fail(at, fmt.Sprintf("%s: %.80q is not a number%s", each.Key, each.Value, noBreakNote(each.Value)))
+		return
+	}
+	p.checkText(at, each)
+}
+
+func noBreakNote(value string) string {
+	if strings.Contains(value, "\u00a0") {
+		return "; it has a no-break space, so use a plain one"
+	}
+	return ""
+}
+
+// checkText warns of values that are hardly what was meant, whatever their key.
+func (w *walker) checkText(at position, each Pair) {
 	switch {
-	case !isNumber && slices.ContainsFunc(numberKeys, each.is):
-		p.fail(at, fmt.Sprintf("%s: %.80q is not a number", each.Key, each.Value))
 	case each.detached && strings.Contains(each.Value, "="):
-		p.warn(at, fmt.Sprintf("%.80s= is followed by a space, so Slurm takes %.80q as its value", each.Key, each.Value))
+		w.warn(at, fmt.Sprintf("%.80s= is followed by a space, so Slurm takes %.80q as its value", each.Key, each.Value))
 	case strings.Contains(each.Value, "\u00a0"):
-		p.warn(at, fmt.Sprintf("%.80s: %.80q has a no-break space, which Slurm takes for part of the value", each.Key, each.Value))
+		w.warn(at, fmt.Sprintf("%.80s: %.80q has a no-break space, which Slurm takes for part of the value", each.Key, each.Value))
 	case each.is("NodeName") && strings.Contains(each.Value, "="):
-		p.warn(at, fmt.Sprintf("NodeName: Slurm takes all of %.80q for names of nodes; quote only the names", each.Value))
+		w.warn(at, fmt.Sprintf("NodeName: Slurm takes all of %.80q for names of nodes; quote only the names", each.Value))
 	case isPlaceholder(each.Value):
-		p.warn(at, fmt.Sprintf("%.80s: %.80q looks like a template's placeholder that was never filled in", each.Key, each.Value))
+		w.warn(at, fmt.Sprintf("%.80s: %.80q looks like a template's placeholder that was never filled in", each.Key, each.Value))
 	}
 }
 

@@ -190,7 +190,9 @@ func (p *parser) parseHosts(at position, key, text string) (hostlist.List, bool)
 			p.tolerateLast()
 		}
 	case list.HasSuffix():
+		before := len(p.warnings)
 		p.warn(at, fmt.Sprintf("%s: %.80q has text after its last bracket, which needs Slurm 23.11 or later", key, text))
+		p.config.Suffixed = append(p.config.Suffixed, p.warnings[before:]...)
 	}
 	return list, err == nil
 }

@@ -16,7 +16,10 @@ const (
 	maxNodes  = 100_000
 	maxListed = 1_000_000
 
-	overBudget = "only a part was checked: with its includes it has over 2 MiB, 2,000 files, 100,000 nodes or 1,000,000 listed hosts; slurmgate check reads more"
+	// yamlCost is how many bytes each byte of YAML counts for, since its parser builds a tree.
+	yamlCost = 8
+
+	overBudget = "only a part was checked: the files have over 2 MiB (256 KiB of YAML), 2,000 files, 100,000 nodes or 1,000,000 listed hosts; slurmgate check reads more"
 )
 
 // budget is what a check has used. The nil budget has no limits.
@@ -51,6 +54,18 @@ func (b *budget) spend(line conf.Line) bool {
 	return !b.exceeded()
 }
 
+func (b *budget) spendListed(hosts int) {
+	if b != nil {
+		b.listed += hosts
+	}
+}
+
+func (b *budget) spendBytes(bytes int) {
+	if b != nil {
+		b.bytes += bytes
+	}
+}
+
 func cost(hosts string) int {
 	list, _ := hostlist.Parse(hosts) // The parser reports a bad list, and does not expand it.
 	return list.Cost()
@@ -67,7 +82,10 @@ func (b *budget) meter(open conf.OpenFunc) conf.OpenFunc {
 			return nil, conf.ErrSkipRest
 		}
 		file, err := open(path)
-		return metered{file, b}, err
+		if err != nil {
+			return nil, err
+		}
+		return metered{file, b}, nil
 	}
 }
 

@@ -9,14 +9,11 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 )
 
-func (c *checker) checkLine(line conf.Line) {
-	top, first := lineKinds()[settings], line.Pairs[0]
-	if strings.EqualFold(first.Key, "Include") {
-		return // The parser explains this one.
-	}
+func (c *checker) checkLine(g grammar, line conf.Line) {
+	c.grammar = g
+	top, first := g[settings], line.Pairs[0]
 	c.checkPair(line, top, first, &c.pendingSettings)
-	c.file.record(line)
-	switch kind := lineKinds()[strings.ToLower(first.Key)]; {
+	switch kind := g[strings.ToLower(first.Key)]; {
 	case kind != nil && kind != top:
 		c.checkRecord(line, kind)
 	case len(line.Pairs) > 1 && top.keys[strings.ToLower(first.Key)] != nil:
@@ -63,6 +60,9 @@ func (c *checker) checkPair(line conf.Line, kind *lineKind, pair conf.Pair, pend
 		if p.releases == 0 {
 			continue
 		}
+		if strings.Contains(pair.Value, "\u00a0") {
+			p.message += "; it has a no-break space, so use a plain one"
+		}
 		if p.severity == refused && slices.Contains(r.arguments, "elsewhere") {
 			p.severity = misspelt
 		}
@@ -97,8 +97,8 @@ func (c *checker) explainUnknown(kind *lineKind, key string) string {
 		message += " on a " + kind.name + " line"
 	}
 	var places []string
-	for _, name := range slices.Sorted(maps.Keys(lineKinds())) {
-		switch other := lineKinds()[name]; {
+	for _, name := range slices.Sorted(maps.Keys(c.grammar)) {
+		switch other := c.grammar[name]; {
 		case other.keys[strings.ToLower(key)] == nil || other.name == "FrontendName":
 		case name == settings:
 			places = append(places, "a line of its own")
@@ -108,6 +108,16 @@ func (c *checker) explainUnknown(kind *lineKind, key string) string {
 	}
 	if places != nil {
 		return fmt.Sprintf("%s cannot stand here; it belongs on %s", key, strings.Join(places, " or "))
+	}
+	for _, file := range slices.Sorted(maps.Keys(grammars())) {
+		// Name is too common to point anywhere.
+		if kind.name != settings || grammars()[file][settings].keys[strings.ToLower(key)] == nil || strings.EqualFold(key, "Name") {
+			continue
+		}
+		if unitKeys[file] != "" {
+			file = "topology.conf, with TopologyPlugin=" + file
+		}
+		return fmt.Sprintf("%s cannot stand here; it belongs in %s", key, file)
 	}
 	hint := c.hint(key, kind.names)
 	// Memory is far from RealMemory by its letters.

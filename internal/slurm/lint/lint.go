@@ -1,12 +1,16 @@
-// Package lint checks a slurm.conf against the keys and values of each Slurm release.
-// It is apart from package conf so that its tables stay out of the gate's program.
+// Package lint checks Slurm's configuration against the keys and values of each release: slurm.conf with its includes,
+// the files beside it, and what they say about each other.
 package lint
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"strings"
 
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 	"github.com/slurmgate/slurmgate/internal/suggest"
 )
@@ -14,11 +18,14 @@ import (
 // maxFindings is for errors and for warnings, as in package conf.
 const maxFindings = 100
 
-// Check reads the slurm.conf at path and the files that it includes. Errors are what the release
-// refuses, or for the zero Release what every release refuses. It is for servers, so past the
+// Check reads the slurm.conf at path, the other FileNames beside it, and the files that they include. Errors are what a
+// daemon of the release refuses, or for the zero Release what every release refuses. It is for servers, so past the
 // limits in budget.go it stops with a warning.
+//
+// open returns fs.ErrNotExist for a file that is known to be absent, and conf.ErrNotMounted for one that it cannot see.
+// If it cannot see slurm.conf, the other files are judged alone.
 func Check(path string, open conf.OpenFunc, release Release) (errors, warnings []conf.Finding) {
-	config := newChecker(release).parse(path, open, &budget{})
+	config := newChecker(path, open, release, &budget{}).run(checkTopologyYAML)
 	return config.Errors, config.Warnings
 }
 
@@ -35,8 +42,8 @@ type Report struct {
 
 // Judge is Check with the warnings told apart.
 func Judge(path string, open conf.OpenFunc, release Release) Report {
-	c := newChecker(release)
-	config := c.parse(path, open, &budget{})
+	c := newChecker(path, open, release, &budget{})
+	config := c.run(checkTopologyYAML)
 	report := Report{Errors: config.Errors}
 	for _, f := range config.Warnings {
 		if slices.Contains(c.misspellings, f) {
@@ -50,7 +57,16 @@ func Judge(path string, open conf.OpenFunc, release Release) Report {
 
 // Parse is conf.Parse with the findings of Check. It has only the limits of package conf.
 func Parse(path string, open conf.OpenFunc, release Release) *conf.Config {
-	return newChecker(release).parse(path, open, nil)
+	return newChecker(path, open, release, nil).run(checkTopologyYAML)
+}
+
+// ParseForPod is Parse for the gate, whose Pod may have a newer Slurm than the tables. So its errors are only those of
+// conf.Parse, and the faults that no release can accept in a file that the role's daemon surely reads. The other
+// findings are warnings. It does not read topology.yaml, because a YAML parser does not fit into the gate's program.
+func ParseForPod(path string, open conf.OpenFunc, role slurm.Role) *conf.Config {
+	c := newChecker(path, open, 0, nil)
+	c.role = role
+	return c.run(nil)
 }
 
 // severity orders what can be wrong with a value.
@@ -59,9 +75,9 @@ type severity int
 const (
 	// doubtful may well be meant, such as a site's own plugin.
 	doubtful severity = iota
-	// misspelt is nearly a word that Slurm knows, in a place where slurmctld starts all the same.
+	// misspelt is nearly a word that Slurm knows, in a place where the daemons start all the same.
 	misspelt
-	// refused keeps slurmctld from starting.
+	// refused keeps a daemon from starting.
 	refused
 )
 
@@ -73,6 +89,14 @@ type problem struct {
 }
 
 type checker struct {
+	path  string
+	open  conf.OpenFunc
+	limit *budget
+	// role is set for the gate, and empty for everybody else.
+	role slurm.Role
+	// expanded is the cost of the host lists outside slurm.conf.
+	expanded int
+
 	release Release
 	// judged are the releases that judge the file, and viable those of them that accept all lines so far.
 	judged, viable releaseSet
@@ -80,46 +104,95 @@ type checker struct {
 	narrowedAt string
 	hints      int
 
-	file file
+	config *conf.Config
+	file   file
+	// grammar and reading are those of the line that is being judged.
+	grammar grammar
+	reading reading
 	// The last two are those of DEFAULT lines.
 	pendingSettings, pendingNodes, pendingPartitions pendingList
 
 	errors, warnings []conf.Finding
 	// misspellings are also among the warnings.
 	misspellings []conf.Finding
+	// lasting are the errors that keep a gate shut.
+	lasting []conf.Finding
 }
 
-func newChecker(release Release) *checker {
-	return &checker{release: release, judged: release.set(), viable: release.set(), file: file{settings: map[string]setting{}}}
-}
-
-func (c *checker) parse(path string, open conf.OpenFunc, limit *budget) *conf.Config {
-	config := conf.Visit(path, limit.meter(open), func(line conf.Line) bool {
-		if !limit.spend(line) {
-			return false
-		}
-		c.checkLine(line)
-		return true
-	})
-	c.settleAll()
-	c.file.nodes = config.NodeCount()
-	if limit.exceeded() {
-		c.warnings = append(c.warnings, conf.Finding{File: path, Message: overBudget})
-	} else if config.Complete {
-		c.checkRules(path)
+func newChecker(path string, open conf.OpenFunc, release Release, limit *budget) *checker {
+	return &checker{
+		path: path, open: limit.meter(open), limit: limit, release: release, judged: release.set(), viable: release.set(),
+		file: file{settings: map[string]setting{}, nodeFacts: nodeFacts{gresUses: map[string]conf.Line{}, features: map[string]bool{}}},
 	}
+}
+
+func (c *checker) run(checkYAML yamlCheck) *conf.Config {
+	c.checkMain()
+	// Commands, slurmdbd and slurmrestd start without reading the other files.
+	if c.role == "" || c.role == slurm.Controller || c.role == slurm.Worker {
+		c.checkCgroups()
+		c.checkGres()
+		c.checkTopologies(checkYAML)
+	}
+	if c.isOverBudget() {
+		c.warnings = append(c.warnings, conf.Finding{File: c.path, Message: overBudget})
+	}
+	config := c.config
 	if c.release != 0 {
-		// For one release, an error means that its slurmctld does not start.
+		// For one release, an error means that its daemons do not start.
 		config.Errors = slices.DeleteFunc(config.Errors, func(f conf.Finding) bool { return slices.Contains(config.Tolerated, f) })
 		for _, f := range config.Tolerated {
 			f.Message += "; slurmctld may start, but the gate stays shut"
 			config.Warnings = append(config.Warnings, f)
 		}
 	}
-	// The parser only warns of some lines that the tables show to be errors.
-	config.Warnings = slices.DeleteFunc(config.Warnings, func(f conf.Finding) bool { return slices.Contains(c.errors, f) })
+	// The parser only warns of some lines that the tables show to be errors, or to be fine in this release.
+	config.Warnings = slices.DeleteFunc(config.Warnings, func(f conf.Finding) bool {
+		return slices.Contains(c.errors, f) || c.release >= suffixes && slices.Contains(config.Suffixed, f)
+	})
+	if c.role != "" {
+		doubted := slices.DeleteFunc(merge(config.Errors, c.errors), func(f conf.Finding) bool {
+			return slices.Contains(config.Errors, f) || slices.Contains(c.lasting, f)
+		})
+		config.Errors, config.Warnings = append(config.Errors, c.lasting...), append(merge(config.Warnings, c.warnings), doubted...)
+		return config
+	}
 	config.Errors, config.Warnings = merge(config.Errors, c.errors), merge(config.Warnings, c.warnings)
 	return config
+}
+
+// checkMain judges slurm.conf and its includes.
+func (c *checker) checkMain() {
+	opens, isUnseen := 0, false
+	c.config = conf.Visit(c.path, func(path string) (io.ReadCloser, error) {
+		file, err := c.open(path)
+		opens++
+		isUnseen = isUnseen || opens == 1 && errors.Is(err, conf.ErrNotMounted)
+		return file, err
+	}, func(line conf.Line) bool {
+		if !c.limit.spend(line) {
+			return false
+		}
+		c.checkLine(grammars()[MainFile], line)
+		c.file.record(line)
+		if strings.EqualFold(line.Pairs[0].Key, "NodeName") {
+			c.checkNodes(line)
+		}
+		return true
+	})
+	c.settleAll()
+	c.file.nodes = c.config.NodeCount()
+	switch {
+	case isUnseen:
+		c.config.Warnings = nil
+	case c.config.Complete:
+		c.checkRules()
+		c.checkNodeRules()
+	}
+}
+
+func (c *checker) hasErrorAt(at conf.Line) bool {
+	return slices.ContainsFunc(c.errors, func(e conf.Finding) bool { return e.File == at.File && e.Line == at.Number })
 }
 
 // merge adds the findings on lines about which the parser has said nothing, and sorts all by line.
@@ -138,6 +211,16 @@ func merge(parsers, ours []conf.Finding) []conf.Finding {
 
 // report records a problem if it holds for all judged releases, or leaves none that accepts the whole file.
 func (c *checker) report(at conf.Line, p problem) {
+	if unread := c.reading.unread & c.judged; unread != 0 {
+		if p.releases&c.judged == 0 || !(p.releases | unread).covers(c.judged) {
+			return
+		}
+		// All who read the line object to it, and the others start.
+		p.releases = c.judged
+		if unread&c.viable != 0 {
+			p.severity = min(p.severity, misspelt)
+		}
+	}
 	if !p.releases.covers(c.judged) {
 		switch {
 		case p.severity != refused || p.releases&c.viable == 0:

@@ -2,6 +2,7 @@ package lint
 
 import (
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,6 +15,9 @@ import (
 
 // head is a good file of three lines.
 const head = "ClusterName=lab\nSlurmctldHost=ctl\nPartitionName=all Nodes=ALL\n"
+
+// oneNode keeps a file from being doubted for having none.
+const oneNode = "NodeName=first\n"
 
 // findings returns a line for each finding, errors first.
 func findings(text string, release Release) string {
@@ -38,7 +42,7 @@ func TestFindingsNameTheLineAndTheWayOut(t *testing.T) {
 		{"PartitionName=long Nodes=ALL MaxTme=1000", 0, `error 4: no Slurm release has the key "MaxTme" on a PartitionName line (did you mean "MaxTime"?)`},
 		{"SlurmctldPorts=7000", 0, `error 4: no Slurm release has the key "SlurmctldPorts" (did you mean "SlurmctldPort"?)`},
 		{"NodeName=a Memory=1000", 0, `error 4: no Slurm release has the key "Memory" on a NodeName line (did you mean "RealMemory"?)`},
-		{"NodeSet=big Feature=big Gres=gpu:4", 0, "error 4: Gres cannot stand here; it belongs on a NodeName line"},
+		{"NodeSet=big Nodes=first Gres=gpu:4", 0, "error 4: Gres cannot stand here; it belongs on a NodeName line"},
 		{"MaxTime=5", 0, "error 4: MaxTime cannot stand here; it belongs on a PartitionName line"},
 		{"HashPlugin=hash/k12 KillWait=3", 0, "error 4: KillWait shares a line with HashPlugin"},
 		{"partitionname = long \\\r\n MAXTIME=2days\r", 0, `error 4: MaxTime: "2days" is not a time`},
@@ -60,7 +64,7 @@ func TestFindingsNameTheLineAndTheWayOut(t *testing.T) {
 		{"SelectType=select/cons_tress", 0, `error 4: SelectType: Slurm has no plugin "select/cons_tress" (did you mean "select/cons_tres"?)`},
 		{"SchedulerType=backfill", 0, `error 4: SchedulerType: Slurm has no plugin "backfill" (did you mean "sched/backfill"?)`},
 		{"JobSubmitPlugins=lua,our_site", 0, `warning 4: JobSubmitPlugins: "our_site" is none of Slurm's own plugins`},
-		{"ProctrackType=proctrack/cgroups", 0, "warning 4: ProctrackType: Slurm has no plugin"},
+		{"ProctrackType=proctrack/cgroups", 0, "error 4: ProctrackType: Slurm has no plugin"},
 		{"SlurmctldParameters=enable_configles", 0, `warning 4: SlurmctldParameters: Slurm ignores the unknown option "enable_configles" (did you mean "enable_configless"?)`},
 		{"JobCompType=jobcomp/filetx", 0, "warning 4: JobCompType: Slurm has no plugin"},
 		{"JobCompType=jobcomp/filetx", 2411, "error 4: JobCompType: Slurm has no plugin"},
@@ -87,12 +91,20 @@ func TestFindingsNameTheLineAndTheWayOut(t *testing.T) {
 		{"SelectType=select/cons_res", 2411, `error 4: SelectType: "select/cons_res" is only in Slurm 23.02 and earlier`},
 		{"SelectType=select/cons_res\nAuthType=auth/slurm", 0, `error 5: AuthType: "auth/slurm" is only in Slurm 23.11 and later; but with slurm.conf:4 the file needs Slurm 23.02 and earlier`},
 		{"AccountingStorageLoc=/x", 0, "error 4: AccountingStorageLoc: Slurm refuses this key now"},
+		{"CommunicationParameters=NoAddrCache", 0, "warning 4: CommunicationParameters: Slurm 23.11 and later ignore NoAddrCache"},
+		{"CommunicationParameters=NoAddrCache", 2205, ""},
+		{"SelectType=select/cons_tres\nMaxNodeCount=9", 2302, "warning 5: dynamic nodes need TreeWidth=65533"},
+		{"SelectType=select/cons_tres\nMaxNodeCount=9\nTreeWidth=65533", 2205, ""},
+		{"SelectType=select/cons_tres\nMaxNodeCount=9", 2311, ""},
+		{"NodeName=a CPUs=16 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2\nNodeName=b CPUs=6 ThreadsPerCore=2", 0, ""},
+		{"GresTypes=gpu\nNodeName=a Gres=gpu:a100:4(S:0,2-3,5)", 0, ""},
+		{"NodeName=w[1-2]-pod", 2411, ""},
 		{"GetEnvTimeout=2", 0, ""},
 		{"GetEnvTimeout=2", 2605, "warning 4: GetEnvTimeout: Slurm ignores this key now"},
 		{"KeyOfTheFuture=1", 2711, `warning 4: no Slurm release has the key "KeyOfTheFuture" (judged as 26.05`},
 	} {
 		t.Run(fmt.Sprint(c.lines, " for ", c.release), func(t *testing.T) {
-			got := findings(head+c.lines+"\n", c.release)
+			got := findings(head+c.lines+"\n"+oneNode, c.release)
 			if !strings.HasPrefix(got, c.want) || strings.Contains(got, "\n") || c.want == "" && got != "" {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
@@ -101,15 +113,16 @@ func TestFindingsNameTheLineAndTheWayOut(t *testing.T) {
 }
 
 func TestAFileWithoutAPartitionIsAnErrorOnlyForTheReleaseThatRefusesIt(t *testing.T) {
-	const text = "ClusterName=lab\nSlurmctldHost=ctl\n"
+	const text = "ClusterName=lab\nSlurmctldHost=ctl\n" + oneNode
 	expect.Contains(t, findings(text, 0), "warning 0: there is no PartitionName")
 	expect.Contains(t, findings(text, 2205), "error 0: there is no PartitionName")
 }
 
 func TestGoodFilesHaveNoFindingsInAnyRelease(t *testing.T) {
-	for _, file := range slurmconfs.Good() {
-		for _, release := range append([]Release{0, 2711}, releases...) {
-			expect.Equal(t, fmt.Sprint(file.Name, " for ", release), findings(file.File(0), release), "")
+	for _, release := range append([]Release{0, 2711}, releases...) {
+		for _, m := range slurmconfs.Good(release.String()) {
+			errors, warnings := Check(MainFile, slurmconfs.Opener(m.ForRun(release.String(), 0)), release)
+			expect.Equal(t, fmt.Sprint(m.Name, " for ", release), fmt.Sprint(errors, warnings), "[] []")
 		}
 	}
 }
@@ -137,7 +150,11 @@ func TestParseReleaseTakesWhatPeopleAndSlurmWrite(t *testing.T) {
 
 func TestTheTablesReferOnlyToWhatExists(t *testing.T) {
 	used := map[string]bool{"bool": true, "rlimits": true}
-	for _, kind := range lineKinds() {
+	var kinds []*lineKind
+	for _, g := range grammars() {
+		kinds = slices.AppendSeq(kinds, maps.Values(g))
+	}
+	for _, kind := range kinds {
 		for key, rows := range kind.keys {
 			var seen releaseSet
 			for _, r := range rows {
@@ -145,7 +162,7 @@ func TestTheTablesReferOnlyToWhatExists(t *testing.T) {
 					t.Errorf("%s: %s has an unknown type, no release, or two rows for one release", kind.name, key)
 				}
 				seen |= r.releases
-				if slices.Contains([]string{"one", "list", "options", "plugin"}, r.valueType) {
+				if slices.Contains([]string{"one", "exactly", "list", "options", "plugin"}, r.valueType) {
 					used[r.arguments[0]] = true
 					expect.Equal(t, key+" has words", len(wordSets()[r.arguments[0]]) > 0, true)
 				}
@@ -156,7 +173,7 @@ func TestTheTablesReferOnlyToWhatExists(t *testing.T) {
 		expect.Equal(t, name+" is used", used[name], true)
 	}
 	for _, r := range rules {
-		expect.Equal(t, r.key+" is a key", lineKinds()[settings].keys[strings.ToLower(r.key)] != nil, true)
+		expect.Equal(t, r.key+" is a key", grammars()[MainFile][settings].keys[strings.ToLower(r.key)] != nil, true)
 	}
 }
 
@@ -202,11 +219,11 @@ func TestAnyConfigMapCostsLittle(t *testing.T) {
 }
 
 func FuzzCheck(f *testing.F) {
-	for _, m := range slurmconfs.Mutations(1, 20) {
-		f.Add(m.Text)
+	for _, m := range slurmconfs.Mutations("26.05", 1, 30) {
+		f.Add(m.Files[MainFile], uint8(max(0, slices.Index(FileNames[1:], m.Changed))), m.Files[m.Changed])
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		files := Files{MainFile: []byte(text)}
+	f.Fuzz(func(t *testing.T, text string, side uint8, sideText string) {
+		files := Files{MainFile: []byte(text), FileNames[1+int(side)%len(FileNames[1:])]: []byte(sideText)}
 		if errors, _ := Check(MainFile, files.Opener(), 0); len(errors) == 0 {
 			return
 		}

@@ -10,7 +10,7 @@ import (
 // isReadAtOnce reports whether Slurm refuses a bad value of this type as it reads the line. It looks at the
 // others only if they take effect: not if the key is set again, nor on a DEFAULT line that no line inherits from.
 func isReadAtOnce(valueType string) bool {
-	return strings.HasPrefix(valueType, "uint") || valueType == "bool"
+	return strings.HasPrefix(valueType, "uint") || valueType == "bool" || valueType == "float"
 }
 
 // pendingProblem is in a value that may yet turn out to have no effect.

@@ -19,19 +19,33 @@ type file struct {
 	weights []setting
 	// qos is the last line on which a partition names a QOS.
 	qos conf.Line
+	// topologyUses are the names of topologies on nodes and partitions.
+	topologyUses []setting
+	nodeFacts
 }
 
 type setting struct {
 	at conf.Line
-	// value is in lower case.
+	// value is in lower case, unless it is a name that the user chose.
 	value string
 }
 
 func (f *file) record(line conf.Line) {
 	first, at := line.Pairs[0], conf.Line{File: line.File, Number: line.Number}
 	key := strings.ToLower(first.Key)
-	if lineKinds()[settings].keys[key] != nil {
+	if grammars()[MainFile][settings].keys[key] != nil {
 		f.settings[key] = setting{at, strings.ToLower(first.Value)}
+	}
+	if topologies, ok := line.Get("Topology"); ok && !strings.EqualFold(first.Value, "DEFAULT") {
+		for item := range items(topologies) {
+			name, _, _ := strings.Cut(item, ":")
+			if !slices.ContainsFunc(f.topologyUses, func(s setting) bool { return s.value == name }) && len(f.topologyUses) < maxFindings {
+				f.topologyUses = append(f.topologyUses, setting{at, name})
+			}
+		}
+	}
+	if feature, ok := line.Get("Feature"); ok && key == "nodeset" {
+		f.featureSets = append(f.featureSets, setting{at, feature})
 	}
 	if key != "partitionname" {
 		return
@@ -156,14 +170,16 @@ var rules = []rule{
 }
 
 // checkRules needs all files, since one that is not seen could set any key.
-func (c *checker) checkRules(path string) {
+func (c *checker) checkRules() {
 	f := &c.file
 	for _, r := range rules {
 		s, set := f.settings[strings.ToLower(r.key)]
-		explained := slices.ContainsFunc(c.errors, func(e conf.Finding) bool { return e.File == s.at.File && e.Line == s.at.Number })
-		if set && !explained && r.broken(f) {
+		if set && !c.hasErrorAt(s.at) && r.broken(f) {
 			c.report(s.at, problem{r.releases, refused, r.key + ": " + r.message})
 		}
+	}
+	if f.has("CommunicationParameters", "noaddrcache") && c.viable&since(2311) != 0 {
+		c.report(f.settings["communicationparameters"].at, doubt("CommunicationParameters: %s ignore NoAddrCache; remove it", since(2311)))
 	}
 	tracked := map[string]bool{"fs/disk": true, "gres/gpumem": true, "gres/gpuutil": true}
 	for name := range items(f.get("AccountingStorageTRES")) {
@@ -184,6 +200,6 @@ func (c *checker) checkRules(path string) {
 		if c.release == releases[0] {
 			p.severity = refused
 		}
-		c.report(conf.Line{File: path}, p)
+		c.report(conf.Line{File: c.path}, p)
 	}
 }

@@ -8,10 +8,12 @@ import (
 	"sync"
 )
 
-// The two files describe their own formats.
+// The files describe their own formats.
 var (
 	//go:embed keys.txt
 	keysText string
+	//go:embed sidekeys.txt
+	sideKeysText string
 	//go:embed words.txt
 	wordsText string
 )
@@ -35,25 +37,41 @@ type row struct {
 	arguments []string
 }
 
-// lineKinds are by name, in lower case.
-var lineKinds = sync.OnceValue(func() map[string]*lineKind {
-	kinds := map[string]*lineKind{}
-	for section, fields := range tableLines(keysText) {
-		kind := kinds[strings.ToLower(section)]
-		if kind == nil {
-			kind = &lineKind{name: section, keys: map[string][]row{}}
-			kinds[strings.ToLower(section)] = kind
+// grammar has a file's kinds of line, by name in lower case.
+type grammar map[string]*lineKind
+
+// grammars are by the file's name, or for topology.conf by its plugin.
+var grammars = sync.OnceValue(func() map[string]grammar {
+	all := map[string]grammar{}
+	for section, fields := range tableLines(keysText + sideKeysText) {
+		file, kinds, isSide := strings.Cut(section, ":")
+		if !isSide {
+			file, kinds = MainFile, section
+		}
+		if all[file] == nil {
+			all[file] = grammar{}
 		}
 		r, rest := row{key: fields[0], releases: everyRelease}, fields[1:]
 		if strings.Contains(rest[0], "..") {
 			r.releases, rest = mustParseReleases(rest[0]), rest[1:]
 		}
 		r.valueType, r.arguments = rest[0], rest[1:]
-		kind.keys[strings.ToLower(r.key)] = append(kind.keys[strings.ToLower(r.key)], r)
-		kind.names = append(kind.names, r.key)
+		for name := range items(kinds) {
+			all[file].add(name, r)
+		}
 	}
-	return kinds
+	return all
 })
+
+func (g grammar) add(kindName string, r row) {
+	kind := g[strings.ToLower(kindName)]
+	if kind == nil {
+		kind = &lineKind{name: kindName, keys: map[string][]row{}}
+		g[strings.ToLower(kindName)] = kind
+	}
+	kind.keys[strings.ToLower(r.key)] = append(kind.keys[strings.ToLower(r.key)], r)
+	kind.names = append(kind.names, r.key)
+}
 
 type word struct {
 	text, lower string

@@ -21,6 +21,8 @@ var valueTypes = map[string]func(value) problem{
 	"uint16":   func(v value) problem { return v.number(math.MaxUint16) },
 	"uint32":   func(v value) problem { return v.number(math.MaxUint32) },
 	"uint64":   func(v value) problem { return v.number(math.MaxUint64) },
+	"float":    value.float,
+	"exactly":  value.exactly,
 	"time":     value.time,
 	"period":   value.period,
 	"seconds":  value.seconds,
@@ -40,6 +42,14 @@ var valueTypes = map[string]func(value) problem{
 
 func refusal(format string, args ...any) problem {
 	return problem{everyRelease, refused, fmt.Sprintf(format, args...)}
+}
+
+func mistake(format string, args ...any) problem {
+	return problem{everyRelease, misspelt, fmt.Sprintf(format, args...)}
+}
+
+func doubt(format string, args ...any) problem {
+	return problem{everyRelease, doubtful, fmt.Sprintf(format, args...)}
 }
 
 func (v value) removed() problem {
@@ -95,6 +105,16 @@ func (v value) number(most uint64) problem {
 		return refusal("%.80s is more than %d, the most that Slurm takes", v.text, most)
 	}
 	return problem{}
+}
+
+// floatPattern is C's strtof.
+var floatPattern = regexp.MustCompile(`^(?i)(?:\s*[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|0x[0-9a-f.]+(?:p[-+]?\d+)?|inf|infinity|nan))?$`)
+
+func (v value) float() problem {
+	if isInfinite(v.text) || floatPattern.MatchString(v.text) {
+		return problem{}
+	}
+	return refusal("%.80q is not a number without a unit, such as 95 or 97.5", v.text)
 }
 
 // timePattern has the forms in Slurm's manual, and those such as "7-" that its parser takes too.

@@ -41,6 +41,15 @@ func (v value) word(set, text string) problem {
 	return refusal("Slurm does not know %.80q%s", text, advice)
 }
 
+func (v value) exactly() problem {
+	words := wordSets()[v.arguments[0]]
+	// Slurm makes a file's name of a plugin, with _ for the slash.
+	if known := words.having(strings.Replace(v.text, "_", "/", 1), true); known != 0 {
+		return onlyIn(known, v.text)
+	}
+	return refusal("Slurm does not know %.80q; it takes %s, in this letter case", v.text, strings.Join(words.texts(v.judged), ", "))
+}
+
 func onlyIn(known releaseSet, text string) problem {
 	if known == everyRelease {
 		return problem{}

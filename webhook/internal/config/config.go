@@ -103,11 +103,7 @@ func (n Namespaces) Include(namespace string) bool {
 
 // Parse reads a configuration, refusing unknown keys. Empty content gives the defaults.
 func Parse(content []byte) (*Config, error) {
-	document, err := yamldoc.Single(content)
-	if err != nil {
-		return nil, err
-	}
-	file, err := yamldoc.DecodeStrict[configFile](document)
+	file, err := yamldoc.DecodeSingle[configFile](content)
 	if file.Version != 0 && file.Version != configVersion {
 		return nil, fmt.Errorf("version: this release reads version %d, not %d", configVersion, file.Version)
 	}
