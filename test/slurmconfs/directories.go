@@ -102,7 +102,7 @@ var Directories = []Directory{
 	dir("a list of children", newest, "topology.yaml", plain, "topology.yaml", "- {topology: one, tree: {switches: [{switch: a, nodes: n1}, {switch: b, children: [a]}]}}\n"),
 	dir("a list of nodes", newest, "topology.yaml", plain, "topology.yaml", "- {topology: one, tree: {switches: [{switch: a, nodes: [n1, n2]}]}}\n"),
 	dir("one block size", "", "topology.yaml", plain, "topology.yaml", "- {topology: one, block: {block_sizes: 4, blocks: [{block: a, nodes: 'n[1-4]'}]}}\n"),
-	dir("a bad list in a ring", newest, "topology.yaml", plain, "topology.yaml", "- {topology: one, ring: {rings: [{ring: a, nodes: 'n[4-1]'}]}}\n"),
+	dir("a bad list in a ring", "", "topology.yaml", plain, "topology.yaml", "- {topology: one, ring: {rings: [{ring: a, nodes: 'n[4-1]'}]}}\n"),
 	dir("a ring without nodes", "", "topology.yaml", plain, "topology.yaml", "- {topology: one, ring: {rings: [{ring: a}]}}\n"),
 	dir("a node in an absent topology", every, "Topology", plain+"NodeName=a Topology=tree:leaf State=CLOUD\n", "topology.yaml", flat),
 	dir("a node in the default topology", "22.05 24.11", "Topology", tree+"NodeName=a Topology=default:leaf1 State=CLOUD\n", "topology.conf", leaf),

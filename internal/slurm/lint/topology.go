@@ -163,7 +163,7 @@ func (c *checker) checkTopology(t topology) {
 			}
 			continue
 		}
-		defined, ok := c.countNodes(u)
+		defined, ok := c.countNodes(u, t.plugin)
 		switch {
 		case !ok:
 			base = cmp.Or(base, -1)
@@ -184,8 +184,12 @@ func (c *checker) checkTopology(t topology) {
 }
 
 // countNodes returns how many of a unit's nodes slurm.conf defines, if that can be told.
-func (c *checker) countNodes(u unit) (defined int, ok bool) {
-	list, ok := c.hosts(u.at, "Nodes", *u.nodes, everyRelease)
+func (c *checker) countNodes(u unit, plugin string) (defined int, ok bool) {
+	fatal := everyRelease
+	if plugin == ringPlugin {
+		fatal = 0 // Slurm logs the bad list, and goes on without the topology.
+	}
+	list, ok := c.hosts(u.at, "Nodes", *u.nodes, fatal)
 	if !ok {
 		return 0, false
 	}
