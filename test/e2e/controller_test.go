@@ -51,7 +51,12 @@ func TestAControllerWaitingForSlurmdbdDoesNotOpenTheGate(t *testing.T) {
 	config := controllerConfig("SlurmctldHost=ctl\n")
 	n.startController("ctl", config+"AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageHost=127.0.0.1\n")
 	n.apply(podYAML("p", "slurm.role: worker, slurm.controller: ctl", "command: ['true']", "restartPolicy: Never"))
-	n.gateSays("p", "ctl:6817 listens but is not serving yet")
+	// Slurm 22.05 opens its port only after it has reached slurmdbd.
+	if mainSuite == sandbox.Slurm2205 {
+		n.gateSays("p", "ctl:6817 refuses connections")
+	} else {
+		n.gateSays("p", "ctl:6817 listens but is not serving yet")
+	}
 
 	// The gate must stay shut while the controller tries for slurmdbd a few more times.
 	tries := func() int { return strings.Count(n.controllerLog("ctl")(), "Connection refused") }
