@@ -71,12 +71,7 @@ func isCompletingNowhere(job slurm.Job) bool {
 // holdJobs leaves a job that its user or an admin has held as it is.
 // It also leaves one that names a missing node: Slurm refuses each change to that job, and forgets its nodes in the attempt.
 func (r Writer) holdJobs(ctx context.Context, name string) error {
-	jobs, err := r.Slurm.NamingJobs(ctx)
-	jobs = slices.DeleteFunc(jobs, func(job slurm.NamingJob) bool { return !job.Pending || job.Held || !job.Named().Contains(name) })
-	if err != nil || len(jobs) == 0 {
-		return err
-	}
-	records, err := r.Slurm.Nodes(ctx)
+	jobs, records, err := r.namingJobs(ctx, func(job slurm.NamingJob) bool { return job.Pending && !job.Held && job.Named().Contains(name) })
 	for _, job := range jobs {
 		if err == nil && !namesMissing(job, records) {
 			err = r.Slurm.Hold(ctx, job)
@@ -111,14 +106,9 @@ func (r Writer) Attach(ctx context.Context, workers ...*lifecycle.Worker) error 
 
 // releaseJobs leaves a job that also names another node whose record is being exchanged. The last of those nodes releases it.
 func (r Writer) releaseJobs(ctx context.Context, ours map[string]bool) error {
-	jobs, err := r.Slurm.NamingJobs(ctx)
-	jobs = slices.DeleteFunc(jobs, func(job slurm.NamingJob) bool {
-		return !slices.ContainsFunc(slices.Collect(job.Named().All()), func(name string) bool { return ours[name] })
+	jobs, records, err := r.namingJobs(ctx, func(job slurm.NamingJob) bool {
+		return slices.ContainsFunc(slices.Collect(job.Named().All()), func(name string) bool { return ours[name] })
 	})
-	if err != nil || len(jobs) == 0 {
-		return err
-	}
-	records, err := r.Slurm.Nodes(ctx)
 	if err != nil {
 		return err
 	}
@@ -132,6 +122,16 @@ func (r Writer) releaseJobs(ctx context.Context, ours map[string]bool) error {
 		}
 	}
 	return err
+}
+
+// namingJobs returns the wanted jobs among those that name nodes and, if there are any, all records.
+func (r Writer) namingJobs(ctx context.Context, wanted func(slurm.NamingJob) bool) ([]slurm.NamingJob, map[string]slurm.Node, error) {
+	jobs, err := r.Slurm.NamingJobs(ctx, r.Version)
+	if jobs = slices.DeleteFunc(jobs, func(job slurm.NamingJob) bool { return !wanted(job) }); err != nil || len(jobs) == 0 {
+		return nil, nil, err
+	}
+	records, err := r.Slurm.Nodes(ctx)
+	return jobs, records, err
 }
 
 func namesMissing(job slurm.NamingJob, records map[string]slurm.Node) bool {

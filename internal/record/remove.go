@@ -20,7 +20,7 @@ func (r Writer) Remove(ctx context.Context, isGone func(*lifecycle.Worker) (bool
 	}
 	running, runningErr := r.Slurm.Jobs(ctx)
 	reservations, reservationsErr := r.Slurm.Reservations(ctx)
-	naming, namingErr := r.Slurm.NamingJobs(ctx)
+	naming, namingErr := r.Slurm.NamingJobs(ctx, r.Version)
 	if err := errors.Join(runningErr, reservationsErr, namingErr); err != nil || slices.ContainsFunc(running, isCompletingNowhere) {
 		return nil, err
 	}

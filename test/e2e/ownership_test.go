@@ -125,8 +125,10 @@ func (s site) reconfigureWithoutARecord() {
 	})
 	s.slurm("scontrol delete ReservationName=later")
 	id := s.slurm("sbatch --parsable --time=1 --chdir=/tmp --begin=now+1day --nodelist=worker-2 --wrap true")
+	settings, err := commands.Settings(ctx)
+	expect.NoError(s.t, err)
 	theJob := func() slurm.NamingJob {
-		jobs, err := commands.NamingJobs(ctx)
+		jobs, err := commands.NamingJobs(ctx, settings.Version)
 		expect.NoError(s.t, err)
 		expect.Equal(s.t, "the jobs that name a node", len(jobs), 1)
 		return jobs[0]
@@ -134,8 +136,6 @@ func (s site) reconfigureWithoutARecord() {
 	expect.NoError(s.t, commands.Hold(ctx, theJob()))
 	s.slurm("scontrol delete NodeName=worker-2; scontrol reconfigure")
 	s.nodeIs("worker-2", "idle/none")
-	settings, err := commands.Settings(ctx)
-	expect.NoError(s.t, err)
 	expect.NoError(s.t, commands.Release(ctx, theJob(), settings.Version))
 	s.slurm("scontrol update StartTime=now JobId=" + id)
 	s.eventually("COMPLETED/worker-2/worker-2", "squeue --noheader --states=all --format=%T/%n/%N --jobs="+id)

@@ -49,7 +49,8 @@ func (p *pass) admit(ctx context.Context) (notice, error) {
 
 // clear returns why an edit must wait for jobs. If it need not and is to be applied now, no job that it would end can come any more.
 func (p *pass) clear(ctx context.Context, edit impact.Edit, now bool) (notice, error) {
-	if !edit.MayEndJobs() {
+	// Any reconfigure removes a partition that was made with scontrol, and so does any restart.
+	if !edit.MayEndJobs() && p.askErr != nil {
 		return notice{}, nil
 	}
 	queue, held := p.look(ctx, edit)

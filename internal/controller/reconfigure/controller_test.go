@@ -17,6 +17,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/slurmtest"
 	"github.com/slurmgate/slurmgate/test/apiserver"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
@@ -59,6 +60,7 @@ func TestTheController(t *testing.T) {
 		"an edit that comes with a new Pod is there at its start":      (*rig).editWithNewPod,
 		"a change that would end a job waits for it":                   (*rig).waitsForJobs,
 		"a job that comes at the last moment is kept":                  (*rig).lastMomentJob,
+		"so does any change, for a partition that scontrol made":       (*rig).runtimePartition,
 		"unknown jobs hold a change that may end some":                 (*rig).unknownJobs,
 		"a restart of the controller loses nothing":                    (*rig).controllerRestarts,
 		"nothing is applied to a slurm.conf that was never seen":       (*rig).unknownStart,
@@ -183,7 +185,7 @@ func (g *rig) otherFiles() {
 }
 
 func (g *rig) needsRestart() {
-	const moved = good + "SlurmdSpoolDir=/spool\n"
+	const moved = good + "SlurmctldPort=7000\n"
 	g.addJob()
 	g.edit("slurm.conf", moved)
 	g.expect(promised, "", waits)
@@ -192,7 +194,7 @@ func (g *rig) needsRestart() {
 	expect.Equal(g.t, "what Slurm has, while there is a job", g.Loaded(), base)
 
 	g.EndJob(jobID)
-	g.expect(promised, "", restart+"on Slurm 24.11, SlurmdSpoolDir (/etc/slurm/slurm.conf:7) needs a restart of slurmctld and of every worker")
+	g.expect(promised, "", restart+"on Slurm 24.11, SlurmctldPort (/etc/slurm/slurm.conf:7) needs a restart of slurmctld and of every worker")
 	g.stateIs(stateRestart)
 	expect.Equal(g.t, "the accepted file", g.accepted(), base)
 	g.end(time.Hour, 0, "")
@@ -267,6 +269,13 @@ func (g *rig) lastMomentJob() {
 	expect.Equal(g.t, "what Slurm has", g.Loaded(), base)
 	expect.Equal(g.t, "the accepted file", g.accepted(), base)
 	g.stateIs(stateJobs)
+}
+
+func (g *rig) runtimePartition() {
+	expect.NoError(g.t, g.Admin("root", "create", "PartitionName=extra"))
+	g.PutJob(slurmtest.Job{ID: jobID, State: slurm.JobPending, Partition: "extra"})
+	g.edit("slurm.conf", good)
+	g.expect(promised, "", waits+"the partition extra is not in slurm.conf")
 }
 
 func (g *rig) unknownJobs() {

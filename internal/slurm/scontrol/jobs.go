@@ -1,6 +1,7 @@
 package scontrol
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,10 +57,14 @@ func (c Cluster) squeue(ctx context.Context, filter string) ([]slurm.Job, error)
 }
 
 // NamingJobs returns the jobs that name nodes. One that runs needs the names again if it is requeued.
-func (c Cluster) NamingJobs(ctx context.Context) (jobs []slurm.NamingJob, err error) {
+func (c Cluster) NamingJobs(ctx context.Context, version string) (jobs []slurm.NamingJob, err error) {
 	// An AdminComment may have several lines, so a mark that no command line can hold by mistake ends each job.
 	const end = "\x1e"
-	output, err := c(ctx, "squeue", "--all", "--noheader", "--states=PENDING,RUNNING,SUSPENDED,CONFIGURING", "--Format=JobArrayID:0|,State:0|,PriorityLong:0|,ReqNodes:0|,ExcNodes:0|,admin_comment:0"+end)
+	output, err := c(ctx, "squeue", "--all", "--noheader", namingStates, "--Format=JobArrayID:0|,State:0|,PriorityLong:0|,ReqNodes:0|,ExcNodes:0|,admin_comment:0"+end)
+	if err != nil {
+		return nil, err
+	}
+	excluded, err := c.exclusions(ctx, version)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +84,7 @@ func (c Cluster) NamingJobs(ctx context.Context) (jobs []slurm.NamingJob, err er
 			id += "]"
 		}
 		job := slurm.NamingJob{
-			ID: id, Pending: fields[1] == string(slurm.JobPending), Held: fields[2] == "0", Required: fields[3], Excluded: fields[4], AdminComment: fields[5],
+			ID: id, Pending: fields[1] == string(slurm.JobPending), Held: fields[2] == "0", Required: fields[3], Excluded: cmp.Or(fields[4], excluded[fields[0]]), AdminComment: fields[5],
 		}
 		if mark := heldMark.FindStringSubmatch(job.AdminComment); mark != nil {
 			job.Marked, job.SetAside = true, mark[1]
@@ -89,6 +94,22 @@ func (c Cluster) NamingJobs(ctx context.Context) (jobs []slurm.NamingJob, err er
 		}
 	}
 	return jobs, nil
+}
+
+const namingStates = "--states=PENDING,RUNNING,SUSPENDED,CONFIGURING"
+
+// exclusions returns the excluded nodes by job, for a release whose --Format may lack that field. Slurm 22.05 leaves it empty.
+func (c Cluster) exclusions(ctx context.Context, version string) (map[string]string, error) {
+	if version >= "24.11" {
+		return nil, nil
+	}
+	output, err := c(ctx, "squeue", "--all", "--noheader", namingStates, "--format=%i|%x")
+	excluded := map[string]string{}
+	for line := range strings.Lines(output) {
+		id, nodes, _ := strings.Cut(strings.TrimSpace(line), "|")
+		excluded[id] = nodes
+	}
+	return excluded, err
 }
 
 func (c Cluster) updateJob(ctx context.Context, id string, pairs ...string) error {

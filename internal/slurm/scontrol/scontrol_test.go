@@ -121,10 +121,23 @@ func TestACommandGetsNoVariableThatWouldHideJobs(t *testing.T) {
 }
 
 func TestOnlyJobsThatNameNodesAreRead(t *testing.T) {
-	jobs, err := printing("6|PENDING|9|||(null)\x1e\n7_[1-9%2]|PENDING|0|a||two\nlines|\x1e\n8|RUNNING|9||b[1-2]|(null)\x1e\n").NamingJobs(t.Context())
+	jobs, err := printing("6|PENDING|9|||(null)\x1e\n7_[1-9%2]|PENDING|0|a||two\nlines|\x1e\n8|RUNNING|9||b[1-2]|(null)\x1e\n").NamingJobs(t.Context(), "24.11.5")
 	expect.NoError(t, err)
 	want := []slurm.NamingJob{{ID: "7_[1-9]", Required: "a", Pending: true, Held: true, AdminComment: "two\nlines|"}, {ID: "8", Excluded: "b[1-2]"}}
 	if !slices.Equal(jobs, want) {
 		t.Errorf("got %+v, want %+v", jobs, want)
 	}
+}
+
+func TestAnOldReleaseTellsExcludedNodesOnlyInTheShortFormat(t *testing.T) {
+	old := scontrol.Cluster(func(_ context.Context, _ string, args ...string) (string, error) {
+		if slices.Contains(args, "--format=%i|%x") {
+			return "6|\n7_[1-9%2]|b[1-2]\n", nil
+		}
+		return "6|PENDING|9|||(null)\x1e\n7_[1-9%2]|PENDING|9|||(null)\x1e\n", nil
+	})
+	jobs, err := old.NamingJobs(t.Context(), "22.05.8")
+	expect.NoError(t, err)
+	expect.Equal(t, "the jobs", len(jobs), 1)
+	expect.Equal(t, "the job", jobs[0], slurm.NamingJob{ID: "7_[1-9]", Pending: true, Excluded: "b[1-2]"})
 }

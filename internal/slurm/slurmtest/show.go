@@ -106,7 +106,7 @@ func (s *Slurm) squeue(args []string) (string, error) {
 			end, limit = time.Now().AddDate(1, 0, 0), "UNLIMITED"
 		}
 		unless := map[bool]string{false: "1", true: "0"}
-		short := strings.NewReplacer("%A", job.ID, "%T", string(job.State), "%e", printTime(end, "N/A"), "%l", limit, "%N", strings.Join(job.Nodes, ","))
+		short := strings.NewReplacer("%A", job.ID, "%i", job.ID, "%x", job.Excluded, "%T", string(job.State), "%e", printTime(end, "N/A"), "%l", limit, "%N", strings.Join(job.Nodes, ","))
 		output.WriteString(short.Replace(options["--format"]))
 		long := map[string]string{
 			"JobArrayID": job.ID, "JobID": job.ID, "State": string(job.State), "Partition": job.Partition, "NodeList": strings.Join(job.Nodes, ","),
