@@ -25,7 +25,7 @@ func (e *Explainer) reported(ctx context.Context, pod *corev1.Pod) status.Worker
 	return status.WorkerOf(pod, e.neighbours(ctx).controllers)
 }
 
-// worker explains a worker whose Slurm container runs. Slurm is asked only if there is no current report.
+// worker explains a worker whose Slurm container runs. Slurm is asked only if there is no current report, or for the room in its node table.
 func (e *Explainer) worker(ctx context.Context, pod *corev1.Pod) (f Finding) {
 	w := e.reported(ctx, pod)
 	var askErr error

@@ -176,7 +176,11 @@ func testOneWorker(t *testing.T, server *apiserver.Server, k *kubelet) {
 		"a report without Held blames nobody": {pod: changes{reported(api.StateDrained, "bad DIMM")}, lease: slurmpods.Fresh, reason: WorkerDrained, texts: texts{"bad DIMM", resume}},
 		"reported down":                       {pod: changes{reported(api.StateDown, "Not responding"), held(api.HeldForSlurmd)}, lease: slurmpods.Fresh, reason: WorkerDown, heldBy: HeldBySlurm},
 		"reported starting":                   {pod: changes{reported(api.StateStarting, ""), justStarted}, lease: slurmpods.Fresh, reason: Starting},
-		"reported starting for an hour":       {pod: changes{reported(api.StateStarting, "")}, lease: slurmpods.Fresh, reason: NotRegistered},
+		"reported starting for an hour":       {pod: changes{reported(api.StateStarting, "")}, lease: slurmpods.Fresh, asks: true, reason: NotRegistered},
+		"reported starting, without MaxNodeCount": {
+			pod: changes{reported(api.StateStarting, "")}, lease: slurmpods.Fresh, asks: true,
+			inside: inside{nodes: "No nodes in the system\n", maxNodes: "0"}, reason: NotRegistered, texts: texts{"set MaxNodeCount"},
+		},
 		"reported failed": {
 			pod: changes{reported(api.StateFailed, "late"), slurmpods.Decided(api.Failing, api.FailedRegistration, "late")}, lease: slurmpods.Fresh,
 			inside: inside{logs: logged(waitLine(api.Registration, api.Unreachable, "scontrol says: Protocol authentication error"))},

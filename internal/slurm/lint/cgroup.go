@@ -17,7 +17,7 @@ func (c *checker) checkCgroups() {
 		return
 	}
 	f := &c.file
-	if f.get("ProctrackType") == "" {
+	if f.get("ProctrackType") == "" && !c.hasErrorAt(plugin.at) {
 		c.report(plugin.at, refusal("CgroupPlugin: with disabled, slurmd cannot start the default ProctrackType, proctrack/cgroup; set ProctrackType=proctrack/linuxproc in slurm.conf"))
 	}
 	for _, user := range []struct{ key, instead string }{

@@ -220,7 +220,10 @@ func (y *yamlFile) checkPlugin(plugin string, node *yaml.Node) bool {
 		own := y.fields(item, "a "+noun, shape.unit...)
 		if name := y.text(own[noun], noun); name != nil {
 			t.units = append(t.units, unit{y.at(item), *name, y.text(own["nodes"], "nodes"), y.text(own["children"], "children")})
-		} else if t.complete = false; !y.broken {
+			continue
+		}
+		t.complete = false
+		if !y.broken {
 			y.refuse(item, "the %s has no name; give it the field %[1]s", noun)
 		}
 	}

@@ -45,7 +45,8 @@ func (y *yamlFile) checkToruses(node *yaml.Node) {
 			own := y.fields(region, "a region", "anchor", "dims", "nodes")
 			part := y.extent(own["dims"], "dims")
 			y.extent(own["anchor"], "anchor")
-			if y.checkFits(region, part, size); y.text(own["nodes"], "nodes") == nil {
+			y.checkFits(region, part, size)
+			if y.text(own["nodes"], "nodes") == nil {
 				y.refuse(region, "a region needs nodes")
 			} else {
 				y.checkFilled(own["nodes"], part)
