@@ -62,7 +62,7 @@ func Parse(path string, open conf.OpenFunc, release Release) *conf.Config {
 
 // ParseForPod is Parse for the gate, whose Pod may have a newer Slurm than the tables. So its errors are only those of
 // conf.Parse, and the faults that no release can accept in a file that the role's daemon surely reads. The other
-// findings are warnings. It does not read topology.yaml, because a YAML parser does not fit into the gate's program.
+// findings are warnings. It does not read topology.yaml, because a YAML parser would fill the gate's program to its limit.
 func ParseForPod(path string, open conf.OpenFunc, role slurm.Role) *conf.Config {
 	c := newChecker(path, open, 0, nil)
 	c.role = role
