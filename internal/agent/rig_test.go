@@ -130,16 +130,22 @@ func (p *pod) writeProc(name, content string) {
 	expect.WriteFile(p.t, filepath.Join(string(p.proc), name), content)
 }
 
+// A process comes and goes in one step, because the agent may be looking.
 func (p *pod) addProcess(pid, parent int, args ...string) {
-	dir := strconv.Itoa(pid)
+	dir := fmt.Sprint("new-", pid)
 	p.writeProc(dir+"/cmdline", strings.Join(args, "\x00")+"\x00")
 	p.writeProc(dir+"/status", fmt.Sprint("State:\tS\nSigCgt:\t4003\nPPid:\t", parent, "\n"))
 	expect.NoError(p.t, os.Symlink("/usr/sbin/"+args[0], filepath.Join(string(p.proc), dir, "exe")))
 	p.writeProc(dir+"/comm", strings.TrimSuffix(args[0], ":")+"\n")
+	p.removeProcess(pid)
+	expect.NoError(p.t, os.Rename(filepath.Join(string(p.proc), dir), filepath.Join(string(p.proc), strconv.Itoa(pid))))
 }
 
 func (p *pod) removeProcess(pid int) {
-	expect.NoError(p.t, os.RemoveAll(filepath.Join(string(p.proc), strconv.Itoa(pid))))
+	gone := filepath.Join(string(p.proc), fmt.Sprint("gone-", pid))
+	if err := os.Rename(filepath.Join(string(p.proc), strconv.Itoa(pid)), gone); !errors.Is(err, os.ErrNotExist) {
+		expect.NoError(p.t, errors.Join(err, os.RemoveAll(gone)))
+	}
 }
 
 // The processes of the job 7.

@@ -38,16 +38,18 @@ func (r *run) supervise(ctx context.Context) {
 	r.setSupervising(true)
 	defer r.setSupervising(false)
 	for begun := time.Now(); ; {
+		// In the other order, a script that has just ended with its slurmd would seem to have left it behind.
+		ended := hasEnded(r.command)
 		slurmd := r.look()
 		switch {
 		case ctx.Err() != nil:
 			return
-		case slurmd.pid != 0 && slurmd.pid != r.command.PID && hasEnded(r.command):
+		case slurmd.pid != 0 && slurmd.pid != r.command.PID && ended:
 			return // The script is done, and has left slurmd behind.
 		case slurmd.pid != 0:
 			r.wasSlurmd = slurmd.pid == r.command.PID
 			r.await(ctx, watchInterval)
-		case slurmd.since.IsZero() && hasEnded(r.command):
+		case slurmd.since.IsZero() && ended:
 			return
 		case slurmd.since.IsZero():
 			r.await(ctx, min(max(fastInterval/5, time.Since(begun)/10), watchInterval))
