@@ -224,7 +224,7 @@ var editCases = []editCase{
 	{name: "SlurmdSpoolDir", drains: true, edit: []string{"spool-", "other-"}, jobs: map[string]string{"run": "-w n1", "wait": "-p b"}},
 	{name: "SlurmctldPort", drains: true, edit: []string{"@port0", "@port6"}, jobs: map[string]string{"run!": "-w n1", "wait": "-p b"}},
 	{name: "SlurmdPort", drains: true, setup: []string{" Port=@port1", ""}, edit: []string{"@port9", "@port6"}, jobs: map[string]string{"run!": "-w n1", "wait": "-p b"}},
-	{name: "a backup controller", edit: []string{"SlurmctldHost=localhost", "SlurmctldHost=localhost\nSlurmctldHost=backup(127.0.0.2)"}, jobs: map[string]string{"run": "", "wait": ""}},
+	{name: "the controller gets another name, and keeps its address", edit: []string{"SlurmctldHost=localhost", "SlurmctldHost=ctl(localhost)"}, jobs: map[string]string{"run": "", "wait": ""}},
 	{name: "SlurmUser", drains: true, edit: []string{"SlurmUser=root", "SlurmUser=slurm"}, jobs: map[string]string{"run!": "-w n1", "wait": "-p b"}},
 	{name: "AuthType", drains: true, since: 2311, edit: []string{"#more", "AuthType=auth/slurm\nCredType=cred/slurm"}, jobs: map[string]string{"run!": "-w n1", "wait": "-p b"}},
 	{name: "CredType", drains: true, since: 2311, edit: []string{"#more", "CredType=cred/none"}, jobs: map[string]string{"run-step!": "-w n1", "wait": "-p b"}},
