@@ -40,6 +40,7 @@ const usage = `Usage:
   slurmgate-gate check-sackd                succeed once sackd listens
   slurmgate-gate supervise COMMAND...       run a command, and again whenever it ends
   slurmgate-gate copy FROM TO               copy a directory's contents
+  slurmgate-gate copy-program FROM TO       copy one executable file
   slurmgate-gate --version
 
 Run "slurmgate-gate COMMAND --help" for the flags.
@@ -79,6 +80,8 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case command == "supervise" && len(args) > 0:
 		agent.Supervise(ctx, args, logger)
 		return exitOpen
+	case command == "copy-program" && len(args) == 2:
+		return finish(ctx, logger, defaultTerminationLog, func() error { return copyFile(args[0], args[1], 0o755) })
 	case command == "copy" && len(args) == 2:
 		return finish(ctx, logger, defaultTerminationLog, func() error { return copyTree(args[0], args[1]) })
 	case command == "--version":

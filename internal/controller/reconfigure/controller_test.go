@@ -173,7 +173,7 @@ func (g *rig) rehearsal() {
 }
 
 func (g *rig) otherFiles() {
-	g.edit("cgroup.conf", "CgroupPlugin=disabled\r\nConstrainCore=yes\r\n")
+	g.edit("cgroup.conf", "CgroupPlugin=autodetect\r\nConstrainCore=yes\r\n")
 	g.expect(promised, "", invalid+"/etc/slurm/cgroup.conf:2: ")
 	g.edit("cgroup.conf", "cgroupplugin=autodetect\r\n")
 	g.expect(promised, once, reconfigured+" for the change of cgroup.conf")
