@@ -117,12 +117,15 @@ func (n namespace) dryRun(manifest string) (*corev1.Pod, error) {
 // podWhere waits for a Pod to pass a check.
 func (n namespace) podWhere(name string, check func(*corev1.Pod) bool) (pod *corev1.Pod) {
 	n.t.Helper()
-	n.until(func() (err error) {
+	err := box.Until(n.t.Context(), func() (err error) {
 		if pod, err = n.pods().Get(n.t.Context(), name, metav1.GetOptions{}); err == nil && !check(pod) {
-			return fmt.Errorf("%s is at %+v; its gate says:\n%s", name, pod.Status, n.log(name, "init-slurm"))
+			return fmt.Errorf("%s is at %+v", name, pod.Status)
 		}
 		return err
 	})
+	if err != nil {
+		n.t.Fatalf("%v; its gate says:\n%s", err, n.log(name, "init-slurm"))
+	}
 	return pod
 }
 

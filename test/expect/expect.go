@@ -66,8 +66,10 @@ func EventuallyEqual[T comparable](t testing.TB, what string, get func() T, want
 }
 
 func poll[T any](get func() T, done func(T) bool) (last T, ok bool) {
-	deadline := time.Now().Add(timeout)
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+	start := time.Now()
+	deadline := start.Add(timeout)
+	// Many checks run kubectl, so a wait that lasts asks less often.
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond+time.Since(start)/10, 2*time.Second) {
 		last = get()
 		if done(last) {
 			return last, true

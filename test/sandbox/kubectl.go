@@ -47,7 +47,7 @@ func (s *Sandbox) Helm(ctx context.Context, args ...string) (string, error) {
 // Until repeats check until it returns nil. It gives up if the sandbox stops, and after five minutes.
 func (s *Sandbox) Until(ctx context.Context, check func() error) error {
 	limit := time.After(5 * time.Minute)
-	for {
+	for start := time.Now(); ; {
 		err := check()
 		if err == nil {
 			return nil
@@ -59,7 +59,8 @@ func (s *Sandbox) Until(ctx context.Context, check func() error) error {
 			return errors.New("the sandbox has stopped")
 		case <-limit:
 			return fmt.Errorf("gave up waiting: %w", err)
-		case <-time.After(500 * time.Millisecond):
+		// Most checks run kubectl, so a wait that lasts asks less often.
+		case <-time.After(min(250*time.Millisecond+time.Since(start)/10, 2*time.Second)):
 		}
 	}
 }
