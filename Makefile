@@ -16,9 +16,11 @@ export DIST ?= dist
 SANDBOXED := ./test/e2e ./test/sandbox
 # The tests in the sandbox that only "make soak" runs: they take minutes, or need the cluster for themselves.
 SLOW := Survive|LastRelease|UsualMistakes|Production|MungeOverlay|PoolGrows|RealControllers|MakeImages|NothingIsLeft
+# These compare what slurmgate knows of Slurm with the real daemons of each release.
+RELEASES := Mutations|RefuseTheDirectories|LoseJustTheJobs
 UNIT = $(filter-out $(shell go list $(SANDBOXED)),$(shell go list ./...))
 
-.PHONY: help build images dist manifests docs test test-unit test-race test-e2e test-latest soak soak-slow soak-oldest fuzz bench lint demo demo-down
+.PHONY: help build images dist manifests docs test test-unit test-race test-e2e test-latest soak soak-slow soak-releases soak-oldest fuzz bench lint demo demo-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -53,16 +55,18 @@ test-e2e: ## Run the tests in the sandbox
 
 # This is not part of "test", because Debian testing can break it on any day. The resilience tests run no Slurm.
 test-latest: ## Run the sandbox's tests on the Slurm of Debian testing, as root
-	SLURM_SUITE=forky go test -v -count 1 -parallel 6 -timeout 60m -skip 'Survive|LastRelease|PoolGrows' ./test/e2e
+	SLURM_SUITE=forky go test -v -count 1 -parallel 6 -timeout 60m -skip 'Survive|LastRelease|PoolGrows|RefuseTheDirectories|LoseJustTheJobs' ./test/e2e
 
-soak: soak-slow soak-oldest ## Run the slow and the long tests, and the others on Slurm 22.05, as root
+soak: soak-slow soak-releases soak-oldest ## Run the slow and the long tests, and the others on Slurm 22.05, as root
 
 soak-slow:
-	SOAK=1 go test -v -count 1 -p 1 -parallel 6 -timeout 120m -run '$(SLOW)|Mutations|Whatever|TestTheExample$$' ./internal/lifecycle ./webhook/... $(SANDBOXED)
+	SOAK=1 go test -v -count 1 -p 1 -parallel 6 -timeout 120m -run '$(SLOW)|Whatever|TestTheExample$$' -skip '$(RELEASES)' ./internal/lifecycle ./webhook/... $(SANDBOXED)
+
+soak-releases:
+	SOAK=1 SLURM_SUITE=bookworm,trixie,forky go test -v -count 1 -parallel 6 -timeout 30m -run '$(RELEASES)' ./test/e2e
 
 soak-oldest:
-	SLURM_SUITE=bookworm go test -v -count 1 -parallel 6 -timeout 60m -skip '$(SLOW)' ./test/e2e
-	SLURM_SUITE=bookworm,forky go test -v -count 1 -run LoseJustTheJobs ./test/e2e
+	SLURM_SUITE=bookworm go test -v -count 1 -parallel 6 -timeout 60m -skip '$(SLOW)|$(RELEASES)' ./test/e2e
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -r --include='*_test.go' -oP '^func \KFuzz\w+' . | while IFS=: read -r file target; do \

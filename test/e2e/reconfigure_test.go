@@ -42,7 +42,7 @@ func TestEditingSlurmConf(t *testing.T) {
 
 func (e *editing) editWell(s site) {
 	// Only slurmd acts on SlurmdDebug, so its status shows whether it has read the new file.
-	e.good += "PartitionName=new Nodes=ALL\nInclude debug.conf\n"
+	e.good += "PartitionName=new Nodes=ALL PriorityTier=0\nInclude debug.conf\n"
 	start := time.Now()
 	expect.NoError(s.t, s.edit("slurm.conf", e.good, "debug.conf", "SlurmdDebug=verbose\n"))
 	s.eventually("new", "sinfo --noheader --partition=new --format=%R")
@@ -68,8 +68,8 @@ func (e *editing) editBadly(s site) {
 	s.kubectl("delete pod controller-0 login-0")
 	e.expectGoodFiles(s, "topology.conf")
 	// The check cannot know where an address leads.
-	expect.NoError(s.t, s.edit("slurm.conf", e.good+"SlurmctldAddr=127.0.0.2\n", "topology.conf", ""))
-	s.shows(`  Version .* waits \((ConfigInvalid\).*with it|RestartNeeded|WaitingForJobs)`)
+	expect.NoError(s.t, s.edit("slurm.conf", e.good+"SlurmctldAddr=nowhere.invalid\n", "topology.conf", ""))
+	s.shows(`  Version .* waits \((ConfigInvalid\).*with it|WaitingForJobs)`)
 	expect.NoError(s.t, s.edit("slurm.conf", e.good))
 	s.hasEvent("slurm-conf", string(api.ConfigInEffect))
 }
@@ -89,12 +89,17 @@ func (e *editing) expectGoodFiles(s site, absent string) {
 
 func (e *editing) renameAPartition(s site) {
 	queued := s.slurm("sbatch --parsable --partition=new --hold --chdir=/tmp --wrap true")
+	// squeue shows only the partition that this job runs in.
+	both := job{site: s, name: "both"}
+	s.kubectl(inLogin+"sbatch --no-requeue --time=60 --chdir=/tmp --job-name=both --partition=all,new --wrap", "srun sh -c '"+jobScript+"'")
+	both = both.running()
 	e.good = strings.Replace(e.good, "PartitionName=new", "PartitionName=newer", 1)
 	expect.NoError(s.t, s.edit("slurm.conf", e.good))
 	s.hasEvent("slurm-conf", string(api.WaitingForJobs), "new", queued)
-	s.slurm("scontrol release " + queued)
+	s.slurm("scancel " + queued)
 	s.eventually("newer/up", "sinfo --noheader --partition=newer --format=%R/%a")
-	s.eventually("COMPLETED", "squeue --noheader --states=all --format=%T --jobs="+queued)
+	s.eventually("CANCELLED", "squeue --noheader --states=all --format=%T --jobs="+queued)
+	both.complete()
 }
 
 func (e *editing) breakAScript(s site) {

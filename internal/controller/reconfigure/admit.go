@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -54,14 +55,33 @@ func (p *pass) clear(ctx context.Context, edit impact.Edit, now bool) (notice, e
 		return notice{}, nil
 	}
 	queue, held := p.look(ctx, edit)
-	if held != (notice{}) || !now {
+	switch {
+	case held != notice{}:
 		return held, nil
+	case !now && len(edit.Removes(queue)) > 0 && slices.ContainsFunc(queue.Jobs, func(job slurm.QueuedJob) bool { return !job.Waits() }):
+		return notice{api.WaitingForJobs, fmt.Sprintf("The change waits, because a restart without the partition %s ends each running job that was also submitted to it. "+
+			"Remove the partition in an edit of its own", some(edit.Removes(queue)))}, nil
+	case !now:
+		return notice{}, nil
 	}
-	if closed, err := p.closePartitions(ctx, edit.Fence(queue), queue); err != nil || !closed {
+	if closed, err := p.closePartitions(ctx, edit.Fence(queue), queue); err != nil {
 		return notice{}, err
+	} else if closed {
+		if queue, held = p.look(ctx, edit); held != (notice{}) {
+			return held, nil
+		}
 	}
-	_, held = p.look(ctx, edit)
-	return held, nil
+	return p.deletePartitions(ctx, edit.Removes(queue)), nil
+}
+
+// deletePartitions returns why the edit must wait, if Slurm refuses.
+func (p *pass) deletePartitions(ctx context.Context, names []string) notice {
+	for _, name := range names {
+		if err := p.Slurm.DeletePartition(ctx, name); err != nil {
+			return notice{api.WaitingForJobs, fmt.Sprintf("The change waits, because a job or a reservation uses the partition %s: %v", name, err)}
+		}
+	}
+	return notice{}
 }
 
 // look reads the queue, and returns why the edit must wait.

@@ -77,16 +77,13 @@ func (j judge) statements(e edition, file string) []conf.Statement {
 	return all
 }
 
-// newIncludes returns the Include lines that the wanted edition adds, for files of the ConfigMaps.
+// newIncludes returns the Include lines that the wanted edition adds.
 func (j judge) newIncludes() []conf.Statement {
 	old := map[string]bool{"": true}
 	for _, s := range j.statements(j.good, j.file) {
 		old[s.Include] = true
 	}
-	return slices.DeleteFunc(j.statements(j.wanted, j.file), func(s conf.Statement) bool {
-		_, ours := j.wanted.files[s.Target]
-		return old[s.Include] || !ours
-	})
+	return slices.DeleteFunc(j.statements(j.wanted, j.file), func(s conf.Statement) bool { return old[s.Include] })
 }
 
 // checkConfigless finds the new Includes that slurmctld would not send along.
@@ -98,7 +95,7 @@ func (j judge) checkConfigless(includes []conf.Statement, pods fleet) (findings 
 		return nil
 	}
 	for _, s := range includes {
-		if strings.Contains(s.Include, "/") {
+		if _, ours := j.wanted.files[s.Target]; ours && strings.Contains(s.Include, "/") {
 			findings = append(findings, s.Finding("configless workers get an included file only if it lies beside slurm.conf, and is named without a directory"))
 		}
 	}

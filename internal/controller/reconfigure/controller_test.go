@@ -31,6 +31,7 @@ const (
 	waits        = "conf Warning WaitingForJobs: The change waits, because it would end jobs: "
 	undid        = "conf Warning ConfigRolledBack: The change is undone, and the Pods have the last good files again, because "
 	drainAll     = "update PartitionName=all State=DRAIN"
+	deleteAll    = "delete PartitionName=all"
 	openAll      = "update PartitionName=all State=UP"
 	long         = 5 * time.Minute
 )
@@ -61,6 +62,7 @@ func TestTheController(t *testing.T) {
 		"a change that would end a job waits for it":                   (*rig).waitsForJobs,
 		"a job that comes at the last moment is kept":                  (*rig).lastMomentJob,
 		"so does any change, for a partition that scontrol made":       (*rig).runtimePartition,
+		"a restart removes no partition under running jobs":            (*rig).removalWithRestart,
 		"unknown jobs hold a change that may end some":                 (*rig).unknownJobs,
 		"a restart of the controller loses nothing":                    (*rig).controllerRestarts,
 		"nothing is applied to a slurm.conf that was never seen":       (*rig).unknownStart,
@@ -243,7 +245,7 @@ func (g *rig) waitsForJobs() {
 
 	g.EndJob(jobID)
 	g.run(2 * promised)
-	expect.Equal(g.t, "the changes", g.Changes(), drainAll+"; "+once)
+	expect.Equal(g.t, "the changes", g.Changes(), drainAll+"; "+deleteAll+"; "+once)
 	expect.Equal(g.t, "what Slurm has", g.Loaded(), renamed)
 	g.stateIs(stateApplied)
 }
@@ -259,10 +261,11 @@ func (g *rig) lastMomentJob() {
 	g.expect(promised, drainAll+"; "+openAll, waits)
 	expect.Equal(g.t, "the accepted file", g.accepted(), base)
 
-	// This one comes after the edit is published, to a partition that an admin has opened again.
+	// This one comes after the edit is published, to the partition that an admin has made again.
 	g.Before(nil)
 	g.EndJob(jobID)
-	g.expect(roundGap, drainAll)
+	g.expect(roundGap, drainAll+"; "+deleteAll)
+	expect.NoError(g.t, g.Admin("root", "create", "PartitionName=all"))
 	expect.Equal(g.t, "the accepted file", g.accepted(), renamed)
 	g.addJob()
 	g.run(time.Minute)
@@ -276,6 +279,14 @@ func (g *rig) runtimePartition() {
 	g.PutJob(slurmtest.Job{ID: jobID, State: slurm.JobPending, Partition: "extra"})
 	g.edit("slurm.conf", good)
 	g.expect(promised, "", waits+"the partition extra is not in slurm.conf")
+}
+
+func (g *rig) removalWithRestart() {
+	g.edit("slurm.conf", base+"PartitionName=other Nodes=ALL\n")
+	g.expect(promised, once, reconfigured)
+	g.addJob()
+	g.edit("slurm.conf", base+"AccountingStorageType=accounting_storage/slurmdbd\n")
+	g.expect(promised, "", "a restart without the partition other ends each running job")
 }
 
 func (g *rig) unknownJobs() {
@@ -452,6 +463,10 @@ func (g *rig) fixedLinks() {
 	g.addPod("usual", slurm.Worker, launched("/slurmgate/bin/slurmgate-gate", api.AgentCommand))
 	g.edit("slurm.conf", base+"Include one.conf\n", "one.conf", "KillWait=31\n")
 	g.expect(promised, once, reconfigured)
+	above := filepath.Join(filepath.Dir(g.dir), "above.conf")
+	expect.WriteFile(g.t, above, "KillWait=32\n")
+	g.edit("slurm.conf", base+"Include ../above.conf\n")
+	g.expect(promised, "", invalid+"/etc/slurm/slurm.conf:6: a running worker of run-slurmd would not find ../above.conf. Write Include "+above)
 	g.addPod("bare", slurm.Worker, launched())
 	g.edit("slurm.conf", base+"Include more.conf\n", "more.conf", "KillWait=32\n")
 	g.expect(promised, "", invalid+"/etc/slurm/slurm.conf:6: bare has run-slurmd without the agent, and would not find more.conf")

@@ -82,9 +82,9 @@ func (p *pass) reconfigure(ctx context.Context) (time.Duration, error) {
 		p.delivery, p.rec.Trial = nil, trial{Version: p.accepted.version}
 		return roundGap, nil
 	}
-	// A restart of slurmctld or an admin may have opened the partitions again.
+	// A restart of slurmctld or an admin may have brought the partitions back.
 	if edit := p.judge().edit(p.good, p.accepted); edit.MayEndJobs() && !p.loaded.Matches {
-		if _, held := p.look(ctx, edit); held != (notice{}) {
+		if queue, held := p.look(ctx, edit); held != (notice{}) || p.deletePartitions(ctx, edit.Removes(queue)) != (notice{}) {
 			return comebackPoll, p.publish(ctx, p.good)
 		}
 	}
