@@ -29,7 +29,7 @@ func TestADrainAsksLessOftenTheLargerTheClusterIs(t *testing.T) {
 			p.startJob()
 			hook := p.drain()
 			questions := g.countQuestions(took)
-			time.Sleep(10 * time.Minute)
+			time.Sleep(10*time.Minute + time.Millisecond) // A question is due at the full minute.
 			expect.Equal(g.t, "the questions in ten minutes", questions.Load(), want)
 
 			p.endJob()
