@@ -15,7 +15,9 @@ export DIST ?= dist
 
 SANDBOXED := ./test/e2e ./test/sandbox
 # The tests in the sandbox that only "make soak" runs: they take minutes, or need the cluster for themselves.
-SLOW := Survive|LastRelease|UsualMistakes|Production|MungeOverlay|PoolGrows|RealControllers|MakeImages|NothingIsLeft
+ONCE := Survive|LastRelease|UsualMistakes|Production|MungeOverlay|PoolGrows|RealControllers|MakeImages|NothingIsLeft
+# It runs these on Slurm 22.05 too.
+SLOW := $(ONCE)|ThingsGoWrong|AStandbyOpens|ThePodsHardware
 # These compare what slurmgate knows of Slurm with the real daemons of each release.
 RELEASES := Mutations|RefuseTheDirectories|LoseJustTheJobs
 UNIT = $(filter-out $(shell go list $(SANDBOXED)),$(shell go list ./...))
@@ -66,7 +68,7 @@ soak-releases:
 	SOAK=1 SLURM_SUITE=bookworm,trixie,forky go test -v -count 1 -parallel 6 -timeout 30m -run '$(RELEASES)' ./test/e2e
 
 soak-oldest:
-	SLURM_SUITE=bookworm go test -v -count 1 -parallel 6 -timeout 60m -skip '$(SLOW)|$(RELEASES)' ./test/e2e
+	SLURM_SUITE=bookworm go test -v -count 1 -parallel 6 -timeout 60m -skip '$(ONCE)|$(RELEASES)' ./test/e2e
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -r --include='*_test.go' -oP '^func \KFuzz\w+' . | while IFS=: read -r file target; do \

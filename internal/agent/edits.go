@@ -90,7 +90,7 @@ func versionBeside(slurmConf string) (version api.ConfigVersion, written time.Ti
 	if err != nil {
 		return version, written, false
 	}
-	file, err := os.Open(filepath.Join(filepath.Dir(target), api.VersionFile)) //nolint:gosec // It lies beside slurm.conf.
+	file, err := os.Open(filepath.Join(filepath.Dir(target), api.VersionFile))
 	if err != nil {
 		return version, written, false
 	}

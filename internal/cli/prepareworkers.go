@@ -70,7 +70,7 @@ func installSelf(target string) error {
 		return err
 	}
 	_, err = io.Copy(file, source)
-	if err := errors.Join(err, file.Chmod(0o755), file.Close()); err != nil { //nolint:gosec // The Slurm container's user runs it.
+	if err := errors.Join(err, file.Chmod(0o755), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), target)

@@ -52,7 +52,7 @@ func (p *pass) admit(ctx context.Context) (notice, error) {
 func (p *pass) clear(ctx context.Context, edit impact.Edit, now bool) (notice, error) {
 	// Any reconfigure removes a partition that was made with scontrol, and so does any restart.
 	if !edit.MayEndJobs() && p.askErr != nil {
-		return notice{}, nil
+		return notice{}, nil //nolint:nilerr // It is logged, and the edit may be the cure.
 	}
 	queue, held := p.look(ctx, edit)
 	switch {
@@ -135,7 +135,7 @@ func (p *pass) closePartitions(ctx context.Context, fence map[string]slurm.Parti
 // openPartitions leaves a partition alone whose state an admin has changed meanwhile.
 func (p *pass) openPartitions(ctx context.Context) error {
 	if len(p.rec.Closed) == 0 || p.askErr != nil {
-		return nil
+		return nil //nolint:nilerr // It is logged, and the next pass tries again.
 	}
 	queue, err := p.Slurm.Queue(ctx)
 	for name, closed := range p.rec.Closed {

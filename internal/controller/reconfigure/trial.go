@@ -48,7 +48,7 @@ func (p *pass) try(ctx context.Context) (time.Duration, error) {
 	case p.askErr != nil && min(waited, p.Clock.Since(p.started)) > comebackTime:
 		return p.giveUp(ctx, fmt.Sprintf("slurmctld has not answered for %v since the reconfigure. Its log says why", comebackTime))
 	case p.askErr != nil:
-		return comebackPoll, nil
+		return comebackPoll, nil //nolint:nilerr // slurmctld is starting.
 	case needsRestart && !p.loaded.Matches:
 		p.wait(notApplied(api.RestartNeeded, restart.String()))
 		return pollTime, nil

@@ -187,7 +187,7 @@ func testKept(t *testing.T, n namespace) {
 	n.waitForFiles(previous, absent)
 }
 
-func testFreshInstall(t *testing.T, n namespace) {
+func testFreshInstall(_ *testing.T, n namespace) {
 	n.start(Options{})
 	n.setConfigMap("conf", "a: first")
 	n.addPod("controller", mounting(accepted), asController, withKeeper)
@@ -200,7 +200,7 @@ func testFreshInstall(t *testing.T, n namespace) {
 	n.waitForFiles(previous, absent)
 }
 
-func testUnused(t *testing.T, n namespace) {
+func testUnused(_ *testing.T, n namespace) {
 	clock := clocktesting.NewFakeClock(time.Now())
 	n.start(Options{Clock: clock})
 	n.setConfigMap("conf", "a: one")

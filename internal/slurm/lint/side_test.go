@@ -62,7 +62,7 @@ func TestJudgeTellsErrorsMisspellingsAndDoubtsApart(t *testing.T) {
 		"a child in an unseen file":   {filesOf(MainFile, withTree, topologyConf, lostChild+"Include more"), 0, "doubt topology.conf:2: the included file"},
 		"a file that some never read": {filesOf(topologyYAML, "[]"), 0, "misspelling topology.yaml:1: the list is empty"},
 		"a file that all must read":   {filesOf(MainFile, head+oneNode+"PrologTimeout=5", topologyYAML, "[]"), 0, "error topology.yaml:1: the list is empty"},
-		"a misspelt field":            {filesOf(topologyYAML, "- topology: a\n  flat: true\n  cluster_defualt: true"), 2605, `misspelling topology.yaml:3: Slurm ignores the unknown field "cluster_defualt" (did you mean "cluster_default"?)`},
+		"a misspelt field":            {filesOf(topologyYAML, "- topology: a\n  flat: true\n  cluster_defaultt: true"), 2605, `misspelling topology.yaml:3: Slurm ignores the unknown field "cluster_defaultt" (did you mean "cluster_default"?)`},
 		"a ring before its release":   {filesOf(topologyYAML, "{topology: a, ring: {rings: {ring: r, nodes: a}}}"), 2511, "error topology.yaml:1: ring is only in Slurm 26.05"},
 		"a misspelt option":           {filesOf(gresConf, "AutoDetect=nvlm"), 0, `misspelling gres.conf:1: AutoDetect: Slurm ignores the unknown option "nvlm" (did you mean "nvml"?)`},
 		"cgroups off too early":       {filesOf(cgroupConf, "CgroupPlugin=disabled"), 2311, `error cgroup.conf:1: CgroupPlugin: "disabled" is only in Slurm 24.05 and later`},
