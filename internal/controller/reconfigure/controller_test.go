@@ -41,7 +41,9 @@ var renamed = strings.Replace(base, "PartitionName=all", "PartitionName=main", 1
 
 // launched makes a worker of run-slurmd, with words before that.
 func launched(before ...string) func(*corev1.Pod) {
-	return func(pod *corev1.Pod) { pod.Spec.Containers[0].Command = slices.Concat(before, []string{api.RunSlurmdPath}) }
+	return func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].Command = slices.Concat(before, []string{api.RunSlurmdPath})
+	}
 }
 
 func configless(pod *corev1.Pod) { pod.Spec.Volumes, pod.Spec.Containers[0].VolumeMounts = nil, nil }
