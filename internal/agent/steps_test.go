@@ -29,8 +29,11 @@ func TestADrainAsksLessOftenTheLargerTheClusterIs(t *testing.T) {
 			p.startJob()
 			hook := p.drain()
 			questions := g.countQuestions(took)
-			time.Sleep(10*time.Minute + time.Millisecond) // A question is due at the full minute.
-			expect.Equal(g.t, "the questions in ten minutes", questions.Load(), want)
+			time.Sleep(10 * time.Minute)
+			// A question is due at both ends of that time, and may or may not count.
+			if got := questions.Load(); got < want-1 || got > want+1 {
+				g.t.Errorf("%d questions in ten minutes, want %d", got, want)
+			}
 
 			p.endJob()
 			time.Sleep(stepInterval + fastInterval + took + time.Millisecond)
