@@ -203,6 +203,13 @@ func (c *churn) reshape() {
 	c.kubectl("patch statefulset worker --type=json --patch", fmt.Sprintf(`[{"op":"add","path":"/spec/template/spec/containers/0/args","value":["--conf","Feature=shape%d"]}]`, c.shapes))
 }
 
+func (c *churn) setPartition(state string) {
+	c.until(func() error {
+		_, err := c.try("", inLogin+"scontrol update PartitionName=all State="+state)
+		return err
+	})
+}
+
 // crashSlurmd tries until it finds a worker whose slurmd runs, and has launched all its jobs. A crash loses a launch that is under way, on a machine too.
 func (c *churn) crashSlurmd() {
 	// A reconfigure would open the partition again, and the job of a rename runs in another.
@@ -210,14 +217,8 @@ func (c *churn) crashSlurmd() {
 		status, _ := c.slurmgate("status --config")
 		return unless(!strings.Contains(status, "waits") || strings.Contains(status, string(api.ConfigInvalid)), status)
 	})
-	setPartition := func(state string) {
-		c.until(func() error {
-			_, err := c.try("", inLogin+"scontrol update PartitionName=all State="+state)
-			return err
-		})
-	}
-	setPartition("DOWN")
-	defer setPartition("UP")
+	c.setPartition("DOWN")
+	defer c.setPartition("UP")
 	c.until(func() error {
 		_, err := c.try("", "exec "+c.anyWorker()+" --container=slurm -- sh -ec", `
 			jobs=$(squeue --noheader --states=RUNNING --nodelist=$(hostname) | wc -l)
@@ -232,7 +233,15 @@ func (c *churn) scale() {
 	c.kubectl(fmt.Sprint("scale statefulset worker --replicas=", c.replicas))
 }
 
+// restartSlurmctld waits until each running job has its step. An srun that starts while slurmctld is away fails, on a machine too.
+// Edits stay as they are, so the restart may fall into one.
 func (c *churn) restartSlurmctld() {
+	c.setPartition("DOWN")
+	defer c.setPartition("UP")
+	c.until(func() error {
+		_, err := c.try("", inLogin+"sh -ec", `for job in $(squeue --noheader --states=RUNNING --format=%A); do scontrol show step $job.0 | grep -q State=RUNNING; done`)
+		return err
+	})
 	c.outages.Add(1)
 	defer c.outages.Add(1)
 	c.kubectl("delete pod controller-0")
