@@ -104,7 +104,11 @@ func (e *editing) renameAPartition(s site) {
 
 func (e *editing) breakAScript(s site) {
 	expect.NoError(s.t, s.edit("slurm.conf", e.good+"JobSubmitPlugins=lua\n", "job_submit.lua", "function slurm_job_submit(\n"))
-	s.hasEvent("slurm-conf", string(api.ConfigRolledBack), "job_submit")
+	if s.suite == sandbox.Slurm2205 {
+		s.hasEvent("slurm-conf", string(api.RestartNeeded), "JobSubmitPlugins")
+	} else {
+		s.hasEvent("slurm-conf", string(api.ConfigRolledBack), "job_submit")
+	}
 	e.expectGoodFiles(s, "job_submit.lua")
 	s.eventually("worker-0", "srun --nodelist=worker-0 hostname")
 }

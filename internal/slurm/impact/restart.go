@@ -68,6 +68,8 @@ var restartRules = []restartRule{
 	{key: "CoreSpecPlugin", fallback: "none", workers: true, before: reexecutes},
 	{key: "GresTypes", workers: true, before: reexecutes},
 	{key: "JobContainerType", fallback: "none", workers: true, before: reexecutes},
+	// An older slurmctld goes on if this plugin fails to load, and ends at its next start, when the last good files are gone.
+	{key: "JobSubmitPlugins", before: reexecutes},
 	{key: "MaxJobCount", fallback: "10000", before: reexecutes},
 	{key: "PluginDir", workers: true, before: reexecutes},
 	{key: "PowerPlugin", before: reexecutes},
