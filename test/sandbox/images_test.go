@@ -29,7 +29,7 @@ func TestMakeImagesPushesEachImageForBothArchitectures(t *testing.T) {
 
 	b, err := newBuilder(ctx, func(message string) { t.Log(message) })
 	expect.NoError(t, err)
-	expect.NoError(t, b.installPackages(ctx))
+	expect.NoError(t, b.installPackages(ctx, debianPackages))
 	w := &imageBuilder{dir: t.TempDir()}
 	expect.NoError(t, os.Mkdir(w.scratch(""), 0o700))
 	flags := append(w.buildGoImage(ctx, b.root), "--isolation=chroot", "--pull-never")

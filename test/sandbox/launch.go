@@ -25,6 +25,7 @@ func (s *Sandbox) launch(p parts) error {
 	}
 	defer lock.Close()
 	s.dir, p.plan.Dir = dir, dir
+	s.plan = p.plan
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return err

@@ -67,6 +67,7 @@ type Sandbox struct {
 
 	root     string
 	dir      cluster.Dir
+	plan     cluster.Plan
 	suites   []Suite
 	keeper   *keeper
 	progress io.Writer
@@ -134,7 +135,7 @@ func (b *builder) prepare(ctx context.Context, suites []Suite) (p parts, err err
 		p.plan.Images = append(p.plan.Images, archives...)
 	}
 
-	err = b.installPackages(ctx)
+	err = b.installPackages(ctx, debianPackages)
 	kubernetes, etcd, certManager, nfd := path(b.kubernetes), path(b.etcd), path(b.certManager), path(b.nfd)
 	coreDNS := path(func(ctx context.Context) (string, error) {
 		return b.tool(ctx, tool{name: "coredns", about: "CoreDNS", packages: "."})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -33,28 +34,33 @@ func (s Suite) cachePeriod(now time.Time) string {
 
 // slurmImage builds the example's Dockerfile, on a base that mmdebstrap makes in place of the debian image.
 func (b *builder) slurmImage(ctx context.Context, suite Suite) ([]string, error) {
-	bootstrap := []string{
-		"mmdebstrap", "--quiet", "--variant=apt", "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
-		"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*", "--dpkgopt=path-exclude=/usr/share/man/*",
-		// A user namespace cannot unpack device nodes.
-		"--skip=output/dev", string(suite),
-	}
+	// A user namespace cannot unpack device nodes.
+	options := []string{"--variant=apt", "--skip=output/dev", string(suite)}
 	a := artifact{
 		name: "slurm-" + string(suite), doing: "building the example's Slurm image on Debian " + string(suite),
-		sources: []string{ExampleDir + "/Dockerfile"}, recipe: strings.Join(bootstrap, " ") + suite.cachePeriod(time.Now()),
+		sources: []string{ExampleDir + "/Dockerfile"}, recipe: strings.Join(options, " ") + suite.cachePeriod(time.Now()),
 	}
 	return b.images(a, func(w *imageBuilder) {
 		const base = "localhost/debian:dev"
-		// mmdebstrap does not read the machine's apt settings. Debian testing's index expires
-		// after a week, so these two decide whether a mirror that lags behind can be used.
-		for setting := range strings.Lines(w.run(ctx, "apt-config", "dump", "Acquire::Check-Valid-Until", "Acquire::Check-Date")) {
-			bootstrap = append(bootstrap, "--aptopt="+strings.TrimSpace(setting))
-		}
 		w.run(ctx, "mkdir", w.scratch("base"))
-		w.run(ctx, append(bootstrap, w.scratch("base/root.tar"))...)
+		w.run(ctx, slices.Concat(w.mmdebstrap(ctx), options, []string{w.scratch("base/root.tar")})...)
 		w.buildText(ctx, base, "FROM scratch\nADD root.tar /\nENV PATH=/usr/sbin:/usr/bin:/sbin:/bin\n", w.scratch("base"))
 		example := filepath.Join(b.root, ExampleDir)
 		w.build(ctx, suite.Image(), example+"/Dockerfile", example, "--build-arg=BASE="+base)
 		w.save(ctx, suite.Image())
 	})
+}
+
+// mmdebstrap returns the start of a command that installs Debian into a directory or an archive.
+func (w *imageBuilder) mmdebstrap(ctx context.Context) []string {
+	command := []string{
+		"mmdebstrap", "--quiet", "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
+		"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*", "--dpkgopt=path-exclude=/usr/share/man/*",
+	}
+	// mmdebstrap does not read the machine's apt settings. Debian testing's index expires
+	// after a week, so these two decide whether a mirror that lags behind can be used.
+	for setting := range strings.Lines(w.run(ctx, "apt-config", "dump", "Acquire::Check-Valid-Until", "Acquire::Check-Date")) {
+		command = append(command, "--aptopt="+strings.TrimSpace(setting))
+	}
+	return command
 }

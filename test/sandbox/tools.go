@@ -34,9 +34,9 @@ var debianPackages = [][2]string{
 	{"/sbin/ip", "iproute2"},
 }
 
-func (b *builder) installPackages(ctx context.Context) error {
+func (b *builder) installPackages(ctx context.Context, needs [][2]string) error {
 	var missing []string
-	for _, need := range debianPackages {
+	for _, need := range needs {
 		if _, err := os.Stat(need[0]); err != nil {
 			missing = append(missing, need[1])
 		}

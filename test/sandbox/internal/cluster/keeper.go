@@ -63,6 +63,9 @@ func keep(plan Plan) error {
 		return fmt.Errorf("cannot make the namespaces; does this machine allow user namespaces? %w", err)
 	}
 	_ = listener.Close() // The child has its own.
+	if err := os.WriteFile(plan.Dir.File(PIDFile), []byte(strconv.Itoa(child.Process.Pid)), 0o600); err != nil {
+		return err
+	}
 
 	exited := make(chan error, 1)
 	go func() { exited <- child.Wait() }()

@@ -61,6 +61,9 @@ const (
 	LogDir         = "log"
 )
 
+// PIDFile has the id by which the machine knows the sandbox's process 1.
+const PIDFile = "pid"
+
 // NodeVarLib returns the directory that a node sees as /var/lib.
 func (d Dir) NodeVarLib(node string) string { return d.File(node, "lib") }
 
