@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/slurmgate/slurmgate/internal/agent"
 	"github.com/slurmgate/slurmgate/internal/agent/launch"
@@ -14,6 +15,9 @@ import (
 	"github.com/slurmgate/slurmgate/internal/lowmem"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
+
+// The first thread stays with main. The kernel shows that thread's name and user as the process's, and the agent changes both in other threads.
+func init() { runtime.LockOSThread() }
 
 func main() {
 	// run-slurmd becomes another program, which must not inherit what lowmem sets.

@@ -11,6 +11,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"sync"
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/agent/launch"
@@ -34,6 +35,8 @@ type Options struct {
 	Timeout time.Duration
 	// Grace is the Pod's own grace period, which begins after the drain.
 	Grace time.Duration
+	// MemoryReserve is slurm.memory-reserve in bytes, or nil.
+	MemoryReserve *int64
 }
 
 // Agent looks after one worker.
@@ -44,11 +47,17 @@ type Agent struct {
 	state StateDir
 	proc  process.Table
 	// pod has what never changes of the Pod.
-	pod    lifecycle.Pod
-	slurmd *supervisor
-	links  *launch.Links
-	// name is the node's in Slurm.
-	name string
+	pod       lifecycle.Pod
+	slurmd    *supervisor
+	links     *launch.Links
+	container container
+	// attached is set if the agent runs beside the container's entrypoint.
+	attached bool
+	// sizes is nil unless the record follows the container's limits.
+	sizes *sizes
+	// name is the node's in Slurm. nameLock is held to change it.
+	name     string
+	nameLock sync.Mutex
 	// settings are zero until slurmctld has answered.
 	settings scontrol.Settings
 	// hasScontrol is false in an image without Slurm's commands.
@@ -67,7 +76,7 @@ func New(o Options, logger *log.Logger) (*Agent, error) {
 	hostname, err := os.Hostname()
 	a := &Agent{
 		Options: o, log: &progress.Log{Logger: logger}, slurm: scontrol.Local, state: StateDir(o.StateDir), proc: process.Local, name: slurm.ShortName(hostname),
-		links: launch.LinksIn(api.LaunchDir),
+		links: launch.LinksIn(api.LaunchDir), container: localContainer(),
 		pod: lifecycle.Pod{
 			Namespace: os.Getenv(api.NamespaceVariable), Name: os.Getenv(api.PodVariable), UID: os.Getenv(api.UIDVariable),
 			Machine: os.Getenv(api.MachineVariable), Address: os.Getenv(api.IPVariable), Elastic: os.Getenv(api.ElasticVariable) != "",
@@ -99,7 +108,7 @@ func (a *Agent) observe(ctx context.Context, s situation) (*lifecycle.Worker, er
 	pod := a.pod
 	pod.Terminating, pod.Overdue, pod.Memory = s.terminating, s.overdue, a.state.memory()
 	cpus, memory := a.proc.Machine()
-	shape := launch.Shape(slurmd.Args, launch.Machine{CPUs: cpus, MemoryMiB: memory})
+	shape := launch.Shape(a.resized(slurmd.Args), launch.Machine{CPUs: cpus, MemoryMiB: memory})
 	if a.Managed {
 		pod.Shape = shape
 	}
@@ -109,7 +118,7 @@ func (a *Agent) observe(ctx context.Context, s situation) (*lifecycle.Worker, er
 	}
 	pod.Slurmd = lifecycle.Slurmd{
 		Since: slurmd.since, Running: slurmd.pid != 0, PortTaken: a.proc.ListensOn(port), Dynamic: shape != "", New: !slurmd.served, Late: slurmd.isLate(),
-		Stopped: s.stopped, HasSteps: len(a.proc.Find(stepDaemon)) > 0, Managed: a.Managed, Fresh: s.fresh, NameIsGuess: s.nameIsGuess,
+		Stopped: s.stopped, HasSteps: len(a.proc.Find(process.StepDaemon)) > 0, Managed: a.Managed, Fresh: s.fresh, NameIsGuess: s.nameIsGuess,
 	}
 	w := lifecycle.Recall(pod, sighting)
 	if w.Pod.Memory != pod.Memory {
@@ -166,7 +175,7 @@ func (a *Agent) act(ctx context.Context, step lifecycle.Step, w *lifecycle.Worke
 	}}
 	for _, action := range step.Actions {
 		if action == lifecycle.Register {
-			err = a.slurmd.register(a.state.memory().Carried != "", a.settings.Version)
+			err = a.slurmd.register(a.resized(a.slurmd.look().Args), a.state.memory().Carried != "", a.settings.Version)
 		} else {
 			err = writer.Do(ctx, action, w)
 		}

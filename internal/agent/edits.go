@@ -30,12 +30,23 @@ type delivery struct {
 	signalled bool
 }
 
-// followEdits keeps run-slurmd's directory current, and has slurmd read an edit that came too late for the
+// followEdits keeps run-slurmd's directory and the jobs' isolation current, and has slurmd read an edit that came too late for the
 // cluster's one reconfigure. It returns when ctx ends.
 func (a *Agent) followEdits(ctx context.Context) {
 	var last delivery
-	for problem := ""; ctx.Err() == nil; progress.Pause(ctx, editInterval) {
-		if err := a.followEdit(&last); err == nil {
+	for problem, isolated := "", ""; ctx.Err() == nil; progress.Pause(ctx, editInterval) {
+		slurmd := a.slurmd.look()
+		if len(slurmd.Args) == 0 {
+			continue
+		}
+		slurmConf := launch.FindConfig(slurm.Slurmd.Options(slurmd.Args), variablesOf(slurmd.Env)[confVariable], slurmd.Dir)
+		// The kubelet writes each edit into a new directory.
+		target, _ := filepath.EvalSymlinks(slurmConf)
+		if now := fmt.Sprint(target, slurmd.pid, len(slurmd.Env)); now != isolated && slurmd.pid != 0 {
+			a.noteIsolation(a.isolate(slurmd.Command))
+			isolated = now
+		}
+		if err := a.followEdit(&last, slurmd, slurmConf); err == nil {
 			problem = ""
 		} else if err.Error() != problem {
 			problem = err.Error()
@@ -44,12 +55,7 @@ func (a *Agent) followEdits(ctx context.Context) {
 	}
 }
 
-func (a *Agent) followEdit(last *delivery) error {
-	slurmd := a.slurmd.look()
-	if len(slurmd.Args) == 0 {
-		return nil
-	}
-	slurmConf := launch.FindConfig(slurm.Slurmd.Options(slurmd.Args), variablesOf(slurmd.Env)[confVariable], slurmd.Dir)
+func (a *Agent) followEdit(last *delivery, slurmd slurmdProcess, slurmConf string) error {
 	if slurmConf == "" {
 		return nil
 	}

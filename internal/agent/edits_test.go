@@ -163,7 +163,7 @@ func TestTheDirectoryOfRunSlurmdFollowsEdits(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		v.deliver("v2", time.Now(), edit...)
-		expect.NoError(g.t, a.followEdit(&delivery{}))
+		expect.NoError(g.t, a.followEdit(&delivery{}, a.slurmd.look(), dir+"/slurm.conf"))
 		expect.Equal(g.t, "what slurmd reads", <-read, "new "+gres)
 	})
 	scenario(t, "without a version", func(g rig) {

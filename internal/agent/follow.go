@@ -17,7 +17,9 @@ const confVariable, serverVariable = "SLURM_CONF", "SLURM_CONF_SERVER"
 func (a *Agent) follow(args, environment []string) (err error) {
 	options, variables := slurm.Slurmd.Options(args), variablesOf(environment)
 	if name := options["-N"]; name != a.name && slurm.IsNodeName(name) {
+		a.nameLock.Lock()
 		a.name = name
+		a.nameLock.Unlock()
 	}
 	if path := variables["PATH"]; path != "" {
 		err = os.Setenv("PATH", path)

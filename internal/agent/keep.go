@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/agent/process"
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/progress"
@@ -127,9 +128,9 @@ func (a *Agent) tend(ctx context.Context, slurmd slurmdProcess) (ready bool) {
 
 const noScontrol = "warning: the image has no scontrol, so the node's record is not kept, and a drain only waits for the jobs' processes"
 
-// rest returns when slurmd has come or gone, or when the record is gone or has another reason.
+// rest returns when slurmd has come or gone, when the Pod is resized, or when the record is gone or has another reason.
 func (a *Agent) rest(ctx context.Context) {
-	for pause := restInterval; !a.pause(ctx, pause) && ctx.Err() == nil; {
+	for pause, size := restInterval, a.size(); !a.pause(ctx, pause) && ctx.Err() == nil && a.size() == size; {
 		asked := time.Now()
 		glance, err := a.slurm.Glance(ctx, a.name)
 		pause = min(max(restInterval, answerFactor*time.Since(asked)), longestPause)
@@ -137,7 +138,7 @@ func (a *Agent) rest(ctx context.Context) {
 			continue
 		}
 		// A drain cannot see such a job by itself, if slurmctld is away by then.
-		a.state.mark(allocatedFile, glance.Allocated && len(a.proc.Find(stepDaemon)) == 0)
+		a.state.mark(allocatedFile, glance.Allocated && len(a.proc.Find(process.StepDaemon)) == 0)
 		if glance.Reason != "none" && (glance.Reason == "" || glance.Reason != a.reason) {
 			a.reason = glance.Reason
 			return

@@ -42,7 +42,16 @@ func (a *Agent) Run(ctx context.Context, command process.Command) error {
 	}
 	defer pin.Close()
 	isSlurmd := command.Args[0] == api.RunSlurmdPath || path.Base(command.Args[0]) == slurm.Slurmd.Program
-	if err := a.log.Within(ctx, a.Timeout, func(ctx context.Context) error { return a.prepare(ctx, isSlurmd) }); err != nil {
+	command = a.startSized(command)
+	a.favourGuard()
+	err = a.log.Within(ctx, a.Timeout, func(ctx context.Context) error {
+		// The record comes first: the jobs of the container's last run must not wait for cgroups.
+		if err := a.prepare(ctx, isSlurmd); err != nil {
+			return err
+		}
+		return a.awaitIsolation(ctx, command)
+	})
+	if err != nil {
 		return err
 	}
 	if a.state.isStopping() {
@@ -69,6 +78,7 @@ func (a *Agent) Run(ctx context.Context, command process.Command) error {
 		stopKeeping()
 	})
 	go a.followEdits(supervising)
+	go a.guardMemory(supervising)
 	a.keep(keeping)
 	answers := true
 	if ctx.Err() != nil || a.slurmd.look().pid != 0 {
@@ -112,7 +122,9 @@ func (a *Agent) Attach(ctx context.Context) error {
 		return err
 	}
 	defer pin.Close()
+	a.attached = true
 	go a.followEdits(ctx)
+	go a.guardMemory(ctx)
 	if err := a.prepare(ctx, false); err != nil {
 		return err
 	}
@@ -122,7 +134,7 @@ func (a *Agent) Attach(ctx context.Context) error {
 
 // hasJobs is true also for a job that holds the node, and has no process here at the moment.
 func (a *Agent) hasJobs() bool {
-	if len(a.proc.Find(stepDaemon)) > 0 {
+	if len(a.proc.Find(process.StepDaemon)) > 0 {
 		return true
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lastWordsTimeout)

@@ -127,8 +127,8 @@ func (s *supervisor) noteServed(since time.Time) {
 	}
 }
 
-// register has slurmd make its record again. It does that only as it starts. version is that of Slurm.
-func (s *supervisor) register(drained bool, version string) error {
+// register has slurmd make its record again, from these arguments. It does that only as it starts. version is that of Slurm.
+func (s *supervisor) register(args []string, drained bool, version string) error {
 	slurmd := s.look()
 	if slurmd.pid == 0 {
 		return errors.New("slurmd is not running")
@@ -138,8 +138,8 @@ func (s *supervisor) register(drained bool, version string) error {
 	s.last.since, s.last.served, s.last.refused = time.Now().Truncate(time.Second), false, slurmd.refused+1
 	switch {
 	case s.supervising && slurmd.Path != "":
-		if s.wanted = slurmd.Args; drained {
-			s.wanted = launch.Drained(slurmd.Args, string(lifecycle.PodReplaced))
+		if s.wanted = args; drained {
+			s.wanted = launch.Drained(args, string(lifecycle.PodReplaced))
 		}
 	case version >= "23.11":
 		// slurmd then executes itself again.

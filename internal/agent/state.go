@@ -28,6 +28,12 @@ const (
 	stoppingFile stateFile = "stopping"
 	// allocatedFile exists if, at the agent's last look, a job held the node and had no process in the container.
 	allocatedFile stateFile = "allocated"
+	// isolationFile has an api.Isolation, as JSON.
+	isolationFile stateFile = "isolation"
+	// jobsFile has the ids of the container's jobs. The container's next run finds there which jobs it has lost.
+	jobsFile stateFile = "jobs"
+	// limitsFile has the cgroup.Limits of the container's first run, as JSON.
+	limitsFile stateFile = "limits"
 	// runningFile is locked while the Slurm container needs the Pod's other containers.
 	runningFile stateFile = "running"
 	// stepFile is locked from a look at Slurm until the action that follows from it.
@@ -42,7 +48,7 @@ func (d StateDir) path(file stateFile) string { return filepath.Join(string(d), 
 func (d StateDir) Reset() error {
 	// Anybody may write to an emptyDir, and jobs can reach this one. Only root has jobs of other users, and may change the mode.
 	_ = os.Chmod(string(d), 0o755) //nolint:gosec // It is a directory, and the Pod's other containers read it.
-	return errors.Join(os.RemoveAll(d.path(statusFile)), os.RemoveAll(d.path(stoppingFile)), os.RemoveAll(d.path(allocatedFile)))
+	return errors.Join(os.RemoveAll(d.path(statusFile)), os.RemoveAll(d.path(stoppingFile)), os.RemoveAll(d.path(allocatedFile)), os.RemoveAll(d.path(isolationFile)))
 }
 
 func (d StateDir) read(file stateFile) (content string, found bool) {

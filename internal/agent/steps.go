@@ -1,8 +1,8 @@
 package agent
 
 import (
+	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -10,11 +10,6 @@ import (
 	"github.com/slurmgate/slurmgate/internal/agent/process"
 	"github.com/slurmgate/slurmgate/internal/progress"
 )
-
-// stepDaemon runs each step of a job. Its command line is like "slurmstepd: [12.batch]".
-const stepDaemon = "slurmstepd"
-
-var stepTitle = regexp.MustCompile(`\[(\d+)\.(\w+)`)
 
 // steps are the job steps in the container. They tell of the jobs without squeue, which takes 2 KiB for each job in the queue.
 type steps struct {
@@ -25,11 +20,9 @@ type steps struct {
 
 func stepsIn(proc process.Table) (s steps) {
 	tasked := map[int]bool{}
-	for _, pid := range proc.Find(stepDaemon) {
-		job, step := "?", ""
-		if match := stepTitle.FindStringSubmatch(strings.Join(proc.Args(pid), " ")); match != nil {
-			job, step = match[1], match[2]
-		}
+	for _, pid := range proc.Find(process.StepDaemon) {
+		job, step := proc.Step(pid)
+		job = cmp.Or(job, "?")
 		if !slices.Contains(s.jobs, job) {
 			s.jobs = append(s.jobs, job)
 		}
@@ -62,7 +55,7 @@ func (w *jobWatch) wait(ctx context.Context, took time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, min(max(slowInterval, answerFactor*took), longestPause))
 	defer cancel()
 	for {
-		for _, pid := range w.proc.Find(stepDaemon) {
+		for _, pid := range w.proc.Find(process.StepDaemon) {
 			for ctx.Err() == nil && w.proc.Runs(pid) {
 				progress.Pause(ctx, stepInterval)
 			}
@@ -71,7 +64,7 @@ func (w *jobWatch) wait(ctx context.Context, took time.Duration) {
 		if ctx.Err() != nil {
 			return
 		}
-		if len(w.proc.Find(stepDaemon)) == 0 {
+		if len(w.proc.Find(process.StepDaemon)) == 0 {
 			w.quiet = 2 * max(w.quiet, fastInterval)
 			return
 		}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/agent/process"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
@@ -49,7 +50,7 @@ func TestAJobOfManyStepsMakesFewQuestions(t *testing.T) {
 		hook := p.drain()
 		questions := g.countQuestions(200 * time.Millisecond)
 		for range 90 {
-			p.addProcess(stepPID, 1, stepDaemon)
+			p.addProcess(stepPID, 1, process.StepDaemon)
 			time.Sleep(500 * time.Millisecond)
 			p.removeProcess(stepPID)
 			time.Sleep(500 * time.Millisecond)

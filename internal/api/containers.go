@@ -9,7 +9,7 @@ const (
 	RunSlurmdPath = "/slurmgate/bin/" + RunSlurmd
 	// LaunchDir is where run-slurmd may write.
 	LaunchDir = "/slurmgate/run"
-	// CloneLibrary is beside it too. slurmd loads it, so that it can read a user's environment without CAP_SYS_ADMIN.
+	// CloneLibrary is beside it too. slurmd loads it; package clonelib says why.
 	CloneLibrary = "libslurmgate-clone.so"
 	// MungeKey is the key in a Secret, and its copy in the directory of --stage-munge-key.
 	MungeKey = "munge.key"
@@ -42,6 +42,8 @@ const (
 	// CheckCommand is the Slurm container's probe, and DrainCommand its preStop hook.
 	CheckCommand = "check-node"
 	DrainCommand = "drain-node"
+	// IsolationCommand prints the worker's Isolation.
+	IsolationCommand = "isolation"
 	// InitCommand is process 1 of the Pod's other containers, and OutliveCommand their preStop hook.
 	InitCommand    = "init"
 	OutliveCommand = "outlive-drain"

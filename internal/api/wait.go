@@ -25,6 +25,8 @@ const (
 	Accounting Subject = "Accounting"
 	// Controller is slurmctld.
 	Controller Subject = "Controller"
+	// Cgroups is a container that can confine jobs as slurm.conf and cgroup.conf ask.
+	Cgroups Subject = "Cgroups"
 	// OldRecord is the node's record from an earlier Pod, which the agent checks before slurmd starts.
 	OldRecord Subject = "OldRecord"
 	// OldJobs is the end of the jobs on a record that must be replaced.
@@ -43,6 +45,7 @@ var subjectWords = map[Subject]string{
 	Dependency:   "a dependency",
 	Accounting:   "slurmdbd",
 	Controller:   "the controller",
+	Cgroups:      "cgroups",
 	OldRecord:    "the node's old record",
 	OldJobs:      "the node's jobs",
 	Registration: "slurmd to register",
@@ -78,6 +81,8 @@ const (
 	Pending Cause = "Pending"
 	// NameTaken means that another Pod has the Slurm node of this name.
 	NameTaken Cause = "NameTaken"
+	// NotAllowed means that the Pod lacks a right. The message has the ways out.
+	NotAllowed Cause = "NotAllowed"
 )
 
 // Reason says why something is not ready. The zero value means that it is ready.

@@ -9,6 +9,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/slurmgate/slurmgate/internal/cli/explain"
 )
 
 // clusterFlags find the cluster as kubectl does, and in a Pod by its service account.
@@ -67,10 +69,16 @@ func (f *clusterFlags) interactive() (*rest.Config, string, error) {
 
 // connect returns a client for an interactive command.
 func (f *clusterFlags) connect() (kubernetes.Interface, string, error) {
+	client, _, namespace, err := f.connectWithExec()
+	return client, namespace, err
+}
+
+// connectWithExec is connect for a command that also looks inside Pods.
+func (f *clusterFlags) connectWithExec() (kubernetes.Interface, explain.Exec, string, error) {
 	config, namespace, err := f.interactive()
 	if err != nil {
-		return nil, "", err
+		return nil, nil, "", err
 	}
 	client, err := kubernetes.NewForConfig(config)
-	return client, namespace, err
+	return client, explain.PodExec(config, client), namespace, err
 }

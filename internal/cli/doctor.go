@@ -21,11 +21,11 @@ func doctorCommand() *cobra.Command {
 	cluster.addNamespace(command, "where to check the Slurm Pods (default: everywhere), and to try a Pod without creating it (default: the context's)")
 	output := addOutputFlag(command, formatText, formatJSON, formatYAML)
 	command.RunE = action(func(command *cobra.Command, _ []string) error {
-		client, namespace, err := cluster.connect()
+		client, exec, namespace, err := cluster.connectWithExec()
 		if err != nil {
 			return err
 		}
-		results, err := doctor.Examine(command.Context(), client, doctor.Options{Namespace: namespace, AllNamespaces: !command.Flags().Changed("namespace")})
+		results, err := doctor.Examine(command.Context(), client, doctor.Options{Namespace: namespace, AllNamespaces: !command.Flags().Changed("namespace"), Exec: exec})
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/slurmgate/slurmgate/internal/cli/explain"
 )
@@ -40,15 +39,11 @@ func explainCommand() *cobra.Command {
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}
 	command.RunE = action(func(command *cobra.Command, _ []string) error {
-		config, namespace, err := cluster.interactive()
+		client, exec, namespace, err := cluster.connectWithExec()
 		if err != nil {
 			return err
 		}
-		client, err := kubernetes.NewForConfig(config)
-		if err != nil {
-			return err
-		}
-		findings, err := (&explain.Explainer{Client: client, Namespace: namespace, Exec: explain.PodExec(config, client)}).Explain(command.Context(), target)
+		findings, err := (&explain.Explainer{Client: client, Namespace: namespace, Exec: exec}).Explain(command.Context(), target)
 		if err != nil {
 			return err
 		}

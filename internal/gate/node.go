@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"log"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/agent"
@@ -25,12 +26,13 @@ const killCommand = "kill-after"
 
 // nodeCommands are the commands in a worker's containers. Each returns its exit code.
 var nodeCommands = map[string]func(context.Context, nodeOptions, *log.Logger) int{
-	api.AgentCommand:   runAgent,
-	api.AttachCommand:  attach,
-	api.CheckCommand:   check,
-	api.DrainCommand:   drain,
-	api.InitCommand:    runInit,
-	api.OutliveCommand: outlive,
+	api.AgentCommand:     runAgent,
+	api.AttachCommand:    attach,
+	api.CheckCommand:     check,
+	api.DrainCommand:     drain,
+	api.InitCommand:      runInit,
+	api.IsolationCommand: isolation,
+	api.OutliveCommand:   outlive,
 	killCommand: func(_ context.Context, o nodeOptions, logger *log.Logger) int {
 		return exitCode(agent.KillAfter(process.Local, o.Grace), logger)
 	},
@@ -56,6 +58,10 @@ func parseNodeOptions(command string, args []string, help io.Writer) (nodeOption
 	flags.BoolVar(&o.Managed, "manage-node", false, "keep the node's record true")
 	flags.Func("timeout", "give up if slurmd cannot start within this `duration` (default: never)", into(&o.Timeout, slurm.ParseTimeout))
 	flags.DurationVar(&o.Grace, "grace", 30*time.Second, "kill what has not ended this `duration` after SIGTERM")
+	flags.Func("memory-reserve", "keep this many `bytes` of the limit from jobs (default: 96 MiB and 2%)", into(&o.MemoryReserve, func(text string) (*int64, error) {
+		bytes, err := strconv.ParseInt(text, 10, 64)
+		return &bytes, err
+	}))
 	flags.BoolVar(&o.Attached, "attached", false, "the container's process 1 is not slurmgate's")
 	o.Hook.addFlags(flags)
 	err := parseFlags(flags, args, "[flags]", commandOperand, help)
@@ -109,15 +115,11 @@ func runAgent(ctx context.Context, o nodeOptions, logger *log.Logger) int {
 		}
 		return exitCode(err, logger)
 	}
-	self, err := os.Executable()
-	if err := errors.Join(err, agent.StateDir(o.StateDir).Reset()); err != nil {
+	if err := agent.StateDir(o.StateDir).Reset(); err != nil {
 		return exitCode(err, logger)
 	}
 	// The command gets none of the variables that the agent sets for scontrol.
-	command := process.Command{Args: o.Command, Env: os.Environ()}
-	if library := filepath.Join(filepath.Dir(self), api.CloneLibrary); fileExists(library) {
-		command.Env = clonelib.Preload(command.Env, library)
-	}
+	command := process.Command{Args: o.Command, Env: clonelib.Preload(os.Environ())}
 	launcher := launch.Local()
 	launcher.Log = logger
 	launcher.FitTopology(command.Args, command.Env)
@@ -129,11 +131,6 @@ func runAgent(ctx context.Context, o nodeOptions, logger *log.Logger) int {
 		leaveMessage(defaultTerminationLog, err)
 	}
 	return exitCode(err, logger)
-}
-
-func fileExists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 // attach is a postStart hook. The kubelet kills a container whose hook fails, so only the container's own hook may do that.
@@ -149,6 +146,12 @@ func check(ctx context.Context, o nodeOptions, logger *log.Logger) int {
 	// The kubelet puts all the output of a probe into an Event, and counts equal ones as one.
 	logger.SetFlags(0)
 	return exitCode(agent.StateDir(o.StateDir).Check(ctx), logger)
+}
+
+func isolation(_ context.Context, o nodeOptions, logger *log.Logger) int {
+	report, err := agent.StateDir(o.StateDir).Isolation()
+	fmt.Println(report) //nolint:forbidigo // It is the command's result.
+	return exitCode(err, logger)
 }
 
 func drain(ctx context.Context, o nodeOptions, logger *log.Logger) int {

@@ -1,6 +1,7 @@
 package gres
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/hardware"
@@ -24,37 +26,51 @@ const (
 
 // Container is as much of a Pod as the facts of one of its containers depend on.
 type Container struct {
-	// milliCPU and memory are limits; zero for none.
-	milliCPU, memory int64
-	gpus             []gpuLimit
-	claims           []claimUse
+	// milliCPU is the limit, or else the request. memory is the limit. Zero is none.
+	milliCPU, memory, memoryRequest int64
+	reserve                         *int64
+	gpus                            []gpuLimit
+	claims                          []claimUse
 	// otherGPUs is set by a limit that gives some GPU, but does not count GPUs.
 	otherGPUs                        bool
 	privileged, asksForGPU, topology bool
-	// ownLayout is set if the command line counts CPUs itself.
-	ownLayout bool
+	// ownLayout is set if the command line counts CPUs itself, and ownMemory if it has RealMemory.
+	ownLayout, ownMemory bool
 }
 
-var cpuKey = regexp.MustCompile(`(?i)\b(CPUs|Sockets|SocketsPerBoard|CoresPerSocket|ThreadsPerCore)=`)
+var (
+	cpuKey    = regexp.MustCompile(`(?i)\b(CPUs|Sockets|SocketsPerBoard|CoresPerSocket|ThreadsPerCore)=`)
+	memoryKey = regexp.MustCompile(`(?i)\bRealMemory=`)
+)
 
 type gpuLimit struct {
 	name  corev1.ResourceName
 	units int
 }
 
-// ContainerOf condenses a container. Where it has no limit of its own, the Pod's holds.
+// ContainerOf condenses a container. Where it has no limit or request of its own, the Pod's holds.
 func ContainerOf(pod *corev1.Pod, container *corev1.Container) *Container {
-	limits := corev1.ResourceList{}
+	limits, requests := corev1.ResourceList{}, corev1.ResourceList{}
 	if pod.Spec.Resources != nil {
 		maps.Copy(limits, pod.Spec.Resources.Limits)
+		maps.Copy(requests, pod.Spec.Resources.Requests)
 	}
 	maps.Copy(limits, container.Resources.Limits)
+	maps.Copy(requests, container.Resources.Requests)
 	security := container.SecurityContext
 	c := &Container{
-		milliCPU: limits.Cpu().MilliValue(), memory: limits.Memory().Value(), claims: claimUses(pod, container),
+		milliCPU: limits.Cpu().MilliValue(), memory: limits.Memory().Value(), memoryRequest: requests.Memory().Value(), claims: claimUses(pod, container),
 		privileged: security != nil && annotations.IsOn(security.Privileged), asksForGPU: asksForGPU(pod.Annotations),
 	}
-	c.ownLayout = slices.ContainsFunc(container.Command, cpuKey.MatchString) || slices.ContainsFunc(container.Args, cpuKey.MatchString)
+	types := func(key *regexp.Regexp) bool {
+		return slices.ContainsFunc(container.Command, key.MatchString) || slices.ContainsFunc(container.Args, key.MatchString)
+	}
+	if c.ownLayout, c.ownMemory = types(cpuKey), types(memoryKey); c.milliCPU == 0 && !c.ownLayout {
+		c.milliCPU = requests.Cpu().MilliValue()
+	}
+	if reserve := pod.Annotations[annotations.MemoryReserve]; reserve != "" && len(reserve) <= maxAnnotation {
+		c.reserve, _ = annotations.ParseMemoryReserve(strings.TrimSpace(reserve)) // The webhook has refused a wrong one.
+	}
 	_, c.topology = labels.FindWord(pod.Annotations[annotations.Topology], []string{labels.True})
 	for _, name := range slices.Sorted(maps.Keys(limits)) {
 		switch _, counts := kindOf(name); {
@@ -74,6 +90,22 @@ func units(amount resource.Quantity) int {
 		return maxUnits
 	}
 	return int(amount.Value())
+}
+
+// realMemory returns the MiB for jobs on a Node that can allocate so many bytes. Zero is not known, for either.
+func (c *Container) realMemory(allocatable int64) int64 {
+	switch {
+	case c.memory > 0:
+		return api.MemoryForJobs(usable(c.memory, allocatable), c.reserve)
+	case c.ownMemory:
+		return 0
+	case c.memoryRequest > 0:
+		// Nothing ends the container at its request, so by default none of that is kept back.
+		return api.MemoryForJobs(c.memoryRequest, cmp.Or(c.reserve, new(int64)))
+	case allocatable > 0:
+		return api.MemoryForJobs(allocatable, c.reserve)
+	}
+	return 0
 }
 
 // HasGPULimit reports whether a limit gives the container a GPU.

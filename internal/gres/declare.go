@@ -25,7 +25,7 @@ func Declare(pod *corev1.Pod, container *corev1.Container, conf string, partitio
 	c := ContainerOf(pod, container)
 	shape := slurm.Shape{
 		CPUs:      max(1, cmp.Or(c.milliCPU, container.Resources.Requests.Cpu().MilliValue())/1000),
-		MemoryMiB: max(1, cmp.Or(c.memory, container.Resources.Requests.Memory().Value())>>20),
+		MemoryMiB: max(1, cmp.Or(c.realMemory(0), c.memoryRequest>>20)),
 	}
 	c.claims, c.privileged = nil, false
 	if match := ownWeight.FindStringSubmatch(conf); match != nil {

@@ -36,6 +36,6 @@ func TestANodeIsDeclaredWithWhatItIsSureToHave(t *testing.T) {
 		expect.NoError(t, yaml.UnmarshalStrict([]byte(c.spec), &pod.Spec))
 		container := corev1.Container{Resources: corev1.ResourceRequirements{Limits: limits("memory=1Gi " + c.limits), Requests: limits("cpu=2")}}
 		shape := gres.Declare(&pod, &container, "", map[labels.Key]string{labels.Partition("", "gpu"): "h100"})
-		expect.Equal(t, c.spec, strings.Join(shape.Pairs(), " "), strings.TrimSpace("CPUs=2 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1 RealMemory=1024 "+c.want))
+		expect.Equal(t, c.spec, strings.Join(shape.Pairs(), " "), strings.TrimSpace("CPUs=2 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1 RealMemory=907 "+c.want))
 	}
 }

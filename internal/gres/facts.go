@@ -53,12 +53,16 @@ func (h Host) Facts(c *Container, claimed Claimed) Facts {
 		pairs = append(pairs, "Gres="+facts.Gres)
 	}
 	milliCPU := usable(c.milliCPU, h.milliCPU)
+	// Where Pods can have every core, slurmd finds them by itself, with their real layout.
+	if milliCPU == 0 && !c.ownLayout && h.reservesCores {
+		milliCPU = h.milliCPU
+	}
 	cpus := max(1, milliCPU/1000)
 	if milliCPU > 0 {
 		pairs = append(pairs, fmt.Sprint("CPUs=", cpus))
 	}
-	if memory := usable(c.memory, h.memory); memory > 0 {
-		pairs = append(pairs, fmt.Sprint("RealMemory=", max(1, memory>>20)))
+	if memory := c.realMemory(h.memory); memory > 0 {
+		pairs = append(pairs, fmt.Sprint("RealMemory=", memory))
 	}
 	if milliCPU > 0 && gres != "" && !c.ownLayout {
 		pairs = append(pairs, fmt.Sprintf(autoDetectLayout, cpus))

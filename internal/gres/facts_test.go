@@ -16,9 +16,9 @@ import (
 	"github.com/slurmgate/slurmgate/test/machines"
 )
 
-// node has 16 CPUs and 64 GiB. Its words are labels like gpu.model=h100 or nvidia.com/gpu.replicas=4, and resources like +nvidia.com/gpu=8.
+// node has 16 CPUs, and does not say how much memory. Its words are labels like gpu.model=h100 or nvidia.com/gpu.replicas=4, and resources like +nvidia.com/gpu=8.
 func node(words string) *corev1.Node {
-	n := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{}}, Status: corev1.NodeStatus{Allocatable: limits("cpu=16 memory=64Gi"), Capacity: limits("")}}
+	n := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{}}, Status: corev1.NodeStatus{Allocatable: limits("cpu=16"), Capacity: limits("")}}
 	for _, word := range strings.Fields(words) {
 		switch key, value, _ := strings.Cut(word, "="); {
 		case key[0] == '+':
@@ -104,10 +104,9 @@ func TestNodeConf(t *testing.T) {
 		{"", "privileged", "Feature=unlabelled"},
 		{h100, "nvidia.com/gpu=0", "Feature=unlabelled Gres=gpu:0"},
 		{"+nvidia.com/gpu=8", "", "Feature=unlabelled Gres=gpu:0"},
-		{h100, "nvidia.com/gpu=2 cpu=4 memory=8Gi", "Feature=nvidia,h100 Gres=gpu:h100:2 CPUs=4 RealMemory=8192 Sockets=1 CoresPerSocket=4 ThreadsPerCore=1024"},
-		{"", "cpu=500m memory=1G", "Feature=unlabelled CPUs=1 RealMemory=953"},
+		{h100, "nvidia.com/gpu=2 cpu=4 memory=8Gi", "Feature=nvidia,h100 Gres=gpu:h100:2 CPUs=4 RealMemory=7932 Sockets=1 CoresPerSocket=4 ThreadsPerCore=1024"},
+		{"", "cpu=500m memory=1G", "Feature=unlabelled CPUs=1 RealMemory=838"},
 		{"", "cpu=2900m memory=1", "Feature=unlabelled CPUs=2 RealMemory=1"},
-		{"", "cpu=64 memory=1Ti", "Feature=unlabelled CPUs=16 RealMemory=65536"},
 		{h100, "privileged", "Feature=nvidia,h100"},
 		{h100, "privileged slurm.gpu=h100", "Feature=nvidia,h100 Gres=gpu:h100:8"},
 		{h100 + "gpu.mig=true", "privileged slurm.gpu=h100", "Feature=nvidia,h100"},
@@ -116,6 +115,25 @@ func TestNodeConf(t *testing.T) {
 		{"locality=edge feature.b=true feature.a=true feature.edge=true feature.c=false", "", "Feature=edge,a,b"},
 	} {
 		t.Run(c.node+"/"+c.pod, func(t *testing.T) { expect.Equal(t, "--conf", factsOn(node(c.node), c.pod).NodeConf, c.conf) })
+	}
+}
+
+func TestTheSizeIsTheLimitLessAReserveOrElseTheRequestOrElseTheNodes(t *testing.T) {
+	for _, c := range []struct{ allocatable, limits, requests, want string }{
+		{"cpu=16 memory=64Gi", "cpu=2 memory=600Mi", "cpu=1 memory=1Mi", "CPUs=2 RealMemory=492"},
+		{"cpu=16 memory=64Gi", "memory=100Mi", "", "RealMemory=50"},
+		{"cpu=16 memory=64Gi", "memory=2Gi slurm.memory-reserve=512Mi", "", "RealMemory=1536"},
+		{"cpu=16 memory=64Gi", "memory=2Gi slurm.memory-reserve=0", "", "RealMemory=2048"},
+		{"cpu=16 memory=64Gi", "cpu=64 memory=1Ti", "", "CPUs=16 RealMemory=64129"},
+		{"cpu=16 memory=64Gi", "", "cpu=4 memory=8Gi", "CPUs=4 RealMemory=8192"},
+		{"cpu=15900m memory=64Gi", "", "", "RealMemory=64129"},
+		{"cpu=14 memory=64Gi", "", "", "CPUs=14 RealMemory=64129"},
+	} {
+		t.Run(c.allocatable+"/"+c.limits+"/"+c.requests, func(t *testing.T) {
+			n, p := node("+cpu=16"), pod(c.limits)
+			n.Status.Allocatable, p.Spec.Containers[0].Resources.Requests = limits(c.allocatable), limits(c.requests)
+			expect.Equal(t, "--conf", gres.HostOf(n, nil).Facts(container(p), gres.Claimed{}).NodeConf, "Feature=unlabelled "+c.want)
+		})
 	}
 }
 

@@ -20,6 +20,8 @@ type Host struct {
 	topology                string
 	// milliCPU and memory are what Pods can have; zero if that is not known.
 	milliCPU, memory int64
+	// reservesCores is set if the kubelet keeps at least one whole CPU from Pods.
+	reservesCores bool
 	// gpus is nil on a Node without any.
 	gpus *hostGPUs
 }
@@ -46,6 +48,7 @@ func HostOf(node *corev1.Node, topologyLabels []string) Host {
 		features: cmp.Or(strings.Join(l.features(true), ","), noFeatures), plainFeatures: cmp.Or(strings.Join(l.features(false), ","), noFeatures),
 		topology: l.topology(topologyLabels), gpus: gpusOf(l, node.Status.Capacity),
 		milliCPU: node.Status.Allocatable.Cpu().MilliValue(), memory: node.Status.Allocatable.Memory().Value(),
+		reservesCores: node.Status.Capacity.Cpu().Value() > node.Status.Allocatable.Cpu().Value(),
 	}
 }
 

@@ -39,7 +39,6 @@ func TestTheProductionExample(t *testing.T) {
 		{"the rest is added under a running job", production.grow},
 		{"a user logs in, and has one home", production.logIn},
 		{"MPI runs on two workers", production.runMPI},
-		{"a job that passes its memory is stopped", production.passMemory},
 		{"slurmrestd answers a user", production.askREST},
 		{"a new user needs no restart", production.addUser},
 		{"editing slurm.conf is still the whole procedure", production.editConf},
@@ -87,7 +86,7 @@ func (p production) accounted(name, want string) {
 func (p production) dryRunComponents() {
 	p.awaitAccount()
 	p.apply(podYAML("laptop", "", "image: "+p.suite.ProductionImage()+", command: [sleep, inf]", "nodeName: "+sandbox.ProductionNode))
-	for _, component := range []string{"accounting", "users", "ssh", "mpi", "memory"} {
+	for _, component := range []string{"accounting", "users", "ssh", "mpi"} {
 		p.kubectl("apply --dry-run=server --warnings-as-errors --kustomize=" + p.overlay(sandbox.ExampleDir, component))
 	}
 }
@@ -154,18 +153,14 @@ func (p production) runMPI() {
 	p.accounted("NPopenmpi", "user1|COMPLETED|2")
 }
 
-func (p production) passMemory() {
-	_, err := p.trySSH("user1", "srun --job-name=greedy --mem=50M sh -c '(head -c 200M /dev/zero; sleep 100) | tail'")
-	expect.ErrorContains(p.t, err, "Exceeded job memory limit")
-	expect.Eventually(p.t, "FAILED", func() string { return p.ssh("sacct --allocations --name=greedy") })
-}
-
 func (p production) askREST() {
+	p.ssh("srun --job-name=asked true")
+	p.accounted("asked", "user1|COMPLETED|1")
 	p.kubectl("rollout status deployment slurmrestd --timeout=3m")
 	for _, path := range []string{"/slurm/v0.0.42/jobs", "/slurmdb/v0.0.42/jobs"} {
 		var answer struct{ Jobs []struct{ Name string } }
 		expect.NoError(p.t, json.Unmarshal([]byte(p.ssh("export $(scontrol token); "+curl+path)), &answer))
-		expect.Contains(p.t, fmt.Sprint(answer.Jobs), "{greedy}")
+		expect.Contains(p.t, fmt.Sprint(answer.Jobs), "{asked}")
 	}
 	_, err := p.trySSH("user1", "curl -fsS http://slurmrestd:6820/slurm/v0.0.42/jobs")
 	expect.ErrorContains(p.t, err, "returned error: 401")

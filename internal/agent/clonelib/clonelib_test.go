@@ -10,10 +10,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
-func TestEachBuildReplacesCloneAndMountAndNeedsNoLibrary(t *testing.T) {
+func TestEachBuildReplacesOnlyItsCallsAndNeedsNoLibrary(t *testing.T) {
 	for file, machine := range map[string]elf.Machine{"amd64.so": elf.EM_X86_64, "arm64.so": elf.EM_AARCH64} {
 		t.Run(file, func(t *testing.T) {
 			content, err := builds.ReadFile(file)
@@ -36,7 +37,7 @@ func TestEachBuildReplacesCloneAndMountAndNeedsNoLibrary(t *testing.T) {
 				expect.Equal(t, "the release of libc that "+symbol.Name+" needs", symbol.Version, "")
 			}
 			slices.Sort(exported)
-			expect.Equal(t, "what it exports", strings.Join(exported, " "), "clone mount")
+			expect.Equal(t, "what it exports", strings.Join(exported, " "), "clone mount open open64 sched_setaffinity")
 		})
 	}
 }
@@ -65,8 +66,8 @@ func TestSlurmdsCloneWorksWithoutTheCapability(t *testing.T) {
 		want              string
 	}{
 		"without the library":  {nil, nil, refused},
-		"with the library":     {Preload(nil, dir+"/clone.so"), nil, "child: 7, parent's mount: -1"},
-		"for other namespaces": {Preload(nil, dir+"/clone.so"), []string{"other"}, refused},
+		"with the library":     {With(nil, dir+"/clone.so"), nil, "child: 7, parent's mount: -1"},
+		"for other namespaces": {With(nil, dir+"/clone.so"), []string{"other"}, refused},
 	} {
 		t.Run(name, func(t *testing.T) {
 			command := exec.CommandContext(t.Context(), program[0], slices.Concat(program[1:], c.args)...)
@@ -82,13 +83,39 @@ func TestTheLibraryIsLoadedBesideTheContainersOwn(t *testing.T) {
 	for own, want := range map[string]string{
 		"A=b":                  "A=b LD_PRELOAD=/l.so",
 		"LD_PRELOAD=/a.so A=b": "LD_PRELOAD=/l.so:/a.so A=b",
+		"LD_PRELOAD=/l.so":     "LD_PRELOAD=/l.so",
 		"LD_PRELOAD=":          "LD_PRELOAD=/l.so",
 		"LD_PRELOADED=a":       "LD_PRELOADED=a LD_PRELOAD=/l.so",
 	} {
 		t.Run(own, func(t *testing.T) {
 			environment := strings.Fields(own)
-			expect.Equal(t, "the result", strings.Join(Preload(environment, "/l.so"), " "), want)
+			expect.Equal(t, "the result", strings.Join(With(environment, "/l.so"), " "), want)
 			expect.Equal(t, "the original", strings.Join(environment, " "), own)
+		})
+	}
+}
+
+func TestOnlyASlurmstepdWithoutCoresOfItsOwnDoesNotPin(t *testing.T) {
+	dir := t.TempDir()
+	content, err := Content()
+	expect.NoError(t, err)
+	expect.WriteFile(t, dir+"/l.so", string(content))
+	run := func(program, name, variable string, args ...string) string {
+		command := exec.CommandContext(t.Context(), program, args...)
+		command.Args[0], command.Env = name, With([]string{variable}, dir+"/l.so")
+		output, _ := command.CombinedOutput()
+		return string(output)
+	}
+	for _, c := range []struct {
+		name, variable string
+		pins           bool
+	}{{"slurmstepd", "A=b", false}, {"slurmstepd", api.PinVariable + "=true", true}, {"slurmd", "A=b", true}} {
+		t.Run(c.name+" "+c.variable, func(t *testing.T) {
+			// No machine here has that CPU, so a real call fails.
+			expect.Equal(t, "whether it sets the affinity", run("taskset", c.name, c.variable, "--cpu-list", "1023", "/bin/echo", "-n", "ran") != "ran", c.pins)
+			expect.WriteFile(t, dir+"/cpuset.cpus", "")
+			run("bash", c.name, c.variable, "-c", "echo 0 > "+dir+"/cpuset.cpus")
+			expect.Equal(t, "whether it writes the cpuset", expect.ReadFile(t, dir+"/cpuset.cpus") != "", c.pins)
 		})
 	}
 }

@@ -22,6 +22,8 @@ type configuration struct {
 	path string
 	// files counts those that could be opened, with the included ones.
 	files int
+	// pinsJobs is set by task/affinity or ConstrainCores.
+	pinsJobs bool
 }
 
 // FindConfig returns the path of the slurm.conf that a slurmd reads. It is empty for a configless slurmd.
@@ -55,6 +57,7 @@ func readConfig(path string) (c configuration) {
 		}
 		return file, err
 	})
+	c.pinsJobs = conf.ReadConfinement(path, conf.OpenFile).Cores
 	return c
 }
 

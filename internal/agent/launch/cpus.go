@@ -6,38 +6,52 @@ import (
 	"strconv"
 
 	"k8s.io/utils/cpuset"
+
+	"github.com/slurmgate/slurmgate/internal/api"
 )
 
 // layoutKeys divide a node's CPUs.
 var layoutKeys = []string{"Boards", "Sockets", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore", "CpuSpecList", "CoreSpecCount"}
 
-// withCPUs gives the node its CPU layout, and also returns that in words.
-func (l *Launcher) withCPUs(node nodeConf, config configuration) (nodeConf, string) {
+// withCPUs gives the node its CPU layout, and also returns that in words. pins is set if Slurm may pin jobs by that layout.
+func (l *Launcher) withCPUs(node nodeConf, config configuration) (_ nodeConf, found string, pins bool) {
+	allowed := l.Root.CPUSet()
+	// The kubelet's static policy also gives a cpuset to the Pods that share the remaining cores. That is larger than any Pod's request.
+	request, _ := strconv.Atoi(l.Getenv(api.MilliCPUVariable)) // Zero is none.
+	ownCores := l.Getenv(api.PinVariable) != "" || request > 0 && request == 1000*allowed.Size()
 	if node.has(layoutKeys...) {
-		return node, "a CPU layout in --conf"
+		return node, "a CPU layout in --conf", ownCores
 	}
 	limit, _ := strconv.Atoi(node.get("CPUs")) // Zero is none.
-	allowed := l.Root.CPUSet()
 	count := min(cmp.Or(limit, allowed.Size()), cmp.Or(allowed.Size(), limit))
 	if count <= 0 {
-		return node, "all of the Node's CPUs"
+		return node, "all of the Node's CPUs", ownCores
 	}
-	found := plural(count, "CPU")
+	found = plural(count, "CPU")
 	if !allowed.IsEmpty() {
 		found += " in the cpuset " + allowed.String()
 	}
-	if config.BindsTasks {
+	if config.pinsJobs && ownCores {
+		cores := l.Root.Cores()
+		if allowed.IsEmpty() {
+			allowed = allowed.Union(cores...)
+		}
 		// Slurm binds by the host's numbers, so it needs the host's layout, which slurmd detects if it is given none.
-		if reserved, usable := reserveOthers(l.Root.Cores(), allowed, count); usable > 0 {
+		if reserved, usable := reserveOthers(cores, allowed, count); usable > 0 {
 			if usable < count {
 				l.warn("Slurm binds tasks to whole cores, and those have only %d of the Pod's %d CPUs", usable, count)
 			}
-			return append(node.without("CPUs"), "CpuSpecList="+reserved.String()), found
+			if node = node.without("CPUs"); !reserved.IsEmpty() {
+				node = append(node, "CpuSpecList="+reserved.String())
+			}
+			return node, found, true
 		}
-		l.warn("TaskPlugin binds tasks to the Node's first cores, and this Pod has no cores of its own; use the kubelet's static CPU manager policy, or TaskPlugin=task/none")
+	}
+	if config.pinsJobs {
+		l.Log.Print("jobs are not pinned to cores, since this Pod has no whole core of its own; for that, make it Guaranteed, with whole CPUs, under the kubelet's static CPU manager")
 	}
 	// A limit is a share of any CPU, so no CPU is nearer to another, or to a GPU.
-	return append(node.without("CPUs"), parseNodeConf(fmt.Sprintf("CPUs=%d Sockets=1 CoresPerSocket=%[1]d ThreadsPerCore=1", count))...), found
+	return append(node.without("CPUs"), parseNodeConf(fmt.Sprintf("CPUs=%d Sockets=1 CoresPerSocket=%[1]d ThreadsPerCore=1", count))...), found, false
 }
 
 // reserveOthers returns Slurm's numbers of all CPUs but those of the Pod's whole cores, of which it keeps at most limit.

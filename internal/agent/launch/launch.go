@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/slurmgate/slurmgate/internal/agent/clonelib"
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/devices"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -21,6 +22,8 @@ type Launcher struct {
 	// Dir takes the configuration that slurmd is to read.
 	Dir    string
 	Getenv func(string) string
+	// Setenv changes the environment that slurmd gets.
+	Setenv func(name, value string) error
 	// SlurmdVersion returns what slurmd -V prints.
 	SlurmdVersion func() (string, error)
 	Log           *log.Logger
@@ -29,7 +32,7 @@ type Launcher struct {
 // Local returns the Launcher of this container.
 func Local() *Launcher {
 	return &Launcher{
-		Root: "/", Dir: api.LaunchDir, Getenv: os.Getenv, Log: log.New(os.Stderr, api.RunSlurmd+": ", 0),
+		Root: "/", Dir: api.LaunchDir, Getenv: os.Getenv, Setenv: os.Setenv, Log: log.New(os.Stderr, api.RunSlurmd+": ", 0),
 		SlurmdVersion: func() (string, error) {
 			output, err := exec.Command(slurm.Slurmd.Program, "-V").Output() //nolint:noctx,gosec // It prints one line.
 			return string(output), err
@@ -47,7 +50,7 @@ func (l *Launcher) Run(args []string) error {
 	if err != nil {
 		return err
 	}
-	return syscall.Exec(program, command, os.Environ()) //nolint:gosec // The Pod names the arguments.
+	return syscall.Exec(program, command, clonelib.Preload(os.Environ())) //nolint:gosec // The Pod names the arguments.
 }
 
 // Command prepares for slurmd, and returns its command line. args are the user's, and come before those that must win.
@@ -62,7 +65,12 @@ func (l *Launcher) Command(args []string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	node, cpus := l.withCPUs(node, config)
+	node, cpus, pins := l.withCPUs(node, config)
+	if pins {
+		if err := l.Setenv(api.PinVariable, "true"); err != nil {
+			return nil, err
+		}
+	}
 	node = l.withTopology(l.withGres(node, gpus), config)
 
 	command := slices.Concat([]string{slurm.Slurmd.Program, "-D", "-Z"}, args, []string{"--conf", node.String()})

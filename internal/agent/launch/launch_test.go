@@ -32,6 +32,10 @@ func newContainer(t *testing.T, facts string, confLines ...string) *container {
 	c.Launcher = &Launcher{
 		Root: devices.Root(c.root), Dir: t.TempDir(), Log: log.New(&c.output, "", 0),
 		Getenv: func(name string) string { return c.env[name] }, SlurmdVersion: func() (string, error) { return c.version, nil },
+		Setenv: func(name, value string) error {
+			c.env[name] = value
+			return nil
+		},
 	}
 	c.write("etc/slurm/slurm.conf", "ClusterName=c\nSlurmctldHost=ctl\nGresTypes=gpu\n"+strings.Join(confLines, "\n"))
 	return c
@@ -218,23 +222,28 @@ func (c *container) addCPUs(allowed string) {
 
 func TestTheCPULayoutFollowsTheLimitAndTheCpuset(t *testing.T) {
 	const binds, flat = "TaskPlugin=task/cgroup,task/affinity", "CPUs=%d Sockets=1 CoresPerSocket=%[1]d ThreadsPerCore=1 "
-	for _, want := range []struct{ limit, allowed, plugin, layout, warning string }{
-		{"", "0-15", "", "", ""},
-		{"", "0-15", binds, "", ""},
-		{"CPUs=4", "0-15", "", fmt.Sprintf(flat, 4), ""},
-		{"", "2-7", "", fmt.Sprintf(flat, 6), ""},
-		{"CPUs=8", "2-7", "", fmt.Sprintf(flat, 6), ""},
-		{"CPUs=4", "0-15", binds, fmt.Sprintf(flat, 4), "has no cores of its own"},
+	const unpinned = "has no whole core of its own"
+	for _, want := range []struct{ limit, request, allowed, plugin, layout, warning string }{
+		{"", "", "0-15", "", "", ""},
+		{"", "", "0-15", binds, "", ""},
+		{"CPUs=4", "4", "0-15", "", fmt.Sprintf(flat, 4), ""},
+		{"", "", "2-7", "", fmt.Sprintf(flat, 6), ""},
+		{"CPUs=8", "8", "2-7", "", fmt.Sprintf(flat, 6), ""},
+		{"CPUs=4", "4", "0-15", binds, fmt.Sprintf(flat, 4), unpinned},
 		// Slurm's cores are 0, 4, 2, 6, 1, 5, 3 and 7.
-		{"CPUs=4", "4,12,1,9", binds, "CpuSpecList=0-1,4-7,10-15 ", ""},
-		{"CPUs=3", "0,8,7", binds, "CpuSpecList=2-15 ", "only 2 of the Pod's 3 CPUs"},
-		{"CPUs=2", "1-7,9-15", binds, "CpuSpecList=0-1,4-15 ", ""},
-		{"CPUs=1", "7", binds, fmt.Sprintf(flat, 1), "has no cores of its own"},
+		{"CPUs=4", "4", "4,12,1,9", binds, "CpuSpecList=0-1,4-7,10-15 ", ""},
+		{"CPUs=3", "3", "0,8,7", binds, "CpuSpecList=2-15 ", "only 2 of the Pod's 3 CPUs"},
+		// These are the cores that the Pods without their own share.
+		{"CPUs=2", "2", "1-7,9-15", binds, fmt.Sprintf(flat, 2), unpinned},
+		{"CPUs=4", "1", "4,12,1,9", binds, fmt.Sprintf(flat, 4), unpinned},
+		{"CPUs=1", "1", "7", binds, fmt.Sprintf(flat, 1), unpinned},
 	} {
 		t.Run(fmt.Sprint(want.limit, " ", want.allowed, " ", want.plugin), func(t *testing.T) {
 			c := newContainer(t, want.limit, want.plugin)
+			c.env[api.MilliCPUVariable] = want.request + "000"
 			c.addCPUs(want.allowed)
 			expect.Equal(t, "--conf", c.run()["--conf"], want.layout+"Gres=gpu:0")
+			expect.Equal(t, "whether Slurm may pin", c.env[api.PinVariable] != "", strings.HasPrefix(want.layout, "CpuSpecList"))
 			if want.warning == "" {
 				c.warned()
 			} else {

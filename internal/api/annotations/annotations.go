@@ -59,6 +59,8 @@ const (
 	// ManageNode keeps Slurm's record of a dynamic worker true: it is replaced if the Pod has other resources or features, and
 	// the node is set down when slurmd stops. Default: `true`; `false` opts out.
 	ManageNode = Prefix + "manage-node"
+	// MemoryReserve is how much of a worker's memory limit is kept from jobs, such as `512Mi`. Default: 96Mi plus 2% of the limit.
+	MemoryReserve = Prefix + "memory-reserve"
 	// Prefer turns the listed hardware annotations, such as `storage,locality`, into preferences of weight 50.
 	Prefer = Prefix + "prefer"
 
@@ -90,7 +92,7 @@ const (
 var Keys = sync.OnceValue(func() []string {
 	keys := []string{
 		Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, After, MungeSecret, AuthSecret, NodeFacts, ManageNode, Prefer,
-		DrainTimeout, ManageWorkers, Reconfigure, MaxUnavailable, Topology, Elastic,
+		MemoryReserve, DrainTimeout, ManageWorkers, Reconfigure, MaxUnavailable, Topology, Elastic,
 	}
 	for _, rule := range placement.Rules {
 		keys = append(keys, Prefix+rule.Name)
@@ -121,6 +123,8 @@ type Request struct {
 	Reconfigure                *bool
 	Elastic                    *bool
 	MaxUnavailable             *intstr.IntOrString
+	// MemoryReserve is in bytes.
+	MemoryReserve *int64
 
 	Warnings []string
 }
@@ -209,6 +213,7 @@ func Parse(annotations map[string]string, catalog *hardware.Catalog) (Request, e
 		MaxUnavailable: read(r, MaxUnavailable, ParseMaxUnavailable),
 		Elastic:        read(r, Elastic, parseSwitch),
 		Topology:       read(r, Topology, parseSwitch),
+		MemoryReserve:  read(r, MemoryReserve, ParseMemoryReserve),
 		Warnings:       checkKeys(annotations),
 	}
 	request.readPlacement(r, catalog)
@@ -290,6 +295,8 @@ func (request *Request) ignoreWorkersKeys() {
 	ignore(MaxUnavailable, request.MaxUnavailable != nil)
 	ignore(Topology, IsOn(request.Topology))
 	ignore(Elastic, IsOn(request.Elastic))
+	ignore(MemoryReserve, request.MemoryReserve != nil)
+	request.MemoryReserve = nil
 	request.ManageNode, request.DrainTimeout, request.MaxUnavailable, request.Topology, request.Elastic = nil, nil, nil, nil, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/distribution/reference"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -75,6 +76,19 @@ func ParseMaxUnavailable(value string) (*intstr.IntOrString, error) {
 		return new(intstr.FromString(fmt.Sprint(n, "%"))), nil
 	}
 	return new(intstr.FromInt32(int32(n))), nil
+}
+
+// ParseMemoryReserve reads bytes. It refuses less than 1Mi, which is 512 or 512m where 512Mi was meant.
+func ParseMemoryReserve(value string) (*int64, error) {
+	const least, most = 1 << 20, 1 << 50
+	// A long exponent takes minutes to parse.
+	if text := strings.ReplaceAll(value, " ", ""); len(text) <= 20 && !strings.ContainsAny(text, "eE") {
+		amount, err := resource.ParseQuantity(text)
+		if err == nil && (amount.IsZero() || amount.CmpInt64(least) >= 0 && amount.CmpInt64(most) <= 0) {
+			return new(amount.Value()), nil
+		}
+	}
+	return nil, fmt.Errorf("%.80q is not an amount of memory of at least 1Mi; write it like 512Mi or 2Gi, or 0", value)
 }
 
 // parseName reads the name of a template or a container. Whoever looks it up can list those that exist.

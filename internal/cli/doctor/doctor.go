@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/slurmgate/slurmgate/internal/cli/explain"
 	"github.com/slurmgate/slurmgate/internal/installation"
 )
 
@@ -71,6 +72,8 @@ type Options struct {
 	Namespace string
 	// AllNamespaces has the Slurm Pods of every namespace checked, if the user may list them.
 	AllNamespaces bool
+	// Exec is how workers are asked.
+	Exec explain.Exec
 }
 
 // Examine runs every check. An error means that the cluster cannot be looked at.

@@ -43,6 +43,7 @@ var slurmChecks = []struct {
 	{"workers-policy", slurmExamination.workersPolicy},
 	{"worker-controller", slurmExamination.workerController},
 	{"workers", slurmExamination.workers},
+	{"isolation", slurmExamination.isolation},
 	{"elastic", slurmExamination.elastic},
 }
 
@@ -86,7 +87,7 @@ func readSlurmPods(ctx context.Context, client kubernetes.Interface, o Options) 
 			return s, err
 		}
 		s.namespaces = append(s.namespaces, slurmNamespace{
-			name, groups[name], controllers, &explain.Explainer{Client: client, Namespace: name}, &status.Warnings{Client: client, Namespace: name},
+			name, groups[name], controllers, &explain.Explainer{Client: client, Namespace: name, Exec: o.Exec}, &status.Warnings{Client: client, Namespace: name},
 		})
 	}
 	return s, nil

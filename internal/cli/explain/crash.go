@@ -38,7 +38,7 @@ func (e *Explainer) crashed(ctx context.Context, pod *corev1.Pod, c corev1.Conta
 		f.Details = []string{strings.TrimSpace(ended.Message)}
 	}
 	output := ended.Message + "\n" + e.log(ctx, pod, options)
-	f.Fix = cmp.Or(authCrashFix(output), f.Fix)
+	f.Fix = cmp.Or(authCrashFix(output), cgroupCrashFix(output), f.Fix)
 	fatal := lastSlurmLine(output, "fatal")
 	if fatal != "" {
 		f.Message += ": " + fatal

@@ -86,6 +86,10 @@ const (
 	NotRegistered Reason = "NotRegistered"
 	// SlurmdRestarting means that slurmd has ended at least 3 times in 10 minutes. The agent starts it again each time.
 	SlurmdRestarting Reason = "SlurmdRestarting"
+	// CannotIsolate means that slurmd is not started, because the Pod does not allow the cgroups that the configuration asks for.
+	CannotIsolate Reason = "CannotIsolate"
+	// KilledForMemory means that the kernel ended the worker's container in the last hour, with the listed jobs. The worker runs again.
+	KilledForMemory Reason = "KilledForMemory"
 	// GPUMissing means that the worker was given a GPU, and its container has no device for it.
 	GPUMissing Reason = "GPUMissing"
 	// NameTaken means that another Pod has this worker's name in Slurm.
@@ -116,7 +120,7 @@ type Finding struct {
 	Fix     string   `json:"fix,omitempty"`
 	// HeldBy is who keeps jobs off a worker.
 	HeldBy Holder `json:"heldBy,omitempty"`
-	// JobIDs are the first 20 jobs that a draining or terminating worker waits for.
+	// JobIDs are the first 20 jobs that a draining or terminating worker waits for, or that ended with its container.
 	JobIDs []string `json:"jobIDs,omitempty"`
 	// Pools are the node pools, for a Pod that fits no Node. The most promising is first.
 	Pools []PoolFinding `json:"pools,omitempty"`

@@ -45,7 +45,7 @@ func (e *Explainer) worker(ctx context.Context, pod *corev1.Pod) (f Finding) {
 	default:
 		f = e.unregistered(ctx, pod, w, askErr)
 	}
-	return e.withAgentsWarnings(ctx, pod, f)
+	return e.withMemoryKill(ctx, pod, e.withAgentsWarnings(ctx, pod, f))
 }
 
 // unregistered explains a worker that is starting, has failed, or of which nothing is known. The agent says what it waits for.
@@ -66,6 +66,9 @@ func (e *Explainer) unregistered(ctx context.Context, pod *corev1.Pod, w status.
 	switch silence := silenceIn(said); {
 	case wait.Cause == api.NameTaken:
 		return Finding{Reason: NameTaken, Message: wait.Message, Fix: nameTakenFix}
+	case wait.For == api.Cgroups:
+		cause, ways, _ := strings.Cut(wait.Message, "; ")
+		return Finding{Reason: CannotIsolate, Message: cause, Fix: ways}
 	case wait.For == api.Registration && wait.Cause == api.Invalid:
 		return Finding{Reason: WorkerInvalid, Message: wait.Message, HeldBy: HeldBySlurm, Fix: invalidFix}
 	case w.Failing == api.FailedContainer && container.LastTerminationState.Terminated != nil:

@@ -34,14 +34,13 @@ const (
 	slurmctldAddr    = "SlurmctldAddr"
 	slurmctldPort    = "SlurmctldPort"
 	slurmctldTimeout = "SlurmctldTimeout"
-	taskPlugin       = "TaskPlugin"
 	topologyPlugin   = "TopologyPlugin"
 )
 
 var keptSettings = []string{
 	accountingBackup, accountingHost, accountingPort, accountingType, backupAddr, backupController, clusterName,
 	communication, controlAddr, controlMachine, authType, credType, slurmUser, gresTypes, maxNodeCount, slurmctldAddr, slurmctldPort, slurmctldTimeout,
-	taskPlugin, topologyPlugin,
+	topologyPlugin,
 }
 
 // settingFamilies begin the keys that stand alone on their line. A key outside
@@ -94,7 +93,6 @@ func (p *parser) resolveCluster(whole position) {
 	c.AuthType, c.CredType, c.SlurmUser = p.settings[authType].value, p.settings[credType].value, p.settings[slurmUser].value
 	c.Complete = !p.unmounted && !p.lost
 	c.GresTypes = slurm.SplitList(p.settings[gresTypes].value)
-	c.BindsTasks = strings.Contains(strings.ToLower(p.settings[taskPlugin].value), "affinity")
 	c.TreeTopology = strings.HasSuffix(strings.ToLower(p.settings[topologyPlugin].value), "tree")
 	if count, ok := parseNumber(p.settings[maxNodeCount].value); ok {
 		c.MaxNodes = int(min(count, hostlist.MaxHosts)) //nolint:gosec // Bounded by min.

@@ -44,8 +44,8 @@ type Config struct {
 	Complete bool
 	// GresTypes are the generic resources that the cluster knows.
 	GresTypes []string
-	// BindsTasks is set if TaskPlugin ties tasks to CPUs, and TreeTopology if TopologyPlugin is topology/tree.
-	BindsTasks, TreeTopology bool
+	// TreeTopology is set if TopologyPlugin is topology/tree.
+	TreeTopology bool
 	// MaxNodes is MaxNodeCount; zero if it is not set.
 	MaxNodes int
 

@@ -12,4 +12,3 @@ components:
   - components/users
   - components/ssh
   - components/mpi
-  - components/memory

@@ -14,7 +14,7 @@ data:
     MailProg=/bin/true
     MpiDefault=none
 
-    # Kubernetes keeps the cgroups to itself.
+    # A plain Pod cannot make cgroups, so slurmgate guards the memory. docs/isolation.md has the other ways.
     ProctrackType=proctrack/linuxproc
     TaskPlugin=task/none
 

@@ -28,6 +28,9 @@ spec:
         - name: slurm
           image: localhost/slurm:trixie
           command: [/slurmgate/bin/run-slurmd]
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+            limits: {cpu: 2, memory: 2Gi}
 ---
 # No hardware is named here. The partition chooses the node, and slurmd is told what it found.
 apiVersion: apps/v1

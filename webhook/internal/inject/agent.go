@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/api/validation"
 
 	"github.com/slurmgate/slurmgate/internal/agent/clonelib"
@@ -63,6 +64,7 @@ func addAgent(in *Input, plan *Plan) error {
 		return err
 	}
 	plan.Env[main.Name] = append(plan.Env[main.Name], podVariables...)
+	plan.Env[main.Name] = append(plan.Env[main.Name], requestVariables...)
 	if signs(in) && podspec.MountAt(main, sack.AccountingDir) == nil && in.Request.CommandsDir != sack.AccountingDir {
 		plan.addMount(main, corev1.VolumeMount{Name: plan.addVolume(in.Pod, "sign", inMemory()), MountPath: sack.AccountingDir})
 	}
@@ -127,6 +129,9 @@ func agentFlags(in *Input, drainTimeout time.Duration, managed bool) (flags []st
 	if managed {
 		flags = append(flags, "--manage-node")
 	}
+	if reserve := in.Request.MemoryReserve; reserve != nil {
+		flags = append(flags, fmt.Sprint("--memory-reserve=", *reserve))
+	}
 	if timeout := gateTimeout(in); timeout > 0 {
 		flags = append(flags, "--timeout="+timeout.String())
 	}
@@ -177,6 +182,12 @@ func sizeOf(annotations map[string]string) (bytes int) {
 var podVariables = []corev1.EnvVar{
 	fieldVariable(api.NamespaceVariable, "metadata.namespace"), fieldVariable(api.PodVariable, "metadata.name"), fieldVariable(api.UIDVariable, "metadata.uid"),
 	fieldVariable(api.IPVariable, "status.podIP"), fieldVariable(api.MachineVariable, "spec.nodeName"),
+}
+
+// requestVariables tell whether the container has cores of its own, and when it is the one to go if the machine runs out of memory.
+var requestVariables = []corev1.EnvVar{
+	{Name: api.MilliCPUVariable, ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "requests.cpu", Divisor: resource.MustParse("1m")}}},
+	{Name: api.MemoryVariable, ValueFrom: &corev1.EnvVarSource{ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "requests.memory", Divisor: resource.MustParse("1")}}},
 }
 
 func fieldVariable(name, field string) corev1.EnvVar {

@@ -16,7 +16,7 @@ import (
 // addNodeFacts gives the Slurm container its node's facts, if it wants them. No
 // node is known yet, so they come from annotations that the relay sets while the gate waits.
 func addNodeFacts(in *Input, plan *Plan) error {
-	if wanted := in.Request.NodeFacts; wanted != nil && !*wanted || wanted == nil && !wantsFacts(in) {
+	if !takesFacts(in) {
 		return nil
 	}
 	variables := gres.Variables
@@ -48,6 +48,9 @@ func addNodeFacts(in *Input, plan *Plan) error {
 	return nil
 }
 
-func wantsFacts(in *Input) bool {
+func takesFacts(in *Input) bool {
+	if wanted := in.Request.NodeFacts; wanted != nil {
+		return *wanted
+	}
 	return podspec.Mentions(in.Main, gres.VariablePrefix) || podspec.Launches(in.Main) || annotations.IsOn(in.Request.Topology)
 }

@@ -28,6 +28,7 @@ var steps = []func(*Input, *Plan) error{
 	findConfig,
 	mountCopies,
 	addNodeFacts,
+	checkMemory,
 	addLauncher,
 	warnOfTopology,
 	addSleepGate,
