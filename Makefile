@@ -22,7 +22,7 @@ SLOW := $(ONCE)|ThingsGoWrong|AStandbyOpens|ThePodsHardware
 RELEASES := Mutations|RefuseTheDirectories|LoseJustTheJobs
 UNIT = $(filter-out $(shell go list $(SANDBOXED)),$(shell go list ./...))
 
-.PHONY: help build images dist manifests docs test test-unit test-race test-e2e test-latest soak soak-slow soak-releases soak-oldest fuzz bench lint demo demo-down
+.PHONY: help build images dist manifests docs test test-unit test-race test-e2e test-latest test-node soak soak-slow soak-releases soak-oldest fuzz bench lint demo demo-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
@@ -58,6 +58,10 @@ test-e2e: ## Run the tests in the sandbox
 # This is not part of "test", because Debian testing can break it on any day. The resilience tests run no Slurm.
 test-latest: ## Run the sandbox's tests on the Slurm of Debian testing, as root
 	SLURM_SUITE=forky go test -v -count 1 -parallel 6 -timeout 60m -skip 'Survive|LastRelease|PoolGrows|RefuseTheDirectories|LoseJustTheJobs' ./test/e2e
+
+# An emulated machine needs the cores for itself.
+test-node: ## Run workers on a virtual machine with cgroup v2, as root
+	VM=1 SLURM_SUITE=trixie,forky,bookworm go test -v -count 1 -timeout 120m -run OnARealNode ./test/e2e
 
 soak: soak-slow soak-releases soak-oldest ## Run the slow and the long tests, and the others on Slurm 22.05, as root
 

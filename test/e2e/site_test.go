@@ -29,6 +29,8 @@ type site struct {
 	sleepers int
 	// annotations are more lines for the Pod template of the StatefulSet worker.
 	annotations string
+	// edits are pairs of an old and a new text in its manifests.
+	edits []string
 }
 
 // siteConf keeps the jobs that have ended, and starts those that wait sooner than Slurm would.
@@ -63,6 +65,7 @@ func (s site) start(workers int, lines ...string) site {
 			document = strings.NewReplacer("replicas: 1", fmt.Sprint("replicas: ", workers), `slurm.gpu: "false"`, s.annotations,
 				"        app: worker\n", "        app: worker\n        site: "+s.name+"\n", "25%", `"2"`).Replace(document)
 		}
+		document = strings.NewReplacer(s.edits...).Replace(document)
 		s.apply(strings.NewReplacer("MaxNodeCount=64", conf, "DefMemPerCPU=512", "DefMemPerNode=1", "SuspendTime=60", "SuspendTime=3",
 			"SlurmctldParameters=", "SlurmctldParameters="+s.parameters,
 			"\n  slurm.conf:", "\n"+s.files+"  slurm.conf:", spec, spec+"      "+affinityTo(on)+"\n").Replace(document))
