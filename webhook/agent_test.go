@@ -96,7 +96,7 @@ func expectNoAgent(t *testing.T, after injected) {
 }
 
 func TestAPodThatIsNoWorkerOrOptsOutOfBothHasNoAgent(t *testing.T) {
-	for _, annotations := range []string{worker + optedOut, "config=c; role=login", "config=c; role=controller", "config=c; role=rest", "role=accounting"} {
+	for _, annotations := range []string{worker + optedOut, "config=c; role=login; drain-timeout=0", "config=c; role=controller", "config=c; role=rest", "role=accounting"} {
 		t.Run(annotations, func(t *testing.T) {
 			after := inject(t, pod(t, annotations, "containers: [{name: slurm, image: slurm, livenessProbe: {}}, {name: other, command: [sleep, infinity]}]"), "")
 			expectNoAgent(t, after)

@@ -26,9 +26,9 @@ func keyHolders(p injected) string {
 
 func TestOnlyADaemonHasTheKeyAndEveryContainerHasItsSocket(t *testing.T) {
 	for _, c := range []struct{ role, command, inits, holders, socket string }{
-		{"controller", "", "init-slurm", "init-slurm main", "/run/slurmctld"},
+		{"controller", "slurmctld", "init-slurm", "init-slurm main", "/run/slurmctld"},
 		{"worker", "", "init-slurm", "init-slurm main", "/run/slurm"},
-		{"accounting", "", "init-slurm", "init-slurm main", "/run/slurmdbd"},
+		{"accounting", "slurmdbd", "slurm-copy-workers init-slurm", "init-slurm main", "/run/slurmdbd"},
 		{"login", "", "init-slurm sackd", "init-slurm sackd", "/run/slurm"},
 		{"rest", "", "init-slurm sackd", "init-slurm sackd", "/run/slurm"},
 		{"login", "/usr/sbin/sackd, -D", "init-slurm", "init-slurm main", "/run/slurm"},
@@ -39,7 +39,7 @@ func TestOnlyADaemonHasTheKeyAndEveryContainerHasItsSocket(t *testing.T) {
 			after := inject(t, pod(t, "role="+c.role+withKey+"; container=main", "containers: [{name: main, command: ["+c.command+"]}, {name: other}]"), "")
 			expect.Equal(t, "the init containers", after.initNames(), c.inits)
 			expect.Equal(t, "who has the key", keyHolders(after), c.holders)
-			for _, container := range slices.Concat(after.Spec.InitContainers[1:], after.Spec.Containers) {
+			for _, container := range slices.Concat(after.Spec.InitContainers[1+strings.Count(c.inits, "slurm-copy"):], after.Spec.Containers) {
 				expect.Contains(t, mounts(container)+" ", "slurmgate-auth-socket:"+c.socket+" ")
 				expect.Equal(t, container.Name+" is told of the key", strings.Contains(envNames(container), "SLURM_SACK_JWKS SLURM_SACK_KEY"), strings.HasSuffix(c.holders, container.Name))
 			}

@@ -63,8 +63,8 @@ func apply(original []byte, result webhook.Result) ([]byte, error) {
 type injected struct {
 	corev1.Pod
 	raw []byte
-	// warnings leaves out the one that every worker without a command gets, which is in entrypointWarning.
-	warnings, entrypointWarning string
+	// warnings leaves out the two that most of the tests' workers get: for having no command, and for having no memory limit.
+	warnings, entrypointWarning, memoryWarning string
 }
 
 // inject injects a Pod that must be allowed, under a configuration in YAML.
@@ -73,11 +73,11 @@ func inject(t testing.TB, original []byte, config string) injected {
 	result, err := webhook.Inject(original, configOf(t, config))
 	expect.NoError(t, err)
 	var after injected
-	if i := slices.IndexFunc(result.Warnings, func(text string) bool {
-		return strings.HasPrefix(text, "slurmgate cannot run in front of the entrypoint")
-	}); i >= 0 {
-		after.entrypointWarning = result.Warnings[i]
-		result.Warnings = slices.Delete(result.Warnings, i, i+1)
+	for text, own := range map[string]*string{"cannot run in front of the entrypoint": &after.entrypointWarning, "has no memory limit or request": &after.memoryWarning} {
+		if i := slices.IndexFunc(result.Warnings, func(warning string) bool { return strings.Contains(warning, text) }); i >= 0 {
+			*own = result.Warnings[i]
+			result.Warnings = slices.Delete(result.Warnings, i, i+1)
+		}
 	}
 	after.warnings = strings.Join(result.Warnings, "\n")
 	after.raw, err = apply(original, result)

@@ -42,6 +42,7 @@ containers:
   - {name: slurmgate-bin, mountPath: /slurmgate/bin, readOnly: true}
   - {name: slurmgate-node, mountPath: /slurmgate/node}
 terminationGracePeriodSeconds: 31536030
+dnsConfig: {searches: [slurmgate-hosts.default.svc.cluster.local]}
 volumes: [{name: slurmgate-config, configMap: {name: conf, optional: true}}, {name: slurmgate-node, emptyDir: {}}, {name: slurmgate-bin, emptyDir: {}}]
 nodeSelector: {slurmgate.io/detected: "true", slurmgate.io/gpu.model: h100}
 affinity:
@@ -132,13 +133,13 @@ func TestTheTimeLimitFollowsTheRestartPolicy(t *testing.T) {
 		{"", "Always", "timeout: 1h", " --timeout=1h0m0s"},
 		{"0", "Never", "timeout: 1h", ""},
 	} {
-		got := inject(t, pod(t, "role=accounting; timeout="+c.annotation, plain+"\nrestartPolicy: "+c.policy), c.config)
-		expect.Equal(t, "the result", got.gateArgs(), "wait --role=accounting"+c.want)
+		got := inject(t, pod(t, "role=rest; controller=c; timeout="+c.annotation, plain+"\nrestartPolicy: "+c.policy), c.config)
+		expect.Equal(t, "the result", got.gateArgs(), "wait --role=rest --controller=c"+c.want)
 	}
 }
 
 func TestCommandsAreCopiedByTheGatesOwnProgram(t *testing.T) {
-	const annotations = "role=login; controller=c; commands-image=example.com/Slurm:24; commands-dir=/opt/Slurm/"
+	const annotations = "role=login; drain-timeout=0; controller=c; commands-image=example.com/Slurm:24; commands-dir=/opt/Slurm/"
 	expect.Contains(t, denial(t, pod(t, annotations, plain), ""), "lower case")
 
 	valid := strings.Replace(annotations, "com/Slurm", "com/slurm", 1)

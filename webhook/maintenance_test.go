@@ -24,7 +24,9 @@ const (
 - {name: SLURMGATE_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
 - {name: SLURMGATE_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
 - {name: SLURMGATE_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-- {name: SLURMGATE_POD_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}`
+- {name: SLURMGATE_POD_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+- {name: SLURMGATE_REQUEST_MILLICPU, valueFrom: {resourceFieldRef: {resource: requests.cpu, divisor: 1m}}}
+- {name: SLURMGATE_REQUEST_MEMORY, valueFrom: {resourceFieldRef: {resource: requests.memory, divisor: "1"}}}`
 )
 
 func slurmContainer(fields string) string {
@@ -73,8 +75,8 @@ func TestABudgetAsPeopleTypeIt(t *testing.T) {
 }
 
 func TestAWorkersAnnotationsAreIgnoredOnAnotherRole(t *testing.T) {
-	after := inject(t, pod(t, "role=login; config=c; drain-timeout=1h; max-unavailable=1", plain), "")
-	expect.Contains(t, after.warnings, "slurm.drain-timeout is ignored: the role login", "slurm.max-unavailable is ignored: the role login")
+	after := inject(t, pod(t, "role=rest; config=c; drain-timeout=1h; max-unavailable=1", plain), "")
+	expect.Contains(t, after.warnings, "slurm.drain-timeout is ignored: the role rest", "slurm.max-unavailable is ignored: the role rest")
 	expect.Equal(t, "the hook", after.Spec.Containers[0].Lifecycle, nil)
 	expect.Equal(t, "the grace period", after.Spec.TerminationGracePeriodSeconds, nil)
 }
@@ -137,7 +139,7 @@ func TestTheWorkerControllerRunsInTheSlurmImageAndOnlyItHasTheToken(t *testing.T
 
 	automounted := inject(t, pod(t, manager, slurmContainer("volumeMounts: [{name: kube-api-access, mountPath: "+token+"}]")), "")
 	expect.Equal(t, "the tokens, where Kubernetes has mounted one", strings.Count(mounts(automounted.init("slurm-workers")), token), 1)
-	expect.Equal(t, "switched off", inject(t, pod(t, "role=controller; config=c; manage-workers= False ", plain), "").initNames(), "init-slurm")
+	expect.Equal(t, "switched off", inject(t, pod(t, "role=controller; config=c; manage-workers= False ", plain), "").initNames(), "init-slurm slurm-upgrade")
 }
 
 func TestTheWorkerControllersProgramComesFromTheImageBesideTheGates(t *testing.T) {

@@ -1,6 +1,7 @@
 package webhook_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/slurmgate/slurmgate/test/expect"
@@ -34,7 +35,7 @@ func TestTheGateComesAfterTheSidecarThatItWaitsFor(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := inject(t, pod(t, c.annotations, plain+"\ninitContainers: ["+c.inits+"]\n"+c.more), "")
-			expect.Equal(t, "the order", got.initNames(), c.order)
+			expect.Equal(t, "the order", strings.NewReplacer("slurm-copy-workers ", "", " slurm-upgrade", "").Replace(got.initNames()), c.order)
 			got.warned(t, c.warning)
 		})
 	}
@@ -49,6 +50,6 @@ func TestAGateThatWaitsForALaterContainerIsDenied(t *testing.T) {
 
 	// These Pods can start.
 	inject(t, pod(t, waits, spec+"\nhostNetwork: true"), "").warned(t, "may wait for ever")
-	inject(t, pod(t, waits+"; template=t", spec), withTemplate("- {name: init-slurm, image: g}")).warned(t, "")
+	inject(t, pod(t, waits+"; template=t", spec), withTemplate("- {name: init-slurm, image: g}")).warned(t, "nothing guards an upgrade of this slurmdbd")
 	inject(t, pod(t, waits, "containers: [{name: slurmdbd, ports: [{containerPort: 3306, protocol: UDP}]}]\ninitContainers: [{name: db, restartPolicy: Always}]"), "").warned(t, "")
 }

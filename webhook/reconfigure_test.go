@@ -28,7 +28,7 @@ func TestReconfigureIsOnWhereEditsArrive(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			after := inject(t, pod(t, manages+c.annotations, c.spec), "")
 			copier, flags := after.init("slurm-copy-workers"), map[bool]string{true: follows}[c.on]
-			expect.Equal(t, "the init containers", after.initNames(), "slurm-copy-workers init-slurm munged slurm-workers")
+			expect.Equal(t, "the init containers", after.initNames(), "slurm-copy-workers init-slurm munged slurm-workers slurm-upgrade")
 			expect.Equal(t, "the copier's command", strings.Join(copier.Command, " "), prepares+flags)
 			expect.Equal(t, "it has the token", strings.Contains(mounts(copier), "serviceaccount"), c.on)
 			expect.Equal(t, "it has the Pod's name", envNames(copier) == "POD_NAME", c.on)

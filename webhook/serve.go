@@ -5,6 +5,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"net/http"
+	"os"
+	"regexp"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -50,7 +52,7 @@ func Serve(ctx context.Context, options ServeOptions) (err error) {
 		return err
 	}
 	pair, registry := certs.Load(options.CertDir, options.Log), prometheus.NewRegistry()
-	handler := admission.Handler{RelayNamespaces: options.RelayNamespaces, Metrics: admission.NewMetrics(registry, pair), Log: options.Log}
+	handler := admission.Handler{ClusterDomain: clusterDomain(), RelayNamespaces: options.RelayNamespaces, Metrics: admission.NewMetrics(registry, pair), Log: options.Log}
 	handler.Config = func() *config.Config {
 		lastGood, _ := files.Current()
 		return lastGood
@@ -110,6 +112,18 @@ func Serve(ctx context.Context, options ServeOptions) (err error) {
 		}
 	})
 	return group.Wait()
+}
+
+// servicesDomain matches the search domain that a kubelet gives every Pod.
+var servicesDomain = regexp.MustCompile(`(?m)^search\s(?:.*\s)?svc\.(\S+?)\.?(?:\s|$)`)
+
+// clusterDomain is empty outside a Pod.
+func clusterDomain() string {
+	resolvConf, _ := os.ReadFile("/etc/resolv.conf")
+	if match := servicesDomain.FindSubmatch(resolvConf); match != nil {
+		return string(match[1])
+	}
+	return ""
 }
 
 // closeWhenDraining ends each connection after its next reply once ctx has

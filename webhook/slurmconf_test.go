@@ -23,9 +23,10 @@ func TestFindingSlurmConf(t *testing.T) {
 		ours  = "slurmgate-config:/etc/slurm"
 		std   = "--config=/etc/slurm/slurm.conf "
 	)
+	const bin = "slurmgate-bin:/slurmgate/bin"
 	for _, c := range []struct{ name, annotations, fields, args, gateMounts, addedMount, warning string }{
 		{name: "none", annotations: "config=NONE; controller=a,b:7", fields: whole, args: "--controller=a,b:7"},
-		{name: "accounting", annotations: "role=accounting", fields: whole},
+		{name: "accounting", annotations: "role=accounting", fields: whole, args: "--install=/slurmgate/bin", gateMounts: bin, addedMount: bin},
 		{name: "only a controller", annotations: "controller=a", args: "--controller=a"},
 		{name: "a named ConfigMap", annotations: "config=c", args: std + "--mount=/etc/slurm", gateMounts: ours, addedMount: ours},
 		{name: "nothing", args: std + "--mount=/etc/slurm", gateMounts: ours, addedMount: ours, warning: "the ConfigMap slurm-conf is mounted"},
@@ -71,7 +72,7 @@ func TestFindingSlurmConf(t *testing.T) {
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			got := inject(t, pod(t, strings.TrimSuffix("role=login; "+c.annotations, "; "), mounting(strings.ReplaceAll(c.fields, "\t", " "))), "")
+			got := inject(t, pod(t, strings.TrimSuffix("role=rest; "+c.annotations, "; "), mounting(strings.ReplaceAll(c.fields, "\t", " "))), "")
 			expect.Equal(t, "the result", strings.Join(got.gate().Args[2:], " "), c.args)
 			expect.Equal(t, "the result", mounts(got.gate()), c.gateMounts)
 			main := got.Spec.Containers[0]
@@ -106,7 +107,7 @@ func TestOnlyAWholeConfigMapThatDoesNotSayBecomesOptional(t *testing.T) {
 }
 
 func TestTheSlurmContainerDecides(t *testing.T) {
-	got := inject(t, pod(t, "role=login; container=SLURM", `
+	got := inject(t, pod(t, "role=rest; container=SLURM", `
 containers:
 - {name: logs, volumeMounts: [{name: a, mountPath: /etc/slurm}]}
 - {name: slurm, volumeMounts: [{name: b, mountPath: /etc/slurm}], securityContext: {runAsUser: 990}}`), "")
@@ -115,6 +116,6 @@ containers:
 }
 
 func TestATakenVolumeNameIsAvoided(t *testing.T) {
-	got := inject(t, pod(t, "role=login; config=c", plain+"\nvolumes: [{name: slurmgate-config, emptyDir: {}}]"), "")
+	got := inject(t, pod(t, "role=rest; config=c", plain+"\nvolumes: [{name: slurmgate-config, emptyDir: {}}]"), "")
 	expect.Equal(t, "the result", mounts(got.gate()), "slurmgate-config-2:/etc/slurm")
 }

@@ -7,6 +7,8 @@ const (
 	RunSlurmd = "run-slurmd"
 	// RunSlurmdPath is where a container has it.
 	RunSlurmdPath = "/slurmgate/bin/" + RunSlurmd
+	// SlurmgatePath is where a container has the program slurmgate, if it runs that.
+	SlurmgatePath = "/slurmgate/bin/slurmgate"
 	// LaunchDir is where run-slurmd may write.
 	LaunchDir = "/slurmgate/run"
 	// CloneLibrary is beside it too. slurmd loads it; package clonelib says why.
@@ -29,7 +31,9 @@ const (
 	CommandsName = "slurm-commands"
 	MungeName    = "munged"
 	SackdName    = "sackd"
-	// WorkersName is the worker controller, whose program CopyWorkersName brings.
+	// UpgradeName is the upgrade guard of a container that has no command.
+	UpgradeName = "slurm-upgrade"
+	// WorkersName is the worker controller. CopyWorkersName brings its program, which is slurmgate itself.
 	WorkersName     = "slurm-workers"
 	CopyWorkersName = "slurm-copy-workers"
 )
@@ -48,3 +52,16 @@ const (
 	InitCommand    = "init"
 	OutliveCommand = "outlive-drain"
 )
+
+// The commands in the other roles' containers.
+const (
+	// ControllerCommand of Program runs in front of slurmctld, and GuardDatabaseCommand of slurmgate in front of slurmdbd.
+	ControllerCommand    = "controller"
+	GuardDatabaseCommand = "guard-database"
+	// LoginCommand of Program is process 1 of a login container, and DrainLoginCommand its preStop hook.
+	LoginCommand      = "login"
+	DrainLoginCommand = "drain-login"
+)
+
+// HostsService is the headless Service in which the relay names the Slurm Pods of a namespace.
+const HostsService = "slurmgate-hosts"

@@ -25,6 +25,10 @@ const (
 	Accounting Subject = "Accounting"
 	// Controller is slurmctld.
 	Controller Subject = "Controller"
+	// Upgrade is the turn of this release of Slurm: its daemon must be able to read the data, and come after the daemons that it talks to.
+	Upgrade Subject = "Upgrade"
+	// Clients is the end of each `srun` and `salloc` in a deleted login Pod.
+	Clients Subject = "Clients"
 	// Cgroups is a container that can confine jobs as slurm.conf and cgroup.conf ask.
 	Cgroups Subject = "Cgroups"
 	// OldRecord is the node's record from an earlier Pod, which the agent checks before slurmd starts.
@@ -46,6 +50,8 @@ var subjectWords = map[Subject]string{
 	Accounting:   "slurmdbd",
 	Controller:   "the controller",
 	Cgroups:      "cgroups",
+	Upgrade:      "its turn in an upgrade",
+	Clients:      "srun and salloc to end",
 	OldRecord:    "the node's old record",
 	OldJobs:      "the node's jobs",
 	Registration: "slurmd to register",
@@ -83,7 +89,16 @@ const (
 	NameTaken Cause = "NameTaken"
 	// NotAllowed means that the Pod lacks a right. The message has the ways out.
 	NotAllowed Cause = "NotAllowed"
+	// Incompatible means that the state or the database is from a later release, or from one that is too old.
+	Incompatible Cause = "Incompatible"
+	// OutOfOrder means that another daemon must be upgraded first. The order is slurmdbd, the primary controller, its backups, the workers.
+	OutOfOrder Cause = "OutOfOrder"
+	// NotCopied means that slurmctld's state cannot be copied aside before it is converted.
+	NotCopied Cause = "NotCopied"
 )
+
+// UpgradeAllowed is the line that ends a wait for Upgrade.
+const UpgradeAllowed = "the upgrade guard lets this release start"
 
 // Reason says why something is not ready. The zero value means that it is ready.
 type Reason struct {

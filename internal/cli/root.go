@@ -39,7 +39,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if filepath.Base(args[0]) == "kubectl-slurmgate" {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl slurmgate"}
 	}
-	root.AddCommand(injectCommand(), checkCommand(), statusCommand(), explainCommand(), nodesCommand(), doctorCommand(), poolLabelsCommand(), uninstallSourceCommand(), prepareWorkersCommand(), serveCommand())
+	root.AddCommand(injectCommand(), checkCommand(), statusCommand(), explainCommand(), nodesCommand(), doctorCommand(), poolLabelsCommand(), uninstallSourceCommand(), makeKeysCommand(), prepareWorkersCommand(), guardDatabaseCommand(), serveCommand())
 	root.SetArgs(args[1:])
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -13,6 +13,7 @@ import (
 	"os"
 
 	"github.com/slurmgate/slurmgate/internal/agent"
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm/sack"
 	"github.com/slurmgate/slurmgate/internal/version"
 )
@@ -33,6 +34,10 @@ const usage = `Usage:
   slurmgate-gate attach [flags]             start the agent beside an image's entrypoint
   slurmgate-gate check-node [flags]         succeed once slurmd has registered validly
   slurmgate-gate drain-node [flags]         drain the node, and wait for its jobs
+  slurmgate-gate isolation [flags]          print what keeps the worker's jobs apart
+  slurmgate-gate controller COMMAND...      run slurmctld once its release may start, and look after a backup
+  slurmgate-gate login [flags] COMMAND...   run a login container's command
+  slurmgate-gate drain-login [flags]        refuse new logins, and wait for srun and salloc
   slurmgate-gate outlive-drain [flags]      wait until the Slurm container has ended
   slurmgate-gate init [flags] COMMAND...    run a command, and kill it if it outlasts SIGTERM
   slurmgate-gate kill-after [flags]         kill the container's processes after a time
@@ -73,6 +78,12 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			return refuse(err)
 		}
 		return nodeCommands[command](ctx, options, logger)
+	case command == api.ControllerCommand:
+		controller, own, err := newController(args, stdout, logger)
+		if err != nil {
+			return refuse(err)
+		}
+		return exitCode(controller.Run(ctx, own), logger)
 	case command == "run-sackd":
 		return finish(ctx, logger, defaultTerminationLog, func() error { return agent.RunSackd(ctx, args, logger) })
 	case command == "check-sackd":

@@ -65,7 +65,7 @@ func TestTheGateTakesEveryInjectedCommandLineAndAUsersTextStaysText(t *testing.T
 		var pod corev1.Pod
 		drain := rapid.SampledFrom([]string{"", "0", "1.5s"}).Draw(r, "drain")
 		managed := rapid.SampledFrom([]string{"", "false"}).Draw(r, "manage")
-		pod.Annotations = map[string]string{"slurm.role": "worker", "slurm.container": "main", "slurm.timeout": "90", "slurm.drain-timeout": drain, "slurm.manage-node": managed}
+		pod.Annotations = map[string]string{"slurm.role": rapid.SampledFrom([]string{"worker", "login"}).Draw(r, "role"), "slurm.container": "main", "slurm.timeout": "90", "slurm.drain-timeout": drain, "slurm.manage-node": managed}
 		pod.Spec.Containers, pod.Spec.TerminationGracePeriodSeconds = []corev1.Container{container("main"), container("other")}, new(int64(45))
 		after := admit(t, config, pod)
 		if _, err := parseOptions(after.Spec.InitContainers[0].Args[1:], io.Discard); err != nil {
@@ -117,7 +117,7 @@ func TestTheGateTakesEveryInjectedCommandLineAndAUsersTextStaysText(t *testing.T
 		}
 	})
 	for command := range nodeCommands {
-		expect.Equal(t, command+" was injected", seen[command], command != killCommand)
+		expect.Equal(t, command+" was injected", seen[command], command != killCommand && command != api.IsolationCommand)
 	}
 }
 

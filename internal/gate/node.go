@@ -24,15 +24,17 @@ import (
 // killCommand is how a preStop hook leaves a timer behind.
 const killCommand = "kill-after"
 
-// nodeCommands are the commands in a worker's containers. Each returns its exit code.
+// nodeCommands are the commands in the containers of a worker or a login Pod. Each returns its exit code.
 var nodeCommands = map[string]func(context.Context, nodeOptions, *log.Logger) int{
-	api.AgentCommand:     runAgent,
-	api.AttachCommand:    attach,
-	api.CheckCommand:     check,
-	api.DrainCommand:     drain,
-	api.InitCommand:      runInit,
-	api.IsolationCommand: isolation,
-	api.OutliveCommand:   outlive,
+	api.AgentCommand:      runAgent,
+	api.AttachCommand:     attach,
+	api.CheckCommand:      check,
+	api.DrainCommand:      drain,
+	api.InitCommand:       runInit,
+	api.IsolationCommand:  isolation,
+	api.LoginCommand:      runLogin,
+	api.DrainLoginCommand: drainLogin,
+	api.OutliveCommand:    outlive,
 	killCommand: func(_ context.Context, o nodeOptions, logger *log.Logger) int {
 		return exitCode(agent.KillAfter(process.Local, o.Grace), logger)
 	},
@@ -71,7 +73,7 @@ func parseNodeOptions(command string, args []string, help io.Writer) (nodeOption
 		return o, err
 	case o.StateDir == "" && command != api.InitCommand && command != killCommand:
 		return o, errors.New("--state-dir is required")
-	case len(o.Command) == 0 && (command == api.InitCommand || command == api.AgentCommand && !o.Attached):
+	case len(o.Command) == 0 && (command == api.InitCommand || command == api.LoginCommand || command == api.AgentCommand && !o.Attached):
 		return o, errors.New("a command is required")
 	}
 	return o, nil
@@ -155,10 +157,7 @@ func isolation(_ context.Context, o nodeOptions, logger *log.Logger) int {
 }
 
 func drain(ctx context.Context, o nodeOptions, logger *log.Logger) int {
-	if output, err := process.ContainerLog(); err == nil {
-		defer output.Close()
-		logger.SetOutput(io.MultiWriter(logger.Writer(), output))
-	}
+	logToContainer(logger)
 	a, err := newAgent(o, process.Local.Command(1), logger)
 	if err == nil {
 		err = a.Drain(ctx)
@@ -175,8 +174,20 @@ func drain(ctx context.Context, o nodeOptions, logger *log.Logger) int {
 	return exitCode(errors.Join(err, hookErr), logger)
 }
 
+// logToContainer is for a hook, whose own output the kubelet does not keep.
+func logToContainer(logger *log.Logger) {
+	if output, err := process.ContainerLog(); err == nil {
+		logger.SetOutput(io.MultiWriter(logger.Writer(), output))
+	}
+}
+
 func outlive(ctx context.Context, o nodeOptions, logger *log.Logger) int {
 	agent.StateDir(o.StateDir).Outlive(ctx)
+	return o.finishHook(ctx, logger)
+}
+
+// finishHook is the end of a preStop hook that has waited.
+func (o nodeOptions) finishHook(ctx context.Context, logger *log.Logger) int {
 	err := o.runOwnHook(ctx)
 	if o.Attached {
 		err = errors.Join(err, o.killLater())

@@ -114,9 +114,9 @@ func (w *waiter) waitForDaemons(ctx context.Context, config *conf.Config) error 
 		return nil
 	}
 
-	controllers, port, takeover := slices.Clone(w.Controllers), slurm.ControllerPort, conf.DefaultControllerTimeout
+	controllers, port := slices.Clone(w.Controllers), slurm.ControllerPort
 	if config != nil {
-		port, takeover = config.ControllerPort, config.ControllerTimeout
+		port = config.ControllerPort
 		if len(controllers) == 0 {
 			controllers = slices.Clone(config.Controllers)
 		}
@@ -128,7 +128,7 @@ func (w *waiter) waitForDaemons(ctx context.Context, config *conf.Config) error 
 	if len(controllers) == 0 {
 		prober.Report(api.Reason{Cause: api.Missing, Message: "no SlurmctldHost was found in the mounted files; set the annotation slurm.controller"})
 	}
-	serving, err := prober.WaitForController(ctx, controllers, takeover)
+	serving, err := prober.WaitForController(ctx, controllers)
 	if err == nil {
 		w.log.Printf("the controller %s is serving", serving)
 	}

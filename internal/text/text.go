@@ -1,4 +1,4 @@
-// Package text turns the bytes of a file that a person saved into text.
+// Package text turns the bytes of a file that a person saved into text, and shortens lists for people.
 package text
 
 import (

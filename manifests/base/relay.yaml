@@ -15,6 +15,14 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, delete]
+  # The headless Service in which Slurm Pods have their names. The policy slurmgate-relay-hosts confines the slices.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [slurmgate-hosts]
+    verbs: [create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, create, patch, delete]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
@@ -145,6 +153,33 @@ spec:
         [variables.before, variables.after].all(annotations, annotations.all(key,
           key.startsWith('slurmgate.io/') || variables.before[?key] == variables.after[?key]))
 ---
+# By themselves, the rights to Services and EndpointSlices would reach any Service's traffic.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: slurmgate-relay-hosts
+  labels:
+    app.kubernetes.io/name: slurmgate-relay-hosts
+    app.kubernetes.io/part-of: slurmgate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [services]}
+      - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [endpointslices]}
+  matchConditions:
+    - name: from-the-relay
+      expression: request.userInfo.username == 'system:serviceaccount:slurmgate-system:slurmgate-webhook'
+  validations:
+    - message: the relay's Service must be headless, without a selector or a port
+      expression: >-
+        request.resource.resource != 'services' ||
+        dyn(object).spec.?clusterIP.orValue('') == 'None' && !has(dyn(object).spec.selector) && !has(dyn(object).spec.ports) && !has(dyn(object).spec.externalIPs)
+    - message: the relay may write only the EndpointSlices of slurmgate-hosts
+      expression: >-
+        request.resource.resource != 'endpointslices' ||
+        [object, oldObject].all(slice, slice == null || slice.metadata.?labels[?'kubernetes.io/service-name'].orValue('') == 'slurmgate-hosts')
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -154,4 +189,15 @@ metadata:
     app.kubernetes.io/part-of: slurmgate
 spec:
   policyName: slurmgate-relay
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: slurmgate-relay-hosts
+  labels:
+    app.kubernetes.io/name: slurmgate-relay-hosts
+    app.kubernetes.io/part-of: slurmgate
+spec:
+  policyName: slurmgate-relay-hosts
   validationActions: [Deny]

@@ -17,6 +17,7 @@ spec:
           [
             JSONPatch{op: "add", path: "/metadata/labels/slurmgate.io~1role", value: object.metadata.annotations["slurm.role"]},
             JSONPatch{op: "add", path: "/spec/nodeSelector", value: {"slurmgate.io/detected": "true", "slurmgate.io/gpu.model": string(object.metadata.annotations["slurm.gpu"])}},
+            JSONPatch{op: "add", path: "/spec/dnsConfig", value: {"searches": ["slurmgate-hosts." + request.namespace + ".svc.cluster.local"]}},
             JSONPatch{op: "add", path: "/spec/containers/0/volumeMounts/-", value: {"name": dyn("slurmgate-config"), "mountPath": dyn("/etc/slurm"), "readOnly": dyn(true)}},
             JSONPatch{op: "add", path: "/spec/volumes/-", value: {
               "name": dyn("slurmgate-config"), "configMap": dyn({"name": dyn(object.metadata.annotations["slurm.config"]), "optional": dyn(true)})}},

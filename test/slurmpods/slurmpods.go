@@ -60,6 +60,7 @@ func (n Namespace) Pod(name string, role slurm.Role, changes ...Change) *corev1.
 			ContainerStatuses:     []corev1.ContainerStatus{{Name: "slurm", Ready: true, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}}},
 		},
 	}
+	pod.Spec.DNSConfig = &corev1.PodDNSConfig{Searches: []string{"site.example"}}
 	for _, change := range changes {
 		change(pod)
 	}

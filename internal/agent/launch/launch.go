@@ -8,9 +8,9 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/slurmgate/slurmgate/internal/agent/clonelib"
+	"github.com/slurmgate/slurmgate/internal/agent/process"
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/devices"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -46,11 +46,7 @@ func (l *Launcher) Run(args []string) error {
 	if err != nil {
 		return err
 	}
-	program, err := exec.LookPath(command[0])
-	if err != nil {
-		return err
-	}
-	return syscall.Exec(program, command, clonelib.Preload(os.Environ())) //nolint:gosec // The Pod names the arguments.
+	return process.Become(process.Command{Args: command, Env: clonelib.Preload(os.Environ())})
 }
 
 // Command prepares for slurmd, and returns its command line. args are the user's, and come before those that must win.

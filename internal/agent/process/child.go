@@ -81,6 +81,18 @@ func Start(c Command) (*Child, error) {
 	return child, nil
 }
 
+// Become replaces this program with a command. It returns only if that fails, or if there is no command.
+func Become(c Command) error {
+	if len(c.Args) == 0 {
+		return nil
+	}
+	program, err := exec.LookPath(c.Args[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return err
+	}
+	return syscall.Exec(program, c.Args, c.Env) //nolint:gosec // The Pod names the command.
+}
+
 // Init runs a command, and sends it SIGTERM once ctx ends. It returns when the command has ended, or a grace period later.
 // Process 1 ends its container by returning.
 func Init(ctx context.Context, c Command, grace time.Duration) error {

@@ -64,7 +64,9 @@ const (
 	// Prefer turns the listed hardware annotations, such as `storage,locality`, into preferences of weight 50.
 	Prefer = Prefix + "prefer"
 
-	// DrainTimeout is how long a deleted worker waits for its jobs, such as `90m` or `7d`. Default: as long as the jobs run, at
+	// Upgrade starts a slurmctld or slurmdbd that the upgrade guard would hold, if `force`. That can lose every job or record.
+	Upgrade = Prefix + "upgrade"
+	// DrainTimeout is how long a deleted worker waits for its jobs, and a deleted login Pod for its `srun` and `salloc`, such as `90m` or `7d`. Default: as long as the jobs run, at
 	// most `365d`. `0` ends the jobs with the Pod.
 	DrainTimeout = Prefix + "drain-timeout"
 	// ManageWorkers runs the worker controller beside the Slurm container, if `true`.
@@ -92,7 +94,7 @@ const (
 var Keys = sync.OnceValue(func() []string {
 	keys := []string{
 		Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, After, MungeSecret, AuthSecret, NodeFacts, ManageNode, Prefer,
-		MemoryReserve, DrainTimeout, ManageWorkers, Reconfigure, MaxUnavailable, Topology, Elastic,
+		MemoryReserve, Upgrade, DrainTimeout, ManageWorkers, Reconfigure, MaxUnavailable, Topology, Elastic,
 	}
 	for _, rule := range placement.Rules {
 		keys = append(keys, Prefix+rule.Name)
@@ -125,6 +127,7 @@ type Request struct {
 	MaxUnavailable             *intstr.IntOrString
 	// MemoryReserve is in bytes.
 	MemoryReserve *int64
+	ForceUpgrade  bool
 
 	Warnings []string
 }
@@ -214,6 +217,7 @@ func Parse(annotations map[string]string, catalog *hardware.Catalog) (Request, e
 		Elastic:        read(r, Elastic, parseSwitch),
 		Topology:       read(r, Topology, parseSwitch),
 		MemoryReserve:  read(r, MemoryReserve, ParseMemoryReserve),
+		ForceUpgrade:   read(r, Upgrade, parseForce),
 		Warnings:       checkKeys(annotations),
 	}
 	request.readPlacement(r, catalog)
@@ -262,6 +266,9 @@ func (request *Request) checkCombinations() error {
 	if request.Role == slurm.Accounting && request.Config != "" && request.Config != NoConfig {
 		request.warn("%s is ignored: the role accounting reads no slurm.conf", Config)
 	}
+	if request.ForceUpgrade && request.Role != slurm.Controller && request.Role != slurm.Accounting {
+		request.warn("%s is ignored: it is for a controller or for slurmdbd", Upgrade)
+	}
 	if request.Role != slurm.Worker {
 		request.ignoreWorkersKeys()
 	}
@@ -291,18 +298,21 @@ func (request *Request) ignoreWorkersKeys() {
 		}
 	}
 	ignore(ManageNode, IsOn(request.ManageNode))
-	ignore(DrainTimeout, request.DrainTimeout != nil && *request.DrainTimeout > 0)
+	if request.Role != slurm.Login {
+		ignore(DrainTimeout, request.DrainTimeout != nil && *request.DrainTimeout > 0)
+		request.DrainTimeout = nil
+	}
 	ignore(MaxUnavailable, request.MaxUnavailable != nil)
 	ignore(Topology, IsOn(request.Topology))
 	ignore(Elastic, IsOn(request.Elastic))
 	ignore(MemoryReserve, request.MemoryReserve != nil)
 	request.MemoryReserve = nil
-	request.ManageNode, request.DrainTimeout, request.MaxUnavailable, request.Topology, request.Elastic = nil, nil, nil, nil, nil
+	request.ManageNode, request.MaxUnavailable, request.Topology, request.Elastic = nil, nil, nil, nil
 }
 
-// Drain returns for how long a deleted Pod waits for its jobs. By default a worker waits as long as a grace period can sensibly be.
+// Drain returns for how long a deleted Pod waits for its jobs. By default that is as long as a grace period can sensibly be.
 func (request *Request) Drain() time.Duration {
-	if request.Role != slurm.Worker {
+	if request.Role != slurm.Worker && request.Role != slurm.Login {
 		return 0
 	}
 	return *cmp.Or(request.DrainTimeout, new(longestDrain))

@@ -41,6 +41,11 @@ func parseSwitch(value string) (*bool, error) {
 	return new(word == "true"), err
 }
 
+func parseForce(value string) (bool, error) {
+	_, err := labels.ParseWord(value, []string{"force"})
+	return err == nil, err
+}
+
 func parseTimeout(value string) (*time.Duration, error) {
 	timeout, err := slurm.ParseTimeout(value)
 	return &timeout, err

@@ -17,6 +17,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/controller/nodefeatures"
 	"github.com/slurmgate/slurmgate/internal/installation"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 func (e examination) clusterSource(ctx context.Context) (Result, error) {
@@ -47,10 +48,10 @@ func judgeInputs(problems map[string]nodefeatures.Problem) Result {
 	}
 	switch {
 	case len(refused) > 0:
-		return failed("labels do not follow "+some(refused), "fix each of those inputs; docs/cluster-source.md has the limits")
+		return failed("labels do not follow "+text.Some(refused), "fix each of those inputs; docs/cluster-source.md has the limits")
 	case len(unreadable) > 0:
 		// A cluster is often listed before it is installed.
-		return Result{Status: Warning, Message: "labels do not follow " + some(unreadable), Fix: "bind slurmgate-config-reader or slurmgate-storage-reader in those namespaces"}
+		return Result{Status: Warning, Message: "labels do not follow " + text.Some(unreadable), Fix: "bind slurmgate-config-reader or slurmgate-storage-reader in those namespaces"}
 	}
 	return ok("the cluster source has reported no problem")
 }
@@ -100,10 +101,10 @@ func judgePublished(published []nfd.NodeFeature, nodes []corev1.Node, now time.T
 	}
 	switch {
 	case len(overdue) > 0:
-		return failed("published labels have not arrived on "+some(sets.List(overdue))+", such as "+example,
+		return failed("published labels have not arrived on "+text.Some(sets.List(overdue))+", such as "+example,
 			"read nfd-master's log, and see that its restrictions allow these labels and that no other NodeFeature sets them")
 	case len(pending) > 0:
-		return Result{Status: Warning, Message: "new labels are on their way to " + some(sets.List(pending)), Fix: "look again in a minute"}
+		return Result{Status: Warning, Message: "new labels are on their way to " + text.Some(sets.List(pending)), Fix: "look again in a minute"}
 	}
 	return ok("the labels of all %d NodeFeatures are on their Nodes", len(published))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -113,14 +112,3 @@ const (
 
 // command returns a kubectl command for the installation's namespace.
 func (e examination) command(args string) string { return "kubectl -n " + e.Namespace + " " + args }
-
-// mostListed is how many names a message has.
-const mostListed = 5
-
-// some lists the first few of many names.
-func some(names []string) string {
-	if len(names) > mostListed {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:mostListed], ", "), len(names)-mostListed)
-	}
-	return strings.Join(names, ", ")
-}

@@ -7,6 +7,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/cli/status"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // elastic reports what the worker controllers found in the way of elastic workers.
@@ -25,7 +26,7 @@ func (s slurmExamination) elastic(context.Context) (Result, error) {
 		}
 	}
 	if len(problems) > 0 {
-		return failed("elastic workers cannot wake or sleep: "+some(problems), "correct that, and reconfigure Slurm; docs/elastic.md has the lines that it needs"), nil
+		return failed("elastic workers cannot wake or sleep: "+text.Some(problems), "correct that, and reconfigure Slurm; docs/elastic.md has the lines that it needs"), nil
 	}
 	return ok("nothing %s is known to keep an elastic worker from waking", s.where), nil
 }

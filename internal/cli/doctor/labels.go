@@ -11,6 +11,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/installation"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // nfdPods returns the Pods of one of NFD's parts, as its kustomize base, its chart and the GPU Operator label them.
@@ -89,16 +90,16 @@ func judgeNodes(nodes []corev1.Node, sources, workers ages, showSources string) 
 	const startWorker = "see that NFD's worker DaemonSet tolerates those nodes' taints, and runs there"
 	switch {
 	case len(noSource) > 0:
-		return failed("the node source does not run on "+some(noSource)+", so labels there are stale, and expire within an hour", showSources+", and read the logs of those")
+		return failed("the node source does not run on "+text.Some(noSource)+", so labels there are stale, and expire within an hour", showSources+", and read the logs of those")
 	case len(noWorker) > 0 || len(unserved) == len(nodes):
-		return failed("no nfd-worker runs on "+some(append(noWorker, unserved...))+", so labels there are stale or missing", startWorker)
+		return failed("no nfd-worker runs on "+text.Some(append(noWorker, unserved...))+", so labels there are stale or missing", startWorker)
 	case len(notLabelled) > 0:
-		return failed(string(labels.Detected)+" has not arrived on "+some(notLabelled), "see that nfd-worker has its local source on, and that nfd-master allows slurmgate.io")
+		return failed(string(labels.Detected)+" has not arrived on "+text.Some(notLabelled), "see that nfd-worker has its local source on, and that nfd-master allows slurmgate.io")
 	case len(pending) > 0:
-		return Result{Status: Warning, Message: "the first labels are on their way to " + some(pending), Fix: "look again in a minute"}
+		return Result{Status: Warning, Message: "the first labels are on their way to " + text.Some(pending), Fix: "look again in a minute"}
 	case len(unserved) > 0:
 		// As a control plane's nodes usually are.
-		return Result{Status: Warning, Message: "NFD leaves out the tainted nodes " + some(unserved), Fix: "if Slurm is to run there, " + startWorker}
+		return Result{Status: Warning, Message: "NFD leaves out the tainted nodes " + text.Some(unserved), Fix: "if Slurm is to run there, " + startWorker}
 	}
 	return ok("all %d nodes have fresh labels", len(nodes))
 }

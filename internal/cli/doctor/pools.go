@@ -20,6 +20,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/pools/config"
 	"github.com/slurmgate/slurmgate/internal/pools/fleet"
 	"github.com/slurmgate/slurmgate/internal/pools/report"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // poolsExamination is the part of a run that looks at the node pools.
@@ -129,7 +130,7 @@ func (p poolsExamination) server(ctx context.Context) (Result, error) {
 	for _, pool := range p.report.Pools {
 		sizes = append(sizes, fmt.Sprintf("%s (%d of at most %d)", pool.Name, pool.Target, pool.Max))
 	}
-	return ok("it serves %s", some(sizes)), nil
+	return ok("it serves %s", text.Some(sizes)), nil
 }
 
 // lastWords returns the last line of a server that has ended, which names a mistake in its file or a refused token.
@@ -151,7 +152,7 @@ func (p poolsExamination) poolsLog() string {
 
 func (p poolsExamination) config(context.Context) (Result, error) {
 	if len(p.report.Warnings) > 0 {
-		return Result{Status: Warning, Message: some(p.report.Warnings), Fix: "edit the pools' Secret, and " + p.command("rollout restart deployment/"+installation.Pools)}, nil
+		return Result{Status: Warning, Message: text.Some(p.report.Warnings), Fix: "edit the pools' Secret, and " + p.command("rollout restart deployment/"+installation.Pools)}, nil
 	}
 	return ok("the pools' file has no warning"), nil
 }
@@ -195,7 +196,7 @@ func (p poolsExamination) orders(ctx context.Context) (Result, error) {
 		}
 	}
 	if len(problems) > 0 {
-		return Result{Status: Warning, Message: "these pools failed to grow: " + some(problems), Fix: "fix what is named, or add a pool with another plan or region"}, nil
+		return Result{Status: Warning, Message: "these pools failed to grow: " + text.Some(problems), Fix: "fix what is named, or add a pool with another plan or region"}, nil
 	}
 	return ok("none has failed lately"), nil
 }
@@ -247,9 +248,9 @@ func (p poolsExamination) nodes(context.Context) (Result, error) {
 	}
 	switch {
 	case len(tainted) > 0:
-		return failed(some(tainted), "see that the node's driver is loaded, and that the pool promises only what its servers have"), nil
+		return failed(text.Some(tainted), "see that the node's driver is loaded, and that the pool promises only what its servers have"), nil
 	case len(absent) > 0:
-		return failed("these pools pay for a server that has no Node: "+some(absent), "read cloud-init's log on the server, and check that the bootstrap token has not expired"), nil
+		return failed("these pools pay for a server that has no Node: "+text.Some(absent), "read cloud-init's log on the server, and check that the bootstrap token has not expired"), nil
 	}
 	return ok("no server is late in joining, or in getting its labels"), nil
 }

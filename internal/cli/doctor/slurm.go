@@ -16,6 +16,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/cli/explain"
 	"github.com/slurmgate/slurmgate/internal/cli/status"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // slurmExamination is the part of a run that looks at the users' Slurm Pods.
@@ -39,6 +40,9 @@ var slurmChecks = []struct {
 	run  func(slurmExamination, context.Context) (Result, error)
 }{
 	{"slurmctld", slurmExamination.slurmctld},
+	{"upgrade", slurmExamination.upgrade},
+	{"backups", slurmExamination.backups},
+	{"names", slurmExamination.names},
 	{"workers-access", slurmExamination.workersAccess},
 	{"workers-policy", slurmExamination.workersPolicy},
 	{"worker-controller", slurmExamination.workerController},
@@ -113,7 +117,7 @@ func (s slurmExamination) slurmctld(ctx context.Context) (Result, error) {
 		}
 	}
 	if len(crashing) > 0 {
-		return failed("slurmctld keeps crashing in "+some(crashing), fix), nil
+		return failed("slurmctld keeps crashing in "+text.Some(crashing), fix), nil
 	}
 	return ok("no controller Pod %s is in a crash loop", s.where), nil
 }

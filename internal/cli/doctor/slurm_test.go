@@ -55,6 +55,14 @@ func TestDoctorChecksTheSlurmPods(t *testing.T) {
 		finds(n, Options{AllNamespaces: true}, "")
 	})
 
+	t.Run("Pods that do not find each other by name", func(t *testing.T) {
+		n := slurmpods.NewNamespace(t, server)
+		n.Pod("old", slurm.Login, func(pod *corev1.Pod) { pod.Spec.DNSConfig = nil })
+		finds(n, Options{}, "names:warning", n.Name+"/old", "recreate them")
+		n.Pod("new", slurm.Login, func(pod *corev1.Pod) { pod.Spec.DNSConfig.Searches = []string{api.HostsService + ".a"} })
+		finds(n, Options{}, "names:failed", "the Service "+n.Name+"/slurmgate-hosts is missing")
+	})
+
 	t.Run("a worker controller, as it is set up", func(t *testing.T) {
 		n := slurmpods.NewNamespace(t, server)
 		n.Pod("w", slurm.Worker, func(pod *corev1.Pod) { pod.Annotations[annotations.MaxUnavailable] = "1" })

@@ -19,6 +19,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/installation"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // leaseTime is how long a new worker controller may take to get its Lease. It first waits for slurmctld.
@@ -70,7 +71,7 @@ func (s slurmExamination) workersAccess(ctx context.Context) (Result, error) {
 		}
 	}
 	if len(problems) > 0 {
-		return failed(some(problems), strings.Join(fixes, "; ")), nil
+		return failed(text.Some(problems), strings.Join(fixes, "; ")), nil
 	}
 	return ok("the account of every worker controller has its roles"), nil
 }
@@ -102,7 +103,7 @@ func (s slurmExamination) workerController(context.Context) (Result, error) {
 		for _, r := range all {
 			messages = append(messages, r.Message)
 		}
-		return Result{Status: all[0].Status, Message: some(messages), Fix: all[0].Fix}, nil
+		return Result{Status: all[0].Status, Message: text.Some(messages), Fix: all[0].Fix}, nil
 	}
 	if r, none := s.noWorkerController(); none {
 		return r, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/cli/explain"
 	"github.com/slurmgate/slurmgate/internal/cli/status"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // workers names the workers that need a person. The check elastic has those that Slurm cannot wake.
@@ -26,7 +27,7 @@ func (s slurmExamination) workers(ctx context.Context) (Result, error) {
 				invalid = append(invalid, fmt.Sprintf("%s (%s)", nameOf(pod), cmp.Or(w.Failure, w.Reason)))
 			case w.Failing != "" && w.Failing != api.FailedPowerSaving:
 				// Only the log says what a gate waits for, or why a container has ended.
-				if len(failing) < mostListed && (w.Failing == api.FailedGate || w.Failing == api.FailedContainer) {
+				if len(failing) < text.MostListed && (w.Failing == api.FailedGate || w.Failing == api.FailedContainer) {
 					if f := n.explainer.Pod(ctx, pod); !f.Fine() && f.Reason != explain.Starting {
 						w.Failure = f.Message
 					}
@@ -42,10 +43,10 @@ func (s slurmExamination) workers(ctx context.Context) (Result, error) {
 		}
 	}
 	if len(failing) > 0 {
-		problems = append(problems, "these workers are failing: "+some(failing))
+		problems = append(problems, "these workers are failing: "+text.Some(failing))
 	}
 	if len(invalid) > 0 {
-		problems = append(problems, "these workers are invalid, and take no jobs: "+some(invalid))
+		problems = append(problems, "these workers are invalid, and take no jobs: "+text.Some(invalid))
 	}
 	switch {
 	case len(problems) > 0:

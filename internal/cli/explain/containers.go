@@ -20,6 +20,14 @@ func (e *Explainer) scheduled(ctx context.Context, pod *corev1.Pod) Finding {
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
 		return Finding{Reason: ContainerFailing, Message: "the node " + pod.Spec.NodeName + " rejected or evicted it: " + pod.Status.Message, Fix: "recreate the Pod"}
 	}
+	if f, waits := e.drainingLogin(ctx, pod); waits {
+		return f
+	}
+	if status.HasRole(pod, slurm.Controller) || status.HasRole(pod, slurm.Accounting) {
+		if f, held := e.HeldUpgrade(ctx, pod); held {
+			return f
+		}
+	}
 	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
 	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	for i, c := range containers {

@@ -70,6 +70,8 @@ const (
 	KeyRefused Reason = "KeyRefused"
 	// MissingRole means that the account of the Pod's worker controller lacks a RoleBinding or a ClusterRoleBinding.
 	MissingRole Reason = "MissingRole"
+	// UpgradeHeld means that the Pod's release of Slurm must not start: not on this state or database, or not before another daemon.
+	UpgradeHeld Reason = "UpgradeHeld"
 	// WaitingForDrain means that the Pod has preempted a worker, and waits until that worker's jobs have ended.
 	WaitingForDrain Reason = "WaitingForDrain"
 

@@ -46,10 +46,7 @@ func (e *Explainer) client(ctx context.Context, pod *corev1.Pod) Finding {
 		return f
 	}
 	// scontrol ping would only say DOWN, whatever the cause.
-	err := e.ask(ctx, pod, func(ctx context.Context, run scontrol.Cluster) error {
-		_, err := run(ctx, "sinfo", "--noheader", "--format=%R")
-		return err
-	})
+	err := e.ask(ctx, pod, func(ctx context.Context, run scontrol.Cluster) error { return run.Answers(ctx) })
 	_, ran := errors.AsType[commandError](err)
 	switch {
 	case err == nil:

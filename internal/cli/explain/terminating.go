@@ -58,6 +58,18 @@ func (e *Explainer) terminating(ctx context.Context, pod *corev1.Pod) Finding {
 	return f
 }
 
+// drainingLogin explains a deleted login Pod that waits.
+func (e *Explainer) drainingLogin(ctx context.Context, pod *corev1.Pod) (Finding, bool) {
+	if pod.DeletionTimestamp == nil || !status.HasRole(pod, slurm.Login) {
+		return Finding{}, false
+	}
+	wait, _ := lastWait(e.slurmLog(ctx, pod))
+	return Finding{
+		Reason: Terminating, Message: "it takes no new logins, and waits for " + wait.Message,
+		Fix: "wait; to end those jobs with the Pod, " + e.command("delete pod %s --grace-period=1", pod.Name),
+	}, wait.For == api.Clients
+}
+
 // describeDrain takes the jobs from the report, or else from the hook's log. It never asks Slurm.
 func (e *Explainer) describeDrain(ctx context.Context, pod *corev1.Pod, f *Finding) {
 	w, log := e.reported(ctx, pod), e.slurmLog(ctx, pod)

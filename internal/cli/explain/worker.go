@@ -66,6 +66,8 @@ func (e *Explainer) unregistered(ctx context.Context, pod *corev1.Pod, w status.
 	switch silence := silenceIn(said); {
 	case wait.Cause == api.NameTaken:
 		return Finding{Reason: NameTaken, Message: wait.Message, Fix: nameTakenFix}
+	case wait.For == api.Upgrade:
+		return heldUpgrade(wait)
 	case wait.For == api.Cgroups:
 		cause, ways, _ := strings.Cut(wait.Message, "; ")
 		return Finding{Reason: CannotIsolate, Message: cause, Fix: ways}

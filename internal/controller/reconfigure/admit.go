@@ -9,6 +9,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/impact"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // queueFactor keeps an edit that waits from taking more than 2% of the time of a slurmctld with a long queue.
@@ -60,7 +61,7 @@ func (p *pass) clear(ctx context.Context, edit impact.Edit, now bool) (notice, e
 		return held, nil
 	case !now && len(edit.Removes(queue)) > 0 && slices.ContainsFunc(queue.Jobs, func(job slurm.QueuedJob) bool { return !job.Waits() }):
 		return notice{api.WaitingForJobs, fmt.Sprintf("The change waits, because a restart without the partition %s ends each running job that was also submitted to it. "+
-			"Remove the partition in an edit of its own", some(edit.Removes(queue)))}, nil
+			"Remove the partition in an edit of its own", text.Some(edit.Removes(queue)))}, nil
 	case !now:
 		return notice{}, nil
 	}

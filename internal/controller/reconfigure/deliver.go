@@ -9,6 +9,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/kube/refresh"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 const (
@@ -53,7 +54,7 @@ func (p *pass) deliver(ctx context.Context) time.Duration {
 	switch {
 	case d.last && len(failed) > 0:
 		wait = refresh.KubeletPeriod
-		p.wait(notice{api.ReconfigureWaiting, fmt.Sprintf("The change waits %v for the kubelets, because %s could not be annotated. The log of %s says why", wait, some(failed), api.WorkersName)})
+		p.wait(notice{api.ReconfigureWaiting, fmt.Sprintf("The change waits %v for the kubelets, because %s could not be annotated. The log of %s says why", wait, text.Some(failed), api.WorkersName)})
 	case d.last:
 		wait = settleTime
 	case d.rounds > quickRounds:

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 const gresConf = "gres.conf"
@@ -30,12 +31,12 @@ func (j judge) checkLaunched(includes []conf.Statement, pods fleet) (findings []
 		if strings.HasPrefix(path.Clean(s.Include), "../") && slices.ContainsFunc(pods, member.isWorker) {
 			findings = append(findings, s.Finding(fmt.Sprintf("a running worker of run-slurmd would not find %.80s. Write Include %.200s", s.Include, s.Target)))
 		} else if !path.IsAbs(s.Include) && len(names) > 0 {
-			findings = append(findings, s.Finding(fmt.Sprintf("%s has run-slurmd without the agent, and would not find %.80s. Write Include %.200s", some(names), s.Include, s.Target)))
+			findings = append(findings, s.Finding(fmt.Sprintf("%s has run-slurmd without the agent, and would not find %.80s. Write Include %.200s", text.Some(names), s.Include, s.Target)))
 		}
 	}
 	_, had := j.gpuLine(j.good)
 	if s, has := j.gpuLine(j.wanted); has && !had && len(names) > 0 {
-		findings = append(findings, s.Finding(some(names)+" has run-slurmd without the agent, and may read this line without having a GPU. run-slurmd needs no line on GPUs, so remove it"))
+		findings = append(findings, s.Finding(text.Some(names)+" has run-slurmd without the agent, and may read this line without having a GPU. run-slurmd needs no line on GPUs, so remove it"))
 	}
 	return findings
 }

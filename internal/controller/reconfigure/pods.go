@@ -2,7 +2,6 @@ package reconfigure
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // copyVolume begins the name of the volume into which the gate copies the configuration.
@@ -174,17 +174,8 @@ func (f fleet) notUpdated(self string, gresChanged bool) string {
 			named[name] = true
 		}
 		if len(names) > 0 {
-			parts = append(parts, kind.why+": "+some(names))
+			parts = append(parts, kind.why+": "+text.Some(names))
 		}
 	}
 	return strings.Join(parts, ". ")
-}
-
-// some lists the first names, and counts the others.
-func some(names []string) string {
-	const shown = 5
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 	"github.com/slurmgate/slurmgate/internal/slurm/lint"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 const (
@@ -195,11 +196,11 @@ func (p *pass) takeOver(ctx context.Context) error {
 		return nil
 	}
 	if names := p.pods.names(func(m member) bool { return m.mountsSource }); len(names) > 0 {
-		p.emit(notice{api.PodsNotUpdated, "These Pods mount the ConfigMap itself, so they also get edits that are not accepted. Restart them: " + some(names)})
+		p.emit(notice{api.PodsNotUpdated, "These Pods mount the ConfigMap itself, so they also get edits that are not accepted. Restart them: " + text.Some(names)})
 	}
 	older := p.pods.names(func(m member) bool { return m.isWorker() && m.mounts && m.runs && m.started.Before(p.loaded.Boot) })
 	if len(older) > 0 && p.rec.Files != nil && !maps.Equal(p.rec.Files, p.accepted.files.digests()) {
-		p.emit(notice{api.PodsNotUpdated, "slurmctld has other files than those that were last applied. Unless you have run scontrol reconfigure, do that, or restart these workers: " + some(older)})
+		p.emit(notice{api.PodsNotUpdated, "slurmctld has other files than those that were last applied. Unless you have run scontrol reconfigure, do that, or restart these workers: " + text.Some(older)})
 	}
 	return p.finish(ctx)
 }

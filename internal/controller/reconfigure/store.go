@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // chain is one source, with its accepted copy and the copy of its last good files. Each is nil if it does not exist.
@@ -120,7 +121,7 @@ func (s *store) missing() string {
 		return s.chains[name].source != nil || s.holder != nil && len(contentOf(s.chains[name].copied)) == 0
 	})
 	if len(gone) > 0 {
-		return "The ConfigMap " + some(gone) + " does not exist"
+		return "The ConfigMap " + text.Some(gone) + " does not exist"
 	}
 	if _, has := s.wanted.files[s.file]; !has {
 		return "No ConfigMap has " + s.file

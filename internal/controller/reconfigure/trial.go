@@ -9,6 +9,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm/lint"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 const (
@@ -121,7 +122,7 @@ func (p *pass) succeed(ctx context.Context) error {
 	p.metrics.count(resultApplied)
 	message := fmt.Sprintf("Slurm %v is reconfigured", p.rec.Release)
 	if len(names) > 0 {
-		message += " for the change of " + some(names)
+		message += " for the change of " + text.Some(names)
 	}
 	p.emit(notice{api.Reconfigured, message + ". The version is " + p.accepted.version})
 	gresChanged := slices.Contains(names, gresConf)

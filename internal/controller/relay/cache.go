@@ -97,6 +97,8 @@ const (
 	// byConfig has every Pod, for the ConfigMaps that hold its Slurm configuration.
 	byConfig = "config"
 	byNode   = "node"
+	// byNamespace has the Pods that have an address.
+	byNamespace = "namespace"
 )
 
 func cachePods(ctx context.Context, mgr manager.Manager, namespace string) (store[*slurmPod], error) {
@@ -117,6 +119,12 @@ func cachePods(ctx context.Context, mgr manager.Manager, namespace string) (stor
 		byConfig: func(object any) ([]string, error) {
 			pod := object.(*slurmPod)
 			return keysOf(pod.Namespace, pod.config), nil
+		},
+		byNamespace: func(object any) ([]string, error) {
+			if pod := object.(*slurmPod); pod.hostname != "" {
+				return []string{pod.Namespace}, nil
+			}
+			return nil, nil
 		},
 		byNode: func(object any) ([]string, error) {
 			if pod := object.(*slurmPod); pod.container != nil {

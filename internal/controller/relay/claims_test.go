@@ -98,7 +98,7 @@ func testClaims(t *testing.T, n namespace) {
 	}
 	n.addPod("plain")
 	r := n.start(Options{})
-	n.waitForAnnotation("card", "slurmgate.io/node-conf", "Feature=nvidia,h100 Gres=gpu:h100:1 CPUs=2 RealMemory=1024 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1024")
+	n.waitForAnnotation("card", "slurmgate.io/node-conf", "Feature=nvidia,h100 Gres=gpu:h100:1 CPUs=2 RealMemory=907 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1024")
 	n.waitForAnnotation("slice", "slurmgate.io/gpus", "nvidia:1g.10gb:1")
 	n.waitForFacts("plain")
 	expect.Equal(t, "the GPUs of a Pod that does not take them", n.annotation("plain", "slurmgate.io/gpus"), "")

@@ -30,6 +30,9 @@ type slurmPod struct {
 	role slurm.Role
 	// config are the ConfigMaps that hold its Slurm configuration: all copies, and what else the gate mounts.
 	config []string
+	// hostname and addresses are set once it has an address.
+	hostname  string
+	addresses []string
 
 	// node is set only while a kubelet has the Pod and its gate has yet to open, as is all that follows.
 	node string
@@ -53,6 +56,7 @@ func condensePod(pod *corev1.Pod) *slurmPod {
 		return p
 	}
 	p.CreationTimestamp, p.keeps = pod.CreationTimestamp, kube.Reconfigures(pod)
+	p.hostname, p.addresses = hostOf(pod)
 	p.role, _ = slurm.ParseRole(pod.Labels[string(labels.Role)])
 	all, config := configMapsOf(pod.Spec.Volumes, pod.Spec.InitContainers[gate].VolumeMounts)
 	if p.opened || p.terminating || pod.Spec.NodeName == "" {

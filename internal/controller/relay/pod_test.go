@@ -55,7 +55,7 @@ func TestCondensingKeepsOnlyWhatIsRead(t *testing.T) {
 	expect.Equal(t, "it waits", pod.isWaiting(), true)
 	expect.Equal(t, "ConfigMaps", fmt.Sprint(pod.configMaps), "[b a]")
 	expect.Equal(t, "those with its configuration", fmt.Sprint(pod.config), "[b]")
-	expect.Equal(t, "the container's CPUs and the Pod's memory", factsOf(pod, &corev1.Node{}).NodeConf, "Feature=unlabelled Gres=gpu:1 CPUs=2 RealMemory=1024 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1024")
+	expect.Equal(t, "the container's CPUs and the Pod's memory", factsOf(pod, &corev1.Node{}).NodeConf, "Feature=unlabelled Gres=gpu:1 CPUs=2 RealMemory=907 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1024")
 	expect.Equal(t, "annotations", len(pod.Annotations), 0)
 }
 

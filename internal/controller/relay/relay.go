@@ -1,4 +1,4 @@
-// Package relay brings Slurm Pods what they wait for. It makes the accepted copies of their ConfigMaps.
+// Package relay brings Slurm Pods what they wait for. It makes the accepted copies of their ConfigMaps, and gives them names in DNS.
 // It also annotates the Pods that are at their gate: with their node's facts, and whenever one of their
 // ConfigMaps changes, which makes the kubelet refresh the volume now and not within the next minute.
 package relay
@@ -75,6 +75,9 @@ func SetupWithManager(ctx context.Context, mgr manager.Manager, o Options) error
 		}
 		known := caches{r.pods, r.configMaps}
 		if err := addMirror(mgr, known, election, o.Clock); err != nil {
+			return err
+		}
+		if err := addHosts(mgr, r.pods, election); err != nil {
 			return err
 		}
 		if o.ConfigMaps != nil {

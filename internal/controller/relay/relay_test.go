@@ -61,7 +61,7 @@ func testFactsAndNudges(t *testing.T, n namespace) {
 	n.waitForNudge("p", digest)
 	for _, locality := range []string{"edge", "cloud"} {
 		n.Apply(t, "apiVersion: v1\nkind: Node\nmetadata: {name: late, labels: {slurmgate.io/locality: "+locality+"}}")
-		n.waitForAnnotation("p", "slurmgate.io/node-conf", "Feature="+locality+" Gres=gpu:1 CPUs=2 RealMemory=1024 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1024")
+		n.waitForAnnotation("p", "slurmgate.io/node-conf", "Feature="+locality+" Gres=gpu:1 CPUs=2 RealMemory=907 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1024")
 	}
 
 	r.waitForMetric(podsWaiting, 1)

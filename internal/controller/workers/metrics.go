@@ -8,6 +8,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
 // action is a value of the label "action".
@@ -26,13 +27,13 @@ func metricOf(a lifecycle.Action) action {
 
 // metrics have workers only in the replica that leads.
 type metrics struct {
-	pods, outdated, halted *prometheus.GaugeVec
-	actions, wakeups       *prometheus.CounterVec
-	wakeupTime             prometheus.Histogram
-	lastSnapshot           prometheus.Gauge
+	pods, held, outdated, halted *prometheus.GaugeVec
+	actions, wakeups             *prometheus.CounterVec
+	wakeupTime                   prometheus.Histogram
+	lastSnapshot                 prometheus.Gauge
 }
 
-func newMetrics(registry prometheus.Registerer) metrics {
+func newMetrics(registry prometheus.Registerer, slurm scontrol.Cluster) metrics {
 	const prefix = "slurmgate_workers_"
 	auto := promauto.With(registry)
 	gauges := func(name, help, label string) *prometheus.GaugeVec {
@@ -40,6 +41,7 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	}
 	m := metrics{
 		pods:     gauges("pods", "Worker Pods.", "state"),
+		held:     gauges("held", "Workers that take no new jobs, by the reason of their condition slurmgate.io/Held.", "reason"),
 		outdated: gauges("outdated", "Pods that a rollout has yet to replace.", "statefulset"),
 		halted:   gauges("rollout_halted", "1 while a rollout is halted, because a new Pod fails.", "statefulset"),
 		actions:  auto.NewCounterVec(prometheus.CounterOpts{Name: prefix + "actions_total", Help: "Nodes and Pods that were acted on."}, []string{"action", "result"}),
@@ -51,6 +53,7 @@ func newMetrics(registry prometheus.Registerer) metrics {
 			Name: prefix + "last_snapshot_timestamp_seconds", Help: "When Slurm last answered. Zero on a replica that has not led.",
 		}),
 	}
+	registry.MustRegister(queueCollector{slurm, prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + "jobs", Help: "Slurm's pending and running jobs, up to 30 s ago."}, []string{"state"})})
 	// A series that is born at 1 has no rate.
 	m.count(actionWrite, 0, nil)
 	for _, a := range []lifecycle.Action{
@@ -72,8 +75,12 @@ func (m metrics) count(a action, n int, err error) {
 
 func (m metrics) observe(now time.Time, view lifecycle.View) {
 	counts := map[api.WorkerState]float64{}
+	m.held.Reset()
 	for _, w := range view.Workers {
 		counts[w.State()]++
+		if held := w.Conditions()[api.Held]; held.True {
+			m.held.WithLabelValues(held.Reason).Inc()
+		}
 		if w.Pod.Stage == lifecycle.Gated {
 			m.wakeups.WithLabelValues(w.Pod.Set, "failure")
 		}

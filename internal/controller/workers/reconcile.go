@@ -80,7 +80,7 @@ type reconciler struct {
 func newReconciler(o Options, registry prometheus.Registerer) *reconciler {
 	// The first pass reads the jobs, because only they show a suspended one.
 	return &reconciler{
-		Options: o, metrics: newMetrics(registry), lastAnswer: o.Clock.Now(), needsJobs: true,
+		Options: o, metrics: newMetrics(registry, o.Slurm), lastAnswer: o.Clock.Now(), needsJobs: true,
 		power: powerSaving{refusals: map[string]refusal{}, carried: map[string]string{}}, origins: map[origin]named{}, waking: map[string]time.Time{},
 	}
 }

@@ -72,6 +72,10 @@ func Run(ctx context.Context, cluster *rest.Config, o Options) error {
 		if err != nil {
 			return err
 		}
+		follower := newFollower(mgr.GetAPIReader(), o)
+		if !r.waitUntil(ctx, "standing by", func() error { return follower.mayLead(ctx) }) {
+			return nil
+		}
 		if err := r.SetupWithManager(ctx, mgr); err != nil {
 			return err
 		}
@@ -84,7 +88,13 @@ func Run(ctx context.Context, cluster *rest.Config, o Options) error {
 				return err
 			}
 		}
-		return mgr.Start(ctx)
+		leading, stop := follower.whileLeading(ctx)
+		defer stop()
+		// The manager releases the Lease as it ends, and cannot start again. The sidecar starts this program anew.
+		if err := mgr.Start(leading); err != nil || ctx.Err() != nil {
+			return err
+		}
+		return errStandby
 	})
 	return group.Wait()
 }

@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -34,13 +35,14 @@ const (
 	slurmctldAddr    = "SlurmctldAddr"
 	slurmctldPort    = "SlurmctldPort"
 	slurmctldTimeout = "SlurmctldTimeout"
+	stateLocation    = "StateSaveLocation"
 	topologyPlugin   = "TopologyPlugin"
 )
 
 var keptSettings = []string{
 	accountingBackup, accountingHost, accountingPort, accountingType, backupAddr, backupController, clusterName,
 	communication, controlAddr, controlMachine, authType, credType, slurmUser, gresTypes, maxNodeCount, slurmctldAddr, slurmctldPort, slurmctldTimeout,
-	topologyPlugin,
+	stateLocation, topologyPlugin,
 }
 
 // settingFamilies begin the keys that stand alone on their line. A key outside
@@ -91,6 +93,7 @@ func (p *parser) resolveCluster(whole position) {
 	c.IPv4, c.IPv6 = !strings.Contains(parameters, "disableipv4"), strings.Contains(parameters, "enableipv6")
 
 	c.AuthType, c.CredType, c.SlurmUser = p.settings[authType].value, p.settings[credType].value, p.settings[slurmUser].value
+	c.StateDir = cmp.Or(p.settings[stateLocation].value, "/var/spool")
 	c.Complete = !p.unmounted && !p.lost
 	c.GresTypes = slurm.SplitList(p.settings[gresTypes].value)
 	c.TreeTopology = strings.HasSuffix(strings.ToLower(p.settings[topologyPlugin].value), "tree")
@@ -178,7 +181,7 @@ func (p *parser) slurmctldHosts() (addrs []setting) {
 		case seen[name]:
 			p.fail(host.at, fmt.Sprintf("SlurmctldHost %.80q is listed twice", name))
 		default:
-			seen[name] = true
+			seen[name], p.config.Hosts = true, append(p.config.Hosts, name)
 			addrs = append(addrs, setting{addr, host.at})
 		}
 	}

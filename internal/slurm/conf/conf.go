@@ -30,6 +30,9 @@ type Config struct {
 	Cluster string
 	// Controllers are the addresses that clients dial, primary first.
 	Controllers []slurm.Endpoint
+	// Hosts are the names in SlurmctldHost, primary first. StateDir is StateSaveLocation.
+	Hosts    []string
+	StateDir string
 	// ControllerPort is the first port of SlurmctldPort.
 	ControllerPort uint16
 	// ControllerTimeout is how long a backup waits before it takes over.

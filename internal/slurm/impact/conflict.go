@@ -2,9 +2,9 @@ package impact
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // Conflict is one change, and the jobs that it would cost.
@@ -39,20 +39,11 @@ func (c Conflict) String() string {
 	if len(c.Jobs) == 1 {
 		jobs, they, them = "job ", "it is", "it"
 	}
-	text := fmt.Sprintf("%s %s. Wait until %s over, or end %s with scancel", c.change, fmt.Sprintf(string(c.effect), jobs+some(c.Jobs)), they, them)
+	text := fmt.Sprintf("%s %s. Wait until %s over, or end %s with scancel", c.change, fmt.Sprintf(string(c.effect), jobs+text.Some(c.Jobs)), they, them)
 	if c.update != "" {
 		text += ". To keep a queued job, run scontrol update JobId=ID " + c.update
 	}
 	return text
-}
-
-// some lists the first names, and counts the others.
-func some(names []string) string {
-	const shown = 5
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
 // Conflicts returns what the edit would cost now, in the order of the queue. With none, it can go through.

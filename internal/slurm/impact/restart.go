@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/slurm/lint"
+	"github.com/slurmgate/slurmgate/internal/text"
 )
 
 // reexecutes is the first release whose reconfigure starts the daemons anew.
@@ -159,5 +160,5 @@ func (r Restart) String() string {
 	if r.Workers {
 		whom = "slurmctld and of every worker"
 	}
-	return fmt.Sprintf("%s%s needs a restart of %s. Delete the Pods, or undo the change", on, some(r.settings), whom)
+	return fmt.Sprintf("%s%s needs a restart of %s. Delete the Pods, or undo the change", on, text.Some(r.settings), whom)
 }

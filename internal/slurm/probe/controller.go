@@ -98,7 +98,7 @@ var (
 	noHTTP  = observation{answering, api.Standby, "is a backup that may not have taken over yet"}
 )
 
-// askReady speaks just enough HTTP for /readyz; net/http would double the gate's size.
+// askReady reads only the start of the reply, which from an older controller is not HTTP.
 func (t *target) askReady(ctx context.Context) observation {
 	conn := t.connect(ctx)
 	if conn == nil {

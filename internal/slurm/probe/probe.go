@@ -13,7 +13,6 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -63,24 +62,6 @@ type observation struct {
 	detail string
 }
 
-// status is an endpoint's last observation, and how long it has been so.
-type status struct {
-	observation
-	goneSince time.Time
-	// answeringSince outlasts a silence, because a backup falls silent while it takes over.
-	answeringSince time.Time
-}
-
-func (s *status) update(o observation) {
-	switch {
-	case o.state == gone && s.state != gone:
-		s.goneSince, s.answeringSince = time.Now(), time.Time{}
-	case o.state == answering && s.answeringSince.IsZero():
-		s.answeringSince = time.Now()
-	}
-	s.observation = o
-}
-
 // WaitForPort returns the first of endpoints that accepts a connection.
 func (p Prober) WaitForPort(ctx context.Context, endpoints ...slurm.Endpoint) (slurm.Endpoint, error) {
 	return p.race(ctx, endpoints,
@@ -90,17 +71,14 @@ func (p Prober) WaitForPort(ctx context.Context, endpoints ...slurm.Endpoint) (s
 				t.observe(observation{state: serving})
 			}
 		},
-		func(statuses []status, i int) bool { return statuses[i].state == serving })
+		func(statuses []observation, i int) bool { return statuses[i].state == serving })
 }
 
-// WaitForController returns the controller that serves. The first is the
-// primary; takeover is SlurmctldTimeout.
+// WaitForController returns the controller that serves. The first is the primary.
 //
-// A standby passes the probe too. So a backup counts only if it says that it is
-// ready, which Slurm does from 25.11, or once it must have taken over.
-func (p Prober) WaitForController(ctx context.Context, controllers []slurm.Endpoint, takeover time.Duration) (slurm.Endpoint, error) {
-	// A backup looks at its primary every third of the timeout, in whole seconds.
-	takeover += takeover/3 + 2*time.Second
+// A standby passes the probe too. From 25.11 a backup says whether it has taken over. An older one counts once the primary
+// is gone: it is active, or is about to be, and Slurm's commands and daemons wait for a takeover by themselves.
+func (p Prober) WaitForController(ctx context.Context, controllers []slurm.Endpoint) (slurm.Endpoint, error) {
 	primaryFailed := make(chan struct{})
 	askBackups := sync.OnceFunc(func() { close(primaryFailed) })
 	return p.race(ctx, controllers,
@@ -115,15 +93,13 @@ func (p Prober) WaitForController(ctx context.Context, controllers []slurm.Endpo
 			case <-ctx.Done():
 			}
 		},
-		func(statuses []status, i int) bool {
+		func(statuses []observation, i int) bool {
 			primary, this := statuses[0], statuses[i]
 			if this.state == serving {
 				return true
 			}
 			askBackups()
-			// A backup that has just started has only just begun to count.
-			return this.state == answering && primary.state == gone &&
-				time.Since(primary.goneSince) >= takeover && time.Since(this.answeringSince) >= takeover
+			return primary.state == gone && this.state == answering
 		})
 }
 
@@ -132,7 +108,7 @@ func (p Prober) race(
 	ctx context.Context,
 	endpoints []slurm.Endpoint,
 	watch func(ctx context.Context, i int, t *target),
-	wins func(statuses []status, i int) bool,
+	wins func(statuses []observation, i int) bool,
 ) (slurm.Endpoint, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -150,13 +126,13 @@ func (p Prober) race(
 		}))
 	}
 
-	statuses := make([]status, len(endpoints))
+	statuses := make([]observation, len(endpoints))
 	for {
 		select {
 		case <-ctx.Done():
 			return slurm.Endpoint{}, ctx.Err()
 		case u := <-updates:
-			statuses[u.i].update(u.observation)
+			statuses[u.i] = u.observation
 			if wins(statuses, u.i) {
 				return endpoints[u.i], nil
 			}
@@ -166,7 +142,7 @@ func (p Prober) race(
 }
 
 // describe tells of every endpoint. The codes are those of the first that has been seen.
-func describe(endpoints []slurm.Endpoint, statuses []status) api.Reason {
+func describe(endpoints []slurm.Endpoint, statuses []observation) api.Reason {
 	var reason api.Reason
 	var parts []string
 	for i, s := range statuses {

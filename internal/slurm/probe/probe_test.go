@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -37,11 +36,11 @@ type waiting struct {
 	log expect.Buffer
 }
 
-func start(t *testing.T, takeover time.Duration, controllers ...slurm.Endpoint) *waiting {
+func start(t *testing.T, controllers ...slurm.Endpoint) *waiting {
 	w := &waiting{T: t}
 	prober := probe.Prober{Resolver: w, Report: func(r api.Reason) { fmt.Fprintln(&w.log, r.Message, r.Cause, r.Target) }}
 	go func() {
-		if serving, err := prober.WaitForController(t.Context(), controllers, takeover); err == nil {
+		if serving, err := prober.WaitForController(t.Context(), controllers); err == nil {
 			fmt.Fprintln(&w.log, "open:", serving)
 		}
 	}()
@@ -69,7 +68,7 @@ func TestAStartingControllerIsHeldOnOneConnection(t *testing.T) {
 	t.Parallel()
 	release := make(chan struct{})
 	controller := fakectld.Start(t, fakectld.Starting(release))
-	w := start(t, 0, controller.Endpoint)
+	w := start(t, controller.Endpoint)
 	// On a slow machine the first dials may overlap.
 	w.staysClosed("listens but is not serving yet", 2)
 	dialled := controller.Connections.Load()
@@ -93,7 +92,7 @@ func TestOnlyTwoCleanClosesInARowOpen(t *testing.T) {
 		"is not slurmctld": func(conn *net.TCPConn) { _, _ = io.WriteString(conn, "SSH-2.0\r\n") },
 	} {
 		controller := fakectld.Start(t, behaviour)
-		w := start(t, 0, controller.Endpoint)
+		w := start(t, controller.Endpoint)
 		w.staysClosed(reason, 3)
 		controller.Become(fakectld.Serving)
 		w.opensFor(controller.Endpoint)
@@ -109,7 +108,7 @@ func TestANameIsFollowedToItsNewAddress(t *testing.T) {
 	defer stuck.Close()
 
 	named := slurm.Endpoint{Host: "ctl", Port: controller.Port}
-	w := start(t, 0, named)
+	w := start(t, named)
 	w.staysClosed("does not resolve NotResolved "+named.String(), 1)
 	w.set("127.0.0.2")
 	w.staysClosed("refuses connections Unreachable", 1)
@@ -122,7 +121,7 @@ func TestANameIsFollowedToItsNewAddress(t *testing.T) {
 func TestBackupsAreLeftAloneWhileThePrimaryServes(t *testing.T) {
 	t.Parallel()
 	primary, backup := fakectld.Start(t, fakectld.Serving), fakectld.Start(t, fakectld.HTTP("204 No Content"))
-	w := start(t, 0, primary.Endpoint, backup.Endpoint)
+	w := start(t, primary.Endpoint, backup.Endpoint)
 	expect.Eventually(t, "open:", w.log.String)
 	// A stalled machine may make the primary look silent, which rightly wakes the backups.
 	if n := backup.Connections.Load(); n != 0 && !strings.Contains(w.log.String(), "not serving yet") {
@@ -133,13 +132,13 @@ func TestBackupsAreLeftAloneWhileThePrimaryServes(t *testing.T) {
 func TestABackupWithHTTPIsAskedIfItIsReady(t *testing.T) {
 	t.Parallel()
 	backup := fakectld.Start(t, fakectld.HTTP("500 Internal Server Error"))
-	w := start(t, 0, fakectld.Absent(t), backup.Endpoint)
+	w := start(t, fakectld.Absent(t), backup.Endpoint)
 	w.staysClosed("is a standby", 20)
 	backup.Become(fakectld.HTTP("204 No Content"))
 	w.opensFor(backup.Endpoint)
 }
 
-func TestABackupWithoutHTTPCountsAfterTheTimeout(t *testing.T) {
+func TestABackupWithoutHTTPCountsOnceThePrimaryIsGone(t *testing.T) {
 	t.Parallel()
 	var requests atomic.Int64
 	backup := fakectld.Start(t, func(conn *net.TCPConn) {
@@ -147,15 +146,15 @@ func TestABackupWithoutHTTPCountsAfterTheTimeout(t *testing.T) {
 			requests.Add(1)
 		}
 	})
-	start(t, time.Hour, fakectld.Absent(t), backup.Endpoint).staysClosed("may not have taken over", 20)
+	start(t, fakectld.Start(t, fakectld.Starting(t.Context().Done())).Endpoint, backup.Endpoint).staysClosed("may not have taken over", 20)
 	if n := requests.Load(); n != 1 {
 		t.Errorf("the backup was sent HTTP %d times, want once", n)
 	}
-	start(t, time.Second, fakectld.Absent(t), backup.Endpoint).opensFor(backup.Endpoint)
+	start(t, fakectld.Absent(t), backup.Endpoint).opensFor(backup.Endpoint)
 }
 
 func TestAStartingPrimaryIsNotGone(t *testing.T) {
 	t.Parallel()
 	primary, backup := fakectld.Start(t, fakectld.Starting(t.Context().Done())), fakectld.Start(t, fakectld.Serving)
-	start(t, 0, primary.Endpoint, backup.Endpoint).staysClosed("may not have taken over", 15)
+	start(t, primary.Endpoint, backup.Endpoint).staysClosed("may not have taken over", 15)
 }

@@ -65,3 +65,12 @@ func (c Cluster) identify(ctx context.Context, id string) (name, comment string,
 	}
 	return "", "", fmt.Errorf("slurmctld has no job %s", id)
 }
+
+// HasEnded is false also if Slurm does not say.
+func (c Cluster) HasEnded(ctx context.Context, id string) bool {
+	output, err := c(ctx, "squeue", "--all", "--noheader", "--states=PENDING,RUNNING,SUSPENDED,CONFIGURING", "--jobs="+id, "--format=%A")
+	if err != nil {
+		return strings.Contains(err.Error(), "Invalid job id specified")
+	}
+	return strings.TrimSpace(output) == ""
+}

@@ -2,17 +2,12 @@
 # default StorageClass; docs/first-cluster.md has the commands.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-# hostnames.yaml names this namespace too.
 namespace: slurm
 resources:
   - config.yaml
   - controller.yaml
   - workers.yaml
-  - worker-services.yaml
   - burst.yaml
   - login.yaml
   - partitions.yaml
   - worker-controller.yaml
-patches:
-  - path: hostnames.yaml
-    target: {kind: StatefulSet}

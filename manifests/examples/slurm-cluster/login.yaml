@@ -1,14 +1,3 @@
-# This gives each login Pod the name that the controller looks it up by.
-apiVersion: v1
-kind: Service
-metadata:
-  name: login
-spec:
-  clusterIP: None
-  publishNotReadyAddresses: true
-  selector:
-    app: login
----
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -31,8 +20,6 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # As process 1, sleep ignores SIGTERM.
-      terminationGracePeriodSeconds: 1
       containers:
         - name: slurm
           image: localhost/slurm:trixie

@@ -20,6 +20,7 @@ const fixedPatch = `
 - {op: add, path: /spec/containers/0/volumeMounts/-, value: {name: slurmgate-config, mountPath: /etc/slurm, readOnly: true}}
 - {op: add, path: /spec/volumes/-, value: {name: slurmgate-config, configMap: {name: slurm-conf, optional: true}}}
 - {op: add, path: /spec/nodeSelector, value: {slurmgate.io/detected: "true", slurmgate.io/gpu.model: h100}}
+- {op: add, path: /spec/dnsConfig, value: {searches: [slurmgate-hosts.slurm.svc.cluster.local]}}
 - op: add
   path: /spec/initContainers
   value:
@@ -83,6 +84,7 @@ func (d defaulter) Default(_ context.Context, pod *corev1.Pod) error {
 	main.VolumeMounts = append(main.VolumeMounts, gate[0].VolumeMounts...)
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "slurmgate-config", VolumeSource: corev1.VolumeSource{ConfigMap: config}})
 	pod.Spec.InitContainers = append(gate, pod.Spec.InitContainers...)
+	pod.Spec.DNSConfig = &corev1.PodDNSConfig{Searches: []string{"slurmgate-hosts." + pod.Namespace + ".svc.cluster.local"}}
 	pod.Spec.NodeSelector = map[string]string{"slurmgate.io/detected": "true", "slurmgate.io/gpu.model": pod.Annotations["slurm.gpu"]}
 	return nil
 }

@@ -42,7 +42,7 @@ func crowd(number, host string) error {
 	for range gates {
 		all.Go(func() {
 			prober := probe.Prober{Resolver: &resolver{}, Family: probe.IPv4, Report: func(api.Reason) {}}
-			if _, err := prober.WaitForController(context.Background(), []slurm.Endpoint{{Host: host, Port: slurm.ControllerPort}}, 0); err == nil {
+			if _, err := prober.WaitForController(context.Background(), []slurm.Endpoint{{Host: host, Port: slurm.ControllerPort}}); err == nil {
 				open.Add(1)
 			}
 		})

@@ -27,6 +27,8 @@ const (
 
 // Handler holds what the webhooks need.
 type Handler struct {
+	// ClusterDomain is empty for cluster.local.
+	ClusterDomain string
 	// Config returns the one in force.
 	Config func() *config.Config
 	// RelayNamespaces are where the relay works.
@@ -55,7 +57,7 @@ func (h Handler) Routes() http.Handler {
 }
 
 func (h Handler) scopeOf(request admission.Request) inject.Scope {
-	scope := inject.Scope{Namespace: request.Namespace, Unrelayed: !h.RelayNamespaces.Include(request.Namespace)}
+	scope := inject.Scope{Namespace: request.Namespace, ClusterDomain: h.ClusterDomain, Unrelayed: !h.RelayNamespaces.Include(request.Namespace)}
 	if h.ConfigMaps != nil && !scope.Unrelayed {
 		scope.Copies, scope.HasConfigMap = true, h.ConfigMaps.Has
 	}

@@ -16,14 +16,14 @@ import (
 	"github.com/slurmgate/slurmgate/internal/agent/clonelib"
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
-	"github.com/slurmgate/slurmgate/internal/slurm/sack"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/webhook/internal/podspec"
 )
 
 // agentNeededBy completes "which is needed by".
-const agentNeededBy = "the worker's agent"
+const agentNeededBy = "slurmgate's agent"
 
-// agentSetup is what a worker's containers need to run the agent's commands.
+// agentSetup is what the containers of a worker or a login Pod need to run the agent's commands.
 type agentSetup struct {
 	program             string
 	programMount, state corev1.VolumeMount
@@ -41,6 +41,22 @@ func (s agentSetup) command(name string, wrapped bool, flags ...string) []string
 	return append(command, flags...)
 }
 
+// setUpAgent gives the Slurm container the gate's program and the state directory.
+func setUpAgent(in *Input, plan *Plan) (agentSetup, error) {
+	s := agentSetup{state: plan.addScratch(in.Pod, "node"), grace: corev1.DefaultTerminationGracePeriodSeconds}
+	s.program, s.programMount = gateProgram(in, plan, agentNeededBy)
+	if own := in.Pod.Spec.TerminationGracePeriodSeconds; own != nil {
+		s.grace = min(max(0, *own), math.MaxInt32)
+	}
+	return s, addAgentMounts(plan, in.Main, agentNeededBy, s.programMount, s.state)
+}
+
+// extendGrace makes the Pod's grace period as long as its drain may take.
+func (s agentSetup) extendGrace(in *Input, plan *Plan, drainTimeout time.Duration) {
+	plan.GracePeriod = new(int64(math.Ceil(drainTimeout.Seconds())) + s.grace)
+	outliveDrain(in, plan, s)
+}
+
 // canWrap reports whether a program can be put in front of a container's command.
 // Admission cannot see an image's entrypoint, and an init system must be process 1.
 func canWrap(c *corev1.Container) bool {
@@ -52,22 +68,16 @@ func addAgent(in *Input, plan *Plan) error {
 	main, drainTimeout, managed := in.Main, in.Request.Drain(), in.Request.ManagesNode()
 	// run-slurmd sees to the topology by itself.
 	fitsTopology := annotations.IsOn(in.Request.Topology) && canWrap(main) && !podspec.Launches(main)
-	if drainTimeout == 0 && !managed && !fitsTopology {
+	if in.Request.Role != slurm.Worker || drainTimeout == 0 && !managed && !fitsTopology {
 		return nil
 	}
-	s := agentSetup{state: plan.addScratch(in.Pod, "node"), grace: corev1.DefaultTerminationGracePeriodSeconds}
-	s.program, s.programMount = gateProgram(in, plan, agentNeededBy)
-	if own := in.Pod.Spec.TerminationGracePeriodSeconds; own != nil {
-		s.grace = min(max(0, *own), math.MaxInt32)
-	}
-	if err := addAgentMounts(plan, main, s.programMount, s.state); err != nil {
+	s, err := setUpAgent(in, plan)
+	if err != nil {
 		return err
 	}
 	plan.Env[main.Name] = append(plan.Env[main.Name], podVariables...)
 	plan.Env[main.Name] = append(plan.Env[main.Name], requestVariables...)
-	if signs(in) && podspec.MountAt(main, sack.AccountingDir) == nil && in.Request.CommandsDir != sack.AccountingDir {
-		plan.addMount(main, corev1.VolumeMount{Name: plan.addVolume(in.Pod, "sign", inMemory()), MountPath: sack.AccountingDir})
-	}
+	addSigningDir(in, plan)
 
 	flags := agentFlags(in, drainTimeout, managed)
 	var change ContainerChange
@@ -89,16 +99,15 @@ func addAgent(in *Input, plan *Plan) error {
 	if drainTimeout > 0 {
 		// A failed probe would otherwise give a hung slurmd the whole of the new grace period.
 		change.ProbeGracePeriod = max(1, s.grace)
-		plan.GracePeriod = new(int64(math.Ceil(drainTimeout.Seconds())) + s.grace)
 		addEvictionMarks(in, plan)
-		outliveDrain(in, plan, s)
+		s.extendGrace(in, plan, drainTimeout)
 	}
 	plan.Changes[main.Name] = change
 	return nil
 }
 
 // addAgentMounts gives a container all of the mounts, or none.
-func addAgentMounts(plan *Plan, c *corev1.Container, mounts ...corev1.VolumeMount) error {
+func addAgentMounts(plan *Plan, c *corev1.Container, neededBy string, mounts ...corev1.VolumeMount) error {
 	for _, mount := range mounts {
 		own := podspec.MountHolding(c, mount.MountPath)
 		// A container runtime cannot make a mount point in a read-only volume, so the container would never start.
@@ -106,10 +115,10 @@ func addAgentMounts(plan *Plan, c *corev1.Container, mounts ...corev1.VolumeMoun
 			own = &below[0]
 		}
 		if own != nil {
-			return errOwnMount(agentNeededBy, c, *own, mount)
+			return errOwnMount(neededBy, c, *own, mount)
 		}
 	}
-	return plan.addOwnMounts(c, agentNeededBy, mounts...)
+	return plan.addOwnMounts(c, neededBy, mounts...)
 }
 
 // preload has a container that the agent does not start load the library. The container's own variable would replace ours.

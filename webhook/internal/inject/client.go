@@ -14,21 +14,26 @@ import (
 // slurmClient returns a container in which scontrol works as it does in the Slurm container, whose
 // image, environment and mounts it has. It also has the gate's program, at the path that is returned.
 func slurmClient(in *Input, plan *Plan, neededBy string) (program string, c corev1.Container) {
-	main := in.Main
 	warnOfNoKey(in, plan, neededBy)
 	program, programMount := gateProgram(in, plan, neededBy)
-	c = corev1.Container{
+	if c = besideMain(in, plan); podspec.MountAt(&c, programMount.MountPath) == nil {
+		c.VolumeMounts = append(c.VolumeMounts, programMount)
+	}
+	return program, c
+}
+
+// besideMain returns a container with the Slurm container's image, environment and mounts.
+func besideMain(in *Input, plan *Plan) corev1.Container {
+	main := in.Main
+	c := corev1.Container{
 		Image: main.Image, ImagePullPolicy: main.ImagePullPolicy, EnvFrom: main.EnvFrom,
 		Env: slices.Concat(plan.Env[main.Name], main.Env), VolumeMounts: slices.Concat(main.VolumeMounts, plan.Mounts[main.Name]),
-	}
-	if podspec.MountAt(&c, programMount.MountPath) == nil {
-		c.VolumeMounts = append(c.VolumeMounts, programMount)
 	}
 	for i := range c.VolumeMounts {
 		c.VolumeMounts[i].MountPropagation = nil // Bidirectional is only for privileged containers.
 	}
 	pointAtConfig(in, plan, &c)
-	return program, c
+	return c
 }
 
 // warnOfNoKey is for what runs scontrol before the Slurm container's own command.

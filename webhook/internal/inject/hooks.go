@@ -83,7 +83,7 @@ func outliveDrain(in *Input, plan *Plan, s agentSetup) {
 		if early && podspec.IsMeshProxy(c) {
 			continue
 		}
-		if err := addAgentMounts(plan, c, s.programMount, state); err != nil {
+		if err := addAgentMounts(plan, c, agentNeededBy, s.programMount, state); err != nil {
 			plan.warn("%v; until then, it stops before the worker's jobs have ended", err)
 			continue
 		}

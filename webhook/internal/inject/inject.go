@@ -37,8 +37,11 @@ var steps = []func(*Input, *Plan) error{
 	addMunged,
 	addAuth,
 	addAgent,
+	addLoginDrain,
+	addProgram,
 	addWorkerController, // It copies the Slurm container's variables and mounts, so it follows the steps that add any.
-	addGate,             // It follows the steps that give the gate a task.
+	addUpgradeGuard,
+	addGate, // It follows the steps that give the gate a task.
 	checkOwnPorts,
 	completeContainers,
 	shareUserWithMunged,
@@ -46,6 +49,7 @@ var steps = []func(*Input, *Plan) error{
 	warnOfMesh,
 	warnOfLateHelpers,
 	warnOfSlinky,
+	addSearchDomain,
 	addTolerations,
 	addPlacement,
 }
@@ -58,6 +62,8 @@ type Scope struct {
 	Unrelayed bool
 	// Copies is set where a relay will make the accepted copies that the Pod mounts.
 	Copies bool
+	// ClusterDomain is that of the cluster's DNS. Without one, it is cluster.local.
+	ClusterDomain string
 	// Owner is the kind of the workload, if the Pod is a template.
 	Owner string
 	// HasConfigMap reports, from memory, whether a ConfigMap is known to exist. It may be nil.
@@ -72,6 +78,8 @@ type Input struct {
 	Request annotations.Request
 	// Main is the container that runs Slurm.
 	Main *corev1.Container
+	// unguarded is set if the Pod cannot have the upgrade guard.
+	unguarded bool
 }
 
 func (in *Input) ownedBy(kind string) bool { return in.Owner == kind || in.Pod.OwnedBy(kind) }
@@ -129,6 +137,14 @@ func skip(in *Input, plan *Plan) bool {
 	return true
 }
 
+// lacking says what a Pod of each role loses if it cannot have its defaults.
+var lacking = map[slurm.Role]string{
+	slurm.Worker:     "this worker gets no agent, so deleting it ends its jobs",
+	slurm.Login:      "this login Pod does not drain, so deleting it ends its srun and salloc",
+	slurm.Controller: "nothing guards an upgrade of this slurmctld",
+	slurm.Accounting: "nothing guards an upgrade of this slurmdbd",
+}
+
 func run(in *Input, plan *Plan) (p patch.Patch, err error) {
 	in.Request, err = annotations.Parse(in.Pod.Annotations, in.Config.Catalog)
 	if plan.Warnings = in.Request.Warnings; err != nil {
@@ -137,14 +153,14 @@ func run(in *Input, plan *Plan) (p patch.Patch, err error) {
 	if in.Main, err = in.Pod.SlurmContainer(in.Request.Container, in.Request.Role); err != nil {
 		return p, err
 	}
-	if p, err = runSteps(in, plan); err == nil || in.Request.Role != slurm.Worker {
+	if p, err = runSteps(in, plan); err == nil || lacking[in.Request.Role] == "" {
 		return p, err
 	}
-	// What a worker gets by default must not be the reason to deny it.
+	// What a Pod gets by default must not be the reason to deny it.
 	bare, barePlan := *in, newPlan()
 	bare.Request.DrainTimeout, bare.Request.ManageNode = cmp.Or(in.Request.DrainTimeout, new(time.Duration(0))), cmp.Or(in.Request.ManageNode, new(false))
-	barePlan.Warnings = slices.Clone(in.Request.Warnings)
-	barePlan.warn("this worker gets no agent, so deleting it ends its jobs: %v", err)
+	bare.unguarded, barePlan.Warnings = true, slices.Clone(in.Request.Warnings)
+	barePlan.warn("%s: %v", lacking[in.Request.Role], err)
 	if p, err = runSteps(&bare, barePlan); err == nil {
 		*plan = *barePlan
 	}

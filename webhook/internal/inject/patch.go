@@ -48,6 +48,13 @@ func patchFor(pod *podspec.Pod, plan *Plan) (p patch.Patch) {
 		}
 		patch.Set(&p, spec.Key("securityContext").Key("fsGroup"), plan.FSGroup)
 	}
+	if plan.SearchDomain != "" {
+		if own.DNSConfig == nil {
+			patch.Set(&p, spec.Key("dnsConfig"), corev1.PodDNSConfig{Searches: []string{plan.SearchDomain}})
+		} else {
+			patch.Append(&p, spec.Key("dnsConfig").Key("searches"), own.DNSConfig.Searches, plan.SearchDomain)
+		}
+	}
 	patchPlacement(&p, pod, plan)
 	return p
 }

@@ -37,6 +37,8 @@ type Plan struct {
 	PullSecrets []corev1.LocalObjectReference
 	// GracePeriod replaces the Pod's terminationGracePeriodSeconds.
 	GracePeriod *int64
+	// SearchDomain joins those of the Pod's dnsConfig.
+	SearchDomain string
 	// FSGroup is for a Pod that has none.
 	FSGroup *int64
 

@@ -31,19 +31,14 @@ func addWorkerController(in *Input, plan *Plan) error {
 	if !annotations.IsOn(in.Request.ManageWorkers) {
 		return nil
 	}
-	if in.Config.WorkersImage == "" {
-		return fmt.Errorf("%s: the gate's image is not named slurmgate-gate, so that of slurmgate is not known; set workerController.image in slurmgate's configuration", annotations.ManageWorkers)
+	if err := needOwnImage(in, annotations.ManageWorkers); err != nil {
+		return err
 	}
 	program, sidecar := slurmClient(in, plan, annotations.ManageWorkers)
-	_, bin := gateProgram(in, plan, annotations.ManageWorkers)
-	copier := corev1.Container{
-		Name: api.CopyWorkersName, Image: in.Config.WorkersImage, ImagePullPolicy: in.Config.PullPolicy,
-		Command:      []string{serverProgram, "prepare-workers", "--install=" + path.Join(copyDir, "slurmgate")},
-		VolumeMounts: []corev1.VolumeMount{{Name: bin.Name, MountPath: copyDir}},
-	}
+	copier := copier(in, plan, annotations.ManageWorkers)
 
 	sidecar.Name, sidecar.RestartPolicy = api.WorkersName, new(corev1.ContainerRestartPolicyAlways)
-	sidecar.Command = []string{program, "supervise", path.Join(bin.MountPath, "slurmgate"), "serve", "workers", fmt.Sprint("--metrics-bind-address=:", workersMetricsPort)}
+	sidecar.Command = []string{program, "supervise", api.SlurmgatePath, "serve", "workers", fmt.Sprint("--metrics-bind-address=:", workersMetricsPort)}
 	sidecar.Ports = []corev1.ContainerPort{{Name: api.WorkersName, ContainerPort: workersMetricsPort}}
 	sidecar.Resources = sidecarResources(in, in.Config.WorkersResources, workersShare)
 	// The Slurm container's KUBECONFIG would name another account.
@@ -56,6 +51,23 @@ func addWorkerController(in *Input, plan *Plan) error {
 	}
 	plan.BeforeGate, plan.Last = append(plan.BeforeGate, copier), append(plan.Last, sidecar)
 	return nil
+}
+
+func needOwnImage(in *Input, neededBy string) error {
+	if in.Config.WorkersImage == "" {
+		return fmt.Errorf("%s: the gate's image is not named slurmgate-gate, so that of slurmgate is not known; set workerController.image in slurmgate's configuration", neededBy)
+	}
+	return nil
+}
+
+// copier returns the init container that puts slurmgate at api.SlurmgatePath.
+func copier(in *Input, plan *Plan, neededBy string) corev1.Container {
+	_, bin := gateProgram(in, plan, neededBy)
+	return corev1.Container{
+		Name: api.CopyWorkersName, Image: in.Config.WorkersImage, ImagePullPolicy: in.Config.PullPolicy,
+		Command:      []string{serverProgram, "prepare-workers", "--install=" + path.Join(copyDir, path.Base(api.SlurmgatePath))},
+		VolumeMounts: []corev1.VolumeMount{{Name: bin.Name, MountPath: copyDir}},
+	}
 }
 
 // tokenVolume is what Kubernetes mounts by default. With automountServiceAccountToken: false, only the worker controller's containers then have the token.
