@@ -116,6 +116,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} workers in {{ $labels.namespace }} are down. Run slurmgate status, and slurmgate explain for one of them."
+      - alert: SlurmgateWorkersHeld
+        expr: max by (namespace, reason) (slurmgate_workers_held) > 0
+        for: 24h
+        labels: {severity: info}
+        annotations:
+          summary: "Workers in {{ $labels.namespace }} have taken no new jobs for a day ({{ $labels.reason }}). Run slurmgate status."
+      - alert: SlurmgateQueueStuck
+        expr: max by (namespace) (slurmgate_workers_jobs{state="pending"}) > 0 and max by (namespace) (slurmgate_workers_jobs{state="running"}) == 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Jobs wait in {{ $labels.namespace }}, and none has run for an hour. squeue shows each job's reason."
       - alert: SlurmgateRolloutHalted
         expr: max by (namespace, statefulset) (slurmgate_workers_rollout_halted) > 0
         for: 10m

@@ -115,5 +115,7 @@ metrics:
   serviceMonitor: false
   # A PrometheusRule with the alerts.
   alerts: false
+  # A ConfigMap with a Grafana dashboard, for the sidecar that loads those with the label grafana_dashboard.
+  dashboard: false
   # The labels that your Prometheus selects those objects by.
   labels: {}

@@ -60,3 +60,14 @@ kind: PrometheusRule
 {{ include "slurmgate.monitored" . }}
 spec: {{- .Files.Get "alerts.yaml" | nindent 2 }}
 {{- end }}
+{{- if .Values.metrics.dashboard }}
+---
+# Grafana's sidecar loads the ConfigMaps that have this label.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: slurmgate-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {app.kubernetes.io/part-of: slurmgate, grafana_dashboard: "1"}
+data: {{- (.Files.Glob "dashboard.json").AsConfig | nindent 2 }}
+{{- end }}
