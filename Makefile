@@ -15,7 +15,7 @@ export DIST ?= dist
 
 SANDBOXED := ./test/e2e ./test/sandbox
 # The tests in the sandbox that only "make soak" runs: they take minutes, or need the cluster for themselves.
-ONCE := Survive|LastRelease|UsualMistakes|Production|MungeOverlay|PoolGrows|RealControllers|MakeImages|NothingIsLeft
+ONCE := Survive|LastRelease|UsualMistakes|EverySwitch|FromTheArchive|MungeOverlay|PoolGrows|RealControllers|MakeImages|NothingIsLeft
 # It runs these on Slurm 22.05 too.
 SLOW := $(ONCE)|ThingsGoWrong|AStandbyOpens|ThePodsHardware
 # These compare what slurmgate knows of Slurm with the real daemons of each release.
@@ -57,7 +57,7 @@ test-e2e: ## Run the tests in the sandbox
 
 # This is not part of "test", because Debian testing can break it on any day. The resilience tests run no Slurm.
 test-latest: ## Run the sandbox's tests on the Slurm of Debian testing, as root
-	SLURM_SUITE=forky go test -v -count 1 -parallel 6 -timeout 60m -skip 'Survive|LastRelease|PoolGrows|RefuseTheDirectories|LoseJustTheJobs' ./test/e2e
+	SLURM_SUITE=forky go test -v -count 1 -parallel 6 -timeout 60m -skip 'Survives|SurviveRandom|SurviveAnUpgrade|LastRelease|PoolGrows|RefuseTheDirectories|LoseJustTheJobs' ./test/e2e
 
 # An emulated machine needs the cores for itself.
 test-node: ## Run workers on a virtual machine with cgroup v2, as root

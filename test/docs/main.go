@@ -32,7 +32,8 @@ var parts = map[string]func() (string, error){
 	"commands":              commandSections,
 	"metrics":               metricTable,
 	"alerts":                alertList,
-	"chart-values":          valueTable,
+	"chart-values":          valueTable("manifests/chart/values.yaml"),
+	"slurm-chart-values":    valueTable("manifests/slurm-chart/values.yaml"),
 }
 
 // codes has a row for each section of reasons.md. The name is a type, or any constant of an untyped block.

@@ -10,22 +10,22 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const valuesFile = "manifests/chart/values.yaml"
-
 // podSettings are in each server's values. The page's opening has them once.
 var podSettings = []string{"resources", "nodeSelector", "tolerations", "priorityClassName", "podAnnotations"}
 
-// valueTable has each value of the chart, with the comment above it and its default.
-func valueTable() (string, error) {
-	content, err := os.ReadFile(valuesFile)
-	if err != nil {
-		return "", err
+// valueTable has each value of a chart, with the comment above it and its default.
+func valueTable(valuesFile string) func() (string, error) {
+	return func() (string, error) {
+		content, err := os.ReadFile(valuesFile)
+		if err != nil {
+			return "", err
+		}
+		var document yaml.Node
+		if err := yaml.Unmarshal(content, &document); err != nil {
+			return "", fmt.Errorf("%s: %w", valuesFile, err)
+		}
+		return table("Value", values(valuesFile, "", document.Content[0]))
 	}
-	var document yaml.Node
-	if err := yaml.Unmarshal(content, &document); err != nil {
-		return "", fmt.Errorf("%s: %w", valuesFile, err)
-	}
-	return table("Value", values("", document.Content[0]))
 }
 
 var (
@@ -33,13 +33,13 @@ var (
 	pageName    = regexp.MustCompile(`docs/([\w/-]+\.md)`)
 )
 
-func values(prefix string, mapping *yaml.Node) (entries []entry) {
+func values(valuesFile, prefix string, mapping *yaml.Node) (entries []entry) {
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, value := pair[0], pair[1]
 		switch {
 		case slices.Contains(podSettings, key.Value):
 		case value.Kind == yaml.MappingNode && len(value.Content) > 0:
-			entries = append(entries, values(prefix+key.Value+".", value)...)
+			entries = append(entries, values(valuesFile, prefix+key.Value+".", value)...)
 		default:
 			meaning := pageName.ReplaceAllString(commentMark.ReplaceAllString(key.HeadComment, ""), "[$1](../$1)")
 			if text := defaultOf(value); text != "" && meaning != "" {

@@ -71,7 +71,7 @@ func TestAControllerWaitingForSlurmdbdDoesNotOpenTheGate(t *testing.T) {
 	n.podIn(corev1.PodSucceeded, "p")
 }
 
-func TestAStandbyOpensTheGateOnlyOnceItHasTakenOver(t *testing.T) {
+func TestAStandbyOpensTheGateOnceCommandsWork(t *testing.T) {
 	t.Parallel()
 	forSuites(t, func(t *testing.T, suite sandbox.Suite) {
 		n := newNamespace(t)
@@ -88,12 +88,13 @@ func TestAStandbyOpensTheGateOnlyOnceItHasTakenOver(t *testing.T) {
 
 		n.killController("primary")
 		n.apply(podYAML("p", "slurm.role: worker, slurm.config: conf", "command: ['true']", "restartPolicy: Never"))
-		// Only current Slurm has the HTTP endpoint that says whether a controller is a standby.
-		if suite == sandbox.SlurmLatest {
-			n.gateSays("p", "backup:6817 is a standby")
-		} else {
-			n.gateSays("p", "backup:6817 is a backup that may not have taken over yet")
+		if suite != sandbox.SlurmLatest {
+			// An older backup does not say whether it has taken over. So the gate opens at once, and a command waits.
+			n.podIn(corev1.PodSucceeded, "p")
+			n.shell("backup", "sinfo")
+			return
 		}
+		n.gateSays("p", "backup:6817 is a standby")
 		n.podIn(corev1.PodSucceeded, "p")
 
 		opened := timeOf(t, n.log("p", "init-slurm"), `(\S+ \S+) the controller backup:6817 is serving`, "2006/01/02 15:04:05")

@@ -36,7 +36,9 @@ spec:
   claimRef: {namespace: %[1]s, name: state-controller-0}
   hostPath: {path: %[3]s, type: DirectoryOrCreate}
 ---
-apiVersion: v1
+` + simulatedGPUs
+
+const simulatedGPUs = `apiVersion: v1
 kind: ConfigMap
 metadata: {name: slurmgate-nodes, namespace: slurmgate-system}
 data:
@@ -46,18 +48,13 @@ data:
 // exampleOverlay gives the GPU workers /dev/null for a GPU, as the container runtime would give them the real one.
 const exampleOverlay = `resources: [../checkout/%[3]s]
 namespace: %[1]s
-images: [{name: localhost/slurm, newTag: %[2]s}, {name: localhost/slurm-production, newTag: %[2]s}]
+images: [{name: localhost/slurm, newTag: %[2]s}]
 patches:
 - target: {kind: StatefulSet, name: gpu-worker}
   patch: |
     {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: gpu-worker}, spec: {template: {spec: {
       volumes: [{name: gpu, hostPath: {path: /dev/null}}],
       containers: [{name: slurm, volumeMounts: [{name: gpu, mountPath: /dev/nvidia5}]}]}}}}
-- target: {kind: StatefulSet, name: "controller|login|.*worker.*|burst"}
-  patch: |
-    - {op: replace, path: /spec/template/spec/dnsConfig/searches/0, value: login.%[1]s.svc.cluster.local}
-    - {op: replace, path: /spec/template/spec/dnsConfig/searches/1, value: worker.%[1]s.svc.cluster.local}
-    - {op: replace, path: /spec/template/spec/dnsConfig/searches/2, value: gpu-worker.%[1]s.svc.cluster.local}
 - target: {kind: ClusterRoleBinding}
   patch: '- {op: replace, path: /metadata/name, value: slurmgate-workers-nodes.%[1]s}'
 `
