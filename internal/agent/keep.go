@@ -14,7 +14,6 @@ import (
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/progress"
 	"github.com/slurmgate/slurmgate/internal/record"
-	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
 // How often Slurm is asked. Each question is a process and a request, so a wait that lasts slows down.
@@ -34,8 +33,6 @@ func backOff(start time.Time) time.Duration {
 	return min(max(fastInterval, time.Since(start)/5), slowInterval)
 }
 
-const refusedRelease = "slurmctld does not speak this image's release of Slurm; upgrade the controller first, or give this worker a release that is at most three older"
-
 // prepare returns when slurmd may start.
 //
 // If scontrol fails, slurmd starts all the same: a script may have yet to start munged, and
@@ -46,9 +43,9 @@ func (a *Agent) prepare(ctx context.Context, isSlurmd bool) error {
 		w, wait, err := a.advance(limited, situation{fresh: true, nameIsGuess: !isSlurmd})
 		away := limited.Err() != nil || err != nil && strings.Contains(err.Error(), "Unable to contact slurm controller")
 		cancel()
-		switch {
-		case scontrol.IsRefusedRelease(err):
-			a.report(api.Upgrade, api.OutOfOrder, refusedRelease)
+		switch otherRelease := a.checkRelease(ctx, err); {
+		case otherRelease != nil:
+			a.report(api.Upgrade, api.OutOfOrder, otherRelease.Error())
 		case err != nil && isSlurmd && away:
 			a.report(api.OldRecord, api.Unreachable, err.Error())
 		case err != nil:

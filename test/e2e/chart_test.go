@@ -33,7 +33,8 @@ func (s site) helm(command string, values ...string) string {
 	for _, content := range values {
 		file := filepath.Join(s.t.TempDir(), "values.yaml")
 		expect.WriteFile(s.t, file, content)
-		args = append(args, "--values="+file)
+		// Helm splits at commas, and the directory has the test's name.
+		args = append(args, `--values="`+file+`"`)
 	}
 	output, err := box.Helm(s.t.Context(), args...)
 	expect.NoError(s.t, err)

@@ -113,6 +113,9 @@ func TestEverySwitchOfTheChart(t *testing.T) {
 		}},
 		step{"a draining login Pod refuses SSH, and tells its users", site.drainSSH},
 		step{"a user from LDAP logs in, and runs a job", func(s site) {
+			if !s.suite.HasSSSD() {
+				s.t.Skip("this Debian has no SSSD")
+			}
 			s.shell("services", fmt.Sprintf(directory, key))
 			s.create("secret generic ldap", "bind.conf", "[domain/ldap]\nldap_default_authtok = secret\n")
 			old := s.podIs("gpu-0", api.StateIdle)
@@ -257,8 +260,8 @@ func TestTheChartReplacesTheProductionExampleOfTheLastRelease(t *testing.T) {
 		step{"slurmdbd moves to an outside database", func(s site) {
 			const password = `a #b\c'd`
 			s.kubectl("expose pod laptop --name=database --port=3306")
-			dump := s.kubectl("exec slurmdbd-0 --container=mariadb -- sh -ec", "cd /var/lib/mysql; mariadb -e 'FLUSH TABLES WITH READ LOCK; system tar cf - data' | base64")
-			_, err := s.try(dump, "exec --stdin laptop -- sh -ec", "cd /tmp; base64 -d | tar xf -; mkdir -p /run/mysqld; chown mysql /run/mysqld; mariadbd --no-defaults --user=mysql --datadir=/tmp/data --innodb-snapshot-isolation=OFF </dev/null >log 2>&1 &")
+			dump := s.kubectl("exec slurmdbd-0 --container=mariadb -- sh -ec", `cd /var/lib/mysql; printf 'FLUSH TABLES WITH READ LOCK;\nsystem tar czf /tmp/data.tar data\n' | mariadb; base64 /tmp/data.tar`)
+			_, err := s.try(dump, "exec --stdin laptop -- sh -ec", "cd /tmp; base64 -d | tar xzf -; mkdir -p /run/mysqld; chown mysql /run/mysqld; mariadbd --no-defaults --user=mysql --datadir=/tmp/data --innodb-snapshot-isolation=OFF </dev/null >log 2>&1 &")
 			expect.NoError(s.t, err)
 			s.shell("laptop", `until mariadb -e 'SELECT 1' 2>/dev/null; do sleep 0.2; done
 mariadb <<'END'

@@ -40,16 +40,20 @@ func TestJobsSurviveFailovers(t *testing.T) {
 		steps = append(steps,
 			step{"deleting the primary hands over", func(s site) {
 				interactive := s.startInteractiveJob("worker-1")
-				s.expectOutage(5*time.Second, func() {
+				s.expectOutage(chartTimeout, func() {
 					s.kubectl("delete pod controller-0")
 					s.primaryIsActive()
 				})
 				interactive.complete()
 			}},
 			step{"the backup takes over from a primary that is killed", func(s site) {
-				s.expectOutage(chartTimeout+10*time.Second, s.killPrimary)
-				s.kubectl("uncordon " + strings.Join(s.machines, " "))
-				s.primaryIsActive()
+				s.expectOutage(3*chartTimeout, s.killPrimary)
+			}},
+			step{"the primary takes control back", func(s site) {
+				s.expectOutage(chartTimeout, func() {
+					s.kubectl("uncordon " + strings.Join(s.machines, " "))
+					s.primaryIsActive()
+				})
 			}},
 			step{"an evicted login Pod waits for its srun", func(s site) { s.evictLoginUnder("worker-1") }},
 		)
@@ -115,6 +119,13 @@ func (s site) leaseIsIn(pod string) {
 func (s site) killPrimary() {
 	s.t.Helper()
 	s.kubectl("cordon " + strings.Join(s.machines, " "))
+	// slurmctld saves its jobs every 5 s, and what came later dies with it.
+	mark := fmt.Sprint("saved-", namespaces.Add(1))
+	s.slurm("scontrol update JobId=1 Comment=" + mark)
+	s.until(func() error {
+		_, err := s.try("", "exec controller-0 --container=slurm -- grep -q "+mark+" /var/lib/slurm/slurmctld/job_state")
+		return err
+	})
 	takeovers := strings.Count(s.log("controller-1", "slurm"), "taking over")
 	s.signal("STOP", "controller-0", "slurm", slurmctldProcess)
 	s.kubectl("delete pod controller-0 --grace-period=1")
@@ -125,7 +136,7 @@ func (s site) killPrimary() {
 // askOften starts an sinfo every half second, and prints when each one that succeeds has ended.
 const askOften = `rm -f /tmp/enough; until [ -e /tmp/enough ]; do (timeout 60 sinfo >/dev/null 2>&1 && date +%s.%N) & sleep 0.5; done; wait`
 
-// expectOutage checks the longest time in which no sinfo was answered.
+// expectOutage logs the longest time in which no sinfo was answered. The limit only tells whether one of Slurm's timeouts has run out.
 func (s site) expectOutage(limit time.Duration, disturb func()) {
 	s.t.Helper()
 	var answers expect.Buffer

@@ -87,7 +87,7 @@ func (s site) stop() {
 	s.kubectl("uncordon " + strings.Join(s.machines, " "))
 	s.kubectl("delete statefulsets --all --cascade=orphan")
 	s.kubectl("delete pods --all --grace-period=1 --wait=false")
-	s.kubectl("delete --wait=false namespace/" + s.name + " clusterrolebinding/slurmgate-workers-nodes." + s.name)
+	s.kubectl("delete --wait=false --ignore-not-found namespace/" + s.name + " clusterrolebinding/slurmgate-workers-nodes." + s.name)
 }
 
 // step is a part of a test that builds on the parts before it.

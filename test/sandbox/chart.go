@@ -13,6 +13,9 @@ const ChartDir = "manifests/slurm-chart"
 // FullImage returns the name of the chart's image when it is built on this suite. It is four times the size of the small one.
 func (s Suite) FullImage() string { return "localhost/slurm-full:" + string(s) }
 
+// HasSSSD is false for Debian testing, from which SSSD has been removed.
+func (s Suite) HasSSSD() bool { return s != SlurmLatest }
+
 // ServicesImage has what a site runs beside Slurm: Debian's OpenLDAP and Prometheus.
 const ServicesImage = "localhost/services:dev"
 
@@ -25,7 +28,11 @@ func (s *Sandbox) LoadFullImage(ctx context.Context, suite Suite, nodes ...strin
 	a := artifact{name: "full-" + string(suite), doing: "building the chart's image on Debian " + string(suite), sources: []string{ChartDir + "/Dockerfile"}}
 	return s.loadDerived(ctx, suite, a, nodes, func(w *imageBuilder) {
 		dir := filepath.Join(s.root, ChartDir)
-		w.build(ctx, suite.FullImage(), dir+"/Dockerfile", dir, "--build-arg=BASE="+suite.Image())
+		flags := []string{"--build-arg=BASE=" + suite.Image()}
+		if !suite.HasSSSD() {
+			flags = append(flags, "--build-arg=SSSD=")
+		}
+		w.build(ctx, suite.FullImage(), dir+"/Dockerfile", dir, flags...)
 		w.save(ctx, suite.FullImage())
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -15,13 +14,11 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm/upgrade"
 )
 
-// handoverTimeout leaves most of a Pod's default grace period for slurmctld to save its state.
-const handoverTimeout = 10 * time.Second
-
 // supervise runs one of several controllers. again is set if it has stopped a standby, for that to start anew.
 func (a *Agent) supervise(ctx context.Context, command process.Command, config *conf.Config) (again bool, err error) {
 	own := slices.Index(config.Hosts, a.Hostname)
 	s := standby{own: own, config: config, loaded: a.inputs()}
+	served := a.takeBack(ctx, config, own)
 	child, err := process.Start(command)
 	if err != nil {
 		return false, err
@@ -29,14 +26,23 @@ func (a *Agent) supervise(ctx context.Context, command process.Command, config *
 	for {
 		select {
 		case <-child.Ended:
-			return false, child.Err
+			if child.Err != nil || own < 1 || ctx.Err() != nil {
+				return false, child.Err
+			}
+			a.Log.Print("slurmctld was told to stop; it starts again once another controller is active")
+			awaitOther(ctx, config, own)
+			return true, nil
 		case <-ctx.Done():
 			a.handOver(context.WithoutCancel(ctx), config, own)
 			return false, stop(child)
 		case <-time.After(interval):
 		}
 		stored, _ := upgrade.OfState(config.StateDir) // Zero is no news.
-		switch s.next(a.inputs(), heartbeat.Read(config.StateDir), stored > a.release && !a.Force) {
+		beat := heartbeat.Read(config.StateDir)
+		if beat.Controller == own && !beat.At.IsZero() {
+			served()
+		}
+		switch s.next(a.inputs(), beat, stored > a.release && !a.Force) {
 		case restart:
 			a.Log.Print("starting the standby again, so that it has the active controller's keys, configuration and release")
 			_ = stop(child) // It was asked to end.
@@ -54,23 +60,6 @@ func stop(child *process.Child) error {
 	_ = syscall.Kill(-child.PID, syscall.SIGTERM) // It may have ended just now.
 	<-child.Ended
 	return child.Err
-}
-
-// handOver has a backup take over now, and not after SlurmctldTimeout. The backup tells this slurmctld to end.
-func (a *Agent) handOver(ctx context.Context, config *conf.Config, own int) {
-	if beat := heartbeat.Read(config.StateDir); own < 0 || beat.Controller != own {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
-	defer cancel()
-	for next := own + 1; next < len(config.Hosts); next++ {
-		_, err := a.Slurm(ctx, "scontrol", "takeover", strconv.Itoa(next))
-		if err == nil {
-			a.Log.Print("handed over to ", config.Hosts[next])
-			return
-		}
-		a.Log.Printf("cannot hand over to %s: %v", config.Hosts[next], err)
-	}
 }
 
 // inputs are what slurmctld reads only as it starts, or at a reconfigure. A standby is told of no reconfigure.

@@ -20,6 +20,31 @@ import (
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
+func beat(t *testing.T, config *conf.Config, controller int) {
+	expect.WriteFile(t, config.StateDir+"/heartbeat", string(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(time.Now().Unix())), uint64(controller))))
+}
+
+func TestAPrimaryThatFailsToStartStopsTheBackupOnlyOnce(t *testing.T) {
+	config, stops := &conf.Config{Hosts: []string{"a", "b"}, StateDir: t.TempDir(), ControllerTimeout: time.Hour}, 0
+	a := &Agent{Log: &progress.Log{Logger: log.New(t.Output(), "", 0)}, release: upgrade.In("24.11"), Sign: func() error { return nil }}
+	a.Slurm = func(_ context.Context, _ string, args ...string) (string, error) {
+		if args[0] == "shutdown" {
+			stops++
+		}
+		return "Slurmctld(primary) at a is DOWN\nSlurmctld(backup) at b is DOWN", nil
+	}
+	beat(t, config, 0)
+	a.takeBack(t.Context(), config, 0)
+	expect.Equal(t, "the stops of a standby", stops, 0)
+	beat(t, config, 1)
+	a.takeBack(t.Context(), config, 0)
+	served := a.takeBack(t.Context(), config, 0)
+	expect.Equal(t, "the stops in two starts", stops, 1)
+	served()
+	a.takeBack(t.Context(), config, 0)
+	expect.Equal(t, "the stops after a start that has worked", stops, 2)
+}
+
 func TestWhoWaitsInAnUpgrade(t *testing.T) {
 	const refused, away, none = "Failed to unpack", "Connection refused", -1
 	for name, c := range map[string]struct {
@@ -42,7 +67,7 @@ func TestWhoWaitsInAnUpgrade(t *testing.T) {
 			config := &conf.Config{Hosts: []string{"a", "b"}, StateDir: t.TempDir(), ControllerTimeout: time.Hour}
 			config.Accounting = []slurm.Endpoint{{Host: "dbd"}}
 			if c.active != none {
-				expect.WriteFile(t, config.StateDir+"/heartbeat", string(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(time.Now().Unix())), uint64(c.active))))
+				beat(t, config, c.active)
 			}
 			a := &Agent{Hostname: c.host, release: upgrade.In(c.own), Sign: func() error { return nil }, Slurm: func(context.Context, string, ...string) (string, error) {
 				return "", map[bool]error{true: errors.New(c.dbd)}[c.dbd != ""]

@@ -5,18 +5,12 @@ import (
 	"errors"
 	"regexp"
 	"strconv"
-	"strings"
 )
 
 // Answers returns nil if the active controller serves this Pod.
 func (c Cluster) Answers(ctx context.Context) error {
 	_, err := c(ctx, "sinfo", "--noheader", "--format=%R")
 	return err
-}
-
-// IsRefusedRelease reports whether a command has failed because slurmctld does not speak its protocol.
-func IsRefusedRelease(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), "Incompatible versions") || strings.Contains(err.Error(), "Protocol version has changed"))
 }
 
 // Controller is one SlurmctldHost. The first that is up is the active one.

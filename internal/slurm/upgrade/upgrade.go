@@ -78,6 +78,19 @@ func Check(own, stored Release, data string) error {
 	return nil
 }
 
+// CheckWorker returns why a slurmd must not start under a slurmctld, with the way out.
+func CheckWorker(own, controller Release) error {
+	switch {
+	case own == 0 || controller == 0:
+		return nil
+	case own > controller:
+		return fmt.Errorf("slurmctld has Slurm %s, and this image has %s; upgrade the controller first", controller, own)
+	case !controller.reads(own):
+		return fmt.Errorf("slurmctld has Slurm %s, which no longer speaks the %s of this image; give this worker a later release", controller, own)
+	}
+	return nil
+}
+
 // stateHeader begins slurmctld's state files. The protocol version follows it.
 const stateHeader = "\x00\x00\x00\x11PROTOCOL_VERSION\x00"
 

@@ -40,3 +40,10 @@ func TestTheStateHasTheReleaseOfItsNewestFile(t *testing.T) {
 	expect.WriteFile(t, dir+"/job_state", stateHeader+"\x2d\x00")
 	expect.Equal(t, "a conversion that was cut short", read(), "26.05 <nil>")
 }
+
+func TestWhichWorkersAControllerTakes(t *testing.T) {
+	expect.ErrorContains(t, CheckWorker(In("26.05"), In("24.11")), "slurmctld has Slurm 24.11, and this image has 26.05")
+	expect.ErrorContains(t, CheckWorker(In("24.05"), In("26.05")), "give this worker a later release")
+	expect.NoError(t, CheckWorker(In("24.11"), In("26.05")))
+	expect.NoError(t, CheckWorker(In("24.11"), In("24.11")))
+}
