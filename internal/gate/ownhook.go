@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"flag"
@@ -44,11 +46,25 @@ func (h *ownHook) run(ctx context.Context, command []string) error {
 	case h.url.Hostname() == "":
 		h.url.Host = net.JoinHostPort(os.Getenv(api.IPVariable), h.url.Port())
 	}
-	request := &http.Request{Method: http.MethodGet, URL: h.url, Header: h.headers, Host: h.headers.Get("Host")}
-	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}} //nolint:gosec // The kubelet checks no certificate either.
-	response, err := transport.RoundTrip(request.WithContext(ctx))
+	return h.get(ctx)
+}
+
+// get does without http.Transport, which would take this program over its 8 MiB.
+func (h *ownHook) get(ctx context.Context) error {
+	dial := new(net.Dialer).DialContext
+	if h.url.Scheme == "https" {
+		dial = (&tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}).DialContext //nolint:gosec // The kubelet checks no certificate either.
+	}
+	conn, err := dial(ctx, "tcp", net.JoinHostPort(h.url.Hostname(), cmp.Or(h.url.Port(), h.url.Scheme)))
 	if err != nil {
 		return err
 	}
-	return response.Body.Close()
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })() // It fails only once it is closed.
+	request := &http.Request{Method: http.MethodGet, URL: h.url, Header: h.headers, Host: h.headers.Get("Host"), Close: true}
+	if err := request.Write(conn); err != nil {
+		return err
+	}
+	_, err = http.ReadResponse(bufio.NewReader(conn), request) //nolint:bodyclose // The connection is closed, and the body is not wanted.
+	return err
 }
