@@ -24,6 +24,10 @@ var yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
 func objectsIn(t *testing.T, page string) (objects []runtime.Object) {
 	decoder := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
 	for _, block := range yamlBlock.FindAllStringSubmatch(expect.ReadFile(t, page), -1) {
+		// The tests of the chart install this one.
+		if strings.HasPrefix(block[1], "# values.yaml") {
+			continue
+		}
 		for document := range strings.SplitSeq(block[1], "\n---\n") {
 			object, _, err := decoder.Decode([]byte(document), nil, nil)
 			expect.NoError(t, err)

@@ -42,9 +42,9 @@ users: [{name: a, uid: 2000001}], ldap: {uri: "ldap://a", base: dc=a}, pools: {b
 			for _, text := range c.doesNot {
 				expect.Equal(t, "whether it has "+text, strings.Contains(output, text), false)
 			}
-			for _, command := range []string{"inject", "check"} {
+			for _, command := range []string{"inject -f -", "check -"} {
 				var stdout, stderr strings.Builder
-				code := cli.Run(t.Context(), []string{"slurmgate", command, "-f", "-"}, strings.NewReader(output), &stdout, &stderr)
+				code := cli.Run(t.Context(), strings.Fields("slurmgate "+command), strings.NewReader(output), &stdout, &stderr)
 				if code != 0 || strings.Contains(stdout.String()+stderr.String(), "warning:") {
 					t.Errorf("%s: exit code %d\n%.1000s\n%s", command, code, stdout.String(), stderr.String())
 				}

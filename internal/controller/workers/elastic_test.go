@@ -134,7 +134,7 @@ func TestAnElasticWorkerFollowsItsNode(t *testing.T) {
 }
 
 func TestAGPUNodeIsDeclaredWithATypeIfSlurmTakesOne(t *testing.T) {
-	const create = "create NodeName=w-0 State=CLOUD CPUs=4 Sockets=1 CoresPerSocket=4 ThreadsPerCore=1 RealMemory=2048 Feature=elastic,elastic-w,fast,h100,nvidia Gres="
+	const create = "create NodeName=w-0 State=CLOUD CPUs=4 Sockets=1 CoresPerSocket=4 ThreadsPerCore=1 RealMemory=1911 Feature=elastic,elastic-w,fast,h100,nvidia Gres="
 	for refused, want := range map[string]string{"nothing": "gpu:h100:2 Weight=9;", "h100:2": "gpu:2 Weight=9;", "Gres": ""} {
 		w := newSleeper(t)
 		pod := w.pods["w-0"]
