@@ -77,16 +77,16 @@ func (g Guard) claim(ctx context.Context) (objection, err error) {
 		}
 	}
 	var noted sql.NullString
-	if err := db.QueryRowContext(ctx, "SELECT MAX(version) FROM "+schema+".slurmgate_release").Scan(&noted); err != nil { //nolint:gosec // The name is quoted.
+	if err := db.QueryRowContext(ctx, "SELECT MAX(version) FROM "+schema+".slurmgate_release").Scan(&noted); err != nil {
 		return nil, err
 	}
 	// A database from before the guard is at least as new as its controllers. A new one has no such table.
 	var protocol sql.Null[uint16]
-	_ = db.QueryRowContext(ctx, "SELECT MAX(rpc_version) FROM "+schema+".cluster_table WHERE deleted = 0").Scan(&protocol) //nolint:gosec // As above.
+	_ = db.QueryRowContext(ctx, "SELECT MAX(rpc_version) FROM "+schema+".cluster_table WHERE deleted = 0").Scan(&protocol)
 	if objection := upgrade.Check(g.Release, max(upgrade.In(noted.String), upgrade.OfProtocol(protocol.V)), "slurmdbd's database"); objection != nil && !g.Force {
 		return objection, nil
 	}
-	_, err = db.ExecContext(ctx, "REPLACE INTO "+schema+".slurmgate_release VALUES (1, ?)", g.Release.String()) //nolint:gosec // As above.
+	_, err = db.ExecContext(ctx, "REPLACE INTO "+schema+".slurmgate_release VALUES (1, ?)", g.Release.String()) //nolint:gosec // The name is quoted.
 	return nil, err
 }
 

@@ -84,7 +84,7 @@ func (s site) refuseUnconfined() {
 func (s site) cpusOf(pod string) (script, step cpuset.CPUSet) {
 	s.t.Helper()
 	const show = "sed -n 's/^Cpus_allowed_list:\t//p' /proc/self/status"
-	first, second, _ := strings.Cut(s.runs(offender, pod, "--mem=50", show+"\nsrun "+show), "\n")
+	first, second, _ := strings.Cut(s.runs(pod, "--mem=50", show+"\nsrun "+show), "\n")
 	script, err := cpuset.Parse(first)
 	expect.NoError(s.t, err)
 	step, err = cpuset.Parse(second)
@@ -131,7 +131,7 @@ func (s site) confineJobs() {
 		expect.Equal(s.t, "the offender on "+pod+", which printed "+output, state, "OUT_OF_MEMORY")
 
 		// The second line is the limit of the nearest cgroup above Slurm's that has one.
-		daemon, limit, _ := strings.Cut(s.runs(offender, pod, "--mem=50", `(setsid sleep 1000 > /dev/null 2>&1 & echo $!)
+		daemon, limit, _ := strings.Cut(s.runs(pod, "--mem=50", `(setsid sleep 1000 > /dev/null 2>&1 & echo $!)
 dir=/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup); cat ${dir%/system.slice/*}/memory.max`), "\n")
 		expect.Equal(s.t, "the daemon on "+pod, s.inWorker(pod, "test -e /proc/"+daemon+" && echo lives || echo ended"), "ended")
 		expect.Equal(s.t, "the limit above the jobs of "+pod, limit, fmt.Sprint(600<<20))
@@ -140,8 +140,8 @@ dir=/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup); cat ${dir%/system.slice/*}/m
 	const open = "for gpu in 0 1; do true 2>/dev/null < /dev/nvidia$gpu && echo -n $gpu; done; true"
 	holder := s.submit(neighbour, "gpus-0", "--mem=50 --gres=gpu:1", open+"\nuntil [ -e /tmp/end-$SLURM_JOB_ID ]; do sleep 1; done")
 	s.eventually("RUNNING", "squeue --noheader --format=%T --jobs="+holder)
-	expect.Equal(s.t, "the GPUs of the second job", s.runs(offender, "gpus-0", "--mem=50 --gres=gpu:1", open), "1")
-	expect.Equal(s.t, "the GPUs of a job that asked for none", s.runs(offender, "gpus-0", "--mem=50", open), "")
+	expect.Equal(s.t, "the GPUs of the second job", s.runs("gpus-0", "--mem=50 --gres=gpu:1", open), "1")
+	expect.Equal(s.t, "the GPUs of a job that asked for none", s.runs("gpus-0", "--mem=50", open), "")
 	s.inWorker("gpus-0", "touch /tmp/end-"+holder)
 	_, output := s.outcome("gpus-0", holder)
 	expect.Equal(s.t, "the GPUs of the first job", output, "0")

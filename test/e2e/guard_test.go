@@ -39,7 +39,7 @@ func TestAPlainPodOnARealNode(t *testing.T) {
 			step{"an interactive job is told why it ends", site.endInteractiveOffender},
 			step{"of an array only the offender ends", site.endArrayTask},
 			step{"the page cache does not count", func(s site) {
-				s.runs(offender, plain, "--mem=50", "dd if=/dev/zero of=big bs=1M count=900 && cat big > /dev/null && rm big")
+				s.runs(plain, "--mem=50", "dd if=/dev/zero of=big bs=1M count=900 && cat big > /dev/null && rm big")
 			}},
 			step{"Slurm follows a resize once the node is idle", site.followResize},
 			step{"explain tells of a container that was killed all the same", site.explainMemoryKill},
@@ -109,7 +109,7 @@ func (s site) followResize() {
 	s.podIs(plain, api.StateDraining)
 	complete(s)
 	s.eventually("3 688 idle", "sinfo --noheader --partition=all --format=%2c%4m%t --nodes="+plain)
-	s.runs(offender, plain, "--mem=650 --cpus-per-task=3", "true")
+	s.runs(plain, "--mem=650 --cpus-per-task=3", "true")
 	expect.Equal(s.t, "the container's restarts", s.restarts(plain), 0)
 }
 
@@ -136,7 +136,7 @@ func TestTheGuardsPaceOnARealNode(t *testing.T) {
 		"fallocate -l $1M /dev/shm/$SLURM_JOB_ID && rm /dev/shm/$SLURM_JOB_ID",
 	} {
 		script := "take() { " + way + "; }\n"
-		seconds, err := strconv.ParseFloat(s.runs(offender, plain, "--mem=450 --cpus-per-task=2", script+"take 400; TIMEFORMAT=%R; time take 400"), 64)
+		seconds, err := strconv.ParseFloat(s.runs(plain, "--mem=450 --cpus-per-task=2", script+"take 400; TIMEFORMAT=%R; time take 400"), 64)
 		expect.NoError(t, err)
 		var rooms []string
 		for range 5 {

@@ -109,9 +109,9 @@ func (s site) outcome(pod, id string) (state, output string) {
 }
 
 // runs returns the output of a job that must complete.
-func (s site) runs(user, pod, flags, script string) string {
+func (s site) runs(pod, flags, script string) string {
 	s.t.Helper()
-	state, output := s.outcome(pod, s.submit(user, pod, flags, script))
+	state, output := s.outcome(pod, s.submit(offender, pod, flags, script))
 	expect.Equal(s.t, "the state of a job that printed "+output, state, "COMPLETED")
 	return output
 }

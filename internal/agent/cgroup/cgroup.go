@@ -39,7 +39,7 @@ func (d Dir) path(name ...string) string { return filepath.Join(string(d), filep
 
 // read returns nothing for a file that is missing.
 func (d Dir) read(name string) string {
-	content, _ := os.ReadFile(d.path(name))
+	content, _ := os.ReadFile(d.path(name)) //nolint:gosec // It is a file of the cgroup.
 	return strings.TrimSpace(string(content))
 }
 

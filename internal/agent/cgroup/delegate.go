@@ -85,5 +85,5 @@ func MayFilterDevices() error {
 	if errno != 0 {
 		return errno
 	}
-	return unix.Close(int(fd)) //nolint:gosec // It is a descriptor.
+	return unix.Close(int(fd))
 }

@@ -57,7 +57,7 @@ func watchStarts(ctx context.Context, program string) (<-chan struct{}, error) {
 	if err != nil {
 		return nil, err
 	}
-	events := os.NewFile(uintptr(fd), program) //nolint:gosec // It is a descriptor.
+	events := os.NewFile(uintptr(fd), program)
 	context.AfterFunc(ctx, func() { _ = events.Close() })
 	if _, err := unix.InotifyAddWatch(fd, program, unix.IN_OPEN); err != nil {
 		return nil, &os.PathError{Op: "watch", Path: program, Err: err}
