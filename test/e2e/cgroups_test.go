@@ -172,6 +172,38 @@ func (s site) disturbSlurmds() {
 	}
 }
 
+// TestTheChartOnARealNode has both of the chart's ways to cgroups, and a slurmd whose name the agent cannot know.
+func TestTheChartOnARealNode(t *testing.T) {
+	onEachRelease(t, func(t *testing.T, suite sandbox.Suite) {
+		s := newChartSite(t, "vm-chart", suite).besideVM()
+		defer s.stop()
+		const placed = sharedCores + ", podSpec: {" + onVM + "}"
+		values := []string{"image: " + suite.Image(), fastQueue,
+			"pools: {a: {isolation: runtime, " + writable + ", " + placed + "}, b: {isolation: sys-admin, " + placed + "}}"}
+		endsAlone := func(s site, pod string) {
+			s.podIs(pod, api.StateIdle)
+			state, output := s.outcome(pod, s.submit(offender, pod, "--mem=50", "tail /dev/zero"))
+			expect.Equal(s.t, "the offender on "+pod+", which printed "+output, state, "OUT_OF_MEMORY")
+		}
+		s.take(
+			step{"each pool confines its jobs", func(s site) {
+				s.helm(installChart, values...)
+				endsAlone(s, "a-0")
+				endsAlone(s, "b-0")
+			}},
+			step{"IgnoreSystemd serves a script that names the node with a variable", func(s site) {
+				values = append(values, `files: {cgroup.conf: "ConstrainRAMSpace=yes\nIgnoreSystemd=yes"}`)
+				s.helm(installChart, values...)
+				expect.Eventually(s.t, "IgnoreSystemd", func() string { return s.inWorker("login-0", "cat /etc/slurm/cgroup.conf") })
+				s.startPool(pool{name: "named", spec: writable, container: sharedCores + `, command: [sh, -c, 'NAME=other; exec slurmd -D -Z -N $NAME']`})
+				s.podIs("named-0", api.StateIdle)
+				state, output := s.outcome("named-0", s.submit(offender, "other", "--mem=50", "tail /dev/zero"))
+				expect.Equal(s.t, "the offender, which printed "+output, state, "OUT_OF_MEMORY")
+			}},
+		)
+	})
+}
+
 // TestSlurm2205OnARealNode is for the releases that do not know CgroupPlugin=disabled.
 func TestSlurm2205OnARealNode(t *testing.T) {
 	needVM(t)

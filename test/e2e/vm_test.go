@@ -50,7 +50,12 @@ func onEachRelease(t *testing.T, test func(*testing.T, sandbox.Suite)) {
 func vmSite(t *testing.T, name string, suite sandbox.Suite, edits ...string) site {
 	s := newSite(t, name, suite, sandbox.VMNode)
 	s.edits = edits
-	s = s.start(0)
+	return s.start(0).besideVM()
+}
+
+// besideVM applies vmFixtures.
+func (s site) besideVM() site {
+	t := s.t
 	t.Cleanup(func() { _, _ = box.Kubectl(context.Background(), "uncordon", sandbox.VMNode) })
 	_, err := box.KubectlInput(t.Context(), vmFixtures, "apply", "--server-side", "--force-conflicts", "--filename=-")
 	expect.NoError(t, err)
