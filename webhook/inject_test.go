@@ -42,7 +42,6 @@ containers:
   - {name: slurmgate-bin, mountPath: /slurmgate/bin, readOnly: true}
   - {name: slurmgate-node, mountPath: /slurmgate/node}
 terminationGracePeriodSeconds: 31536030
-dnsConfig: {searches: [slurmgate-hosts.default.svc.cluster.local]}
 volumes: [{name: slurmgate-config, configMap: {name: conf, optional: true}}, {name: slurmgate-node, emptyDir: {}}, {name: slurmgate-bin, emptyDir: {}}]
 nodeSelector: {slurmgate.io/detected: "true", slurmgate.io/gpu.model: h100}
 affinity:

@@ -58,7 +58,7 @@ func TestALoginPodDrainsUnlessDeletingItMeansToEndItsJob(t *testing.T) {
 }
 
 func TestAPodThatUsesTheClustersDNSSearchesTheSlurmPods(t *testing.T) {
-	const domain = "slurmgate-hosts.default.svc.cluster.local"
+	const domain = "slurmgate-hosts.physics.svc.cluster.local"
 	for spec, want := range map[string]string{
 		"":                                      domain,
 		"dnsConfig: {searches: [example.com]}":  "example.com " + domain,
@@ -70,10 +70,16 @@ func TestAPodThatUsesTheClustersDNSSearchesTheSlurmPods(t *testing.T) {
 	} {
 		t.Run(spec, func(t *testing.T) {
 			var searches []string
-			if config := inject(t, pod(t, worker, plain+"\n"+spec), "").Spec.DNSConfig; config != nil {
+			named := strings.Replace(string(pod(t, worker, plain+"\n"+spec)), `"metadata":{`, `"metadata":{"namespace":"physics",`, 1)
+			if config := inject(t, []byte(named), "").Spec.DNSConfig; config != nil {
 				searches = config.Searches
 			}
 			expect.Equal(t, "the searches", strings.Join(searches, " "), want)
 		})
 	}
+}
+
+// The domain of the namespace default would lead it to another cluster's Pods.
+func TestAManifestWithoutANamespaceGetsNoSearchDomain(t *testing.T) {
+	expect.Equal(t, "the dnsConfig", inject(t, pod(t, worker, plain), "").Spec.DNSConfig, nil)
 }

@@ -27,7 +27,7 @@ If anything would be denied, only the reason is printed, and the exit code is 1.
 	}
 	command.Flags().StringArrayVarP(&files, "filename", "f", nil, "a manifest in YAML or JSON, or - for standard input; repeatable")
 	command.Flags().StringVar(&configPath, "config", "", "the webhook's configuration file (default: its defaults)")
-	command.Flags().StringVarP(&namespace, "namespace", "n", "", "for objects that name none, where the configuration depends on it (default: default)")
+	command.Flags().StringVarP(&namespace, "namespace", "n", "", "for objects that name none; without it they get no DNS search domain, and the configuration of the namespace default")
 	cobra.CheckErr(command.MarkFlagRequired("filename"))
 	output := addOutputFlag(command, formatYAML, formatJSON)
 

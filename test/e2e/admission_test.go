@@ -70,7 +70,7 @@ func TestInjectGivesWhatTheWebhookGives(t *testing.T) {
 	manifest := podYAML("p", "slurm.role: worker, slurm.config: c, slurm.gpu: 'h100,a100', slurm.storage: nvme"+commands+sidecars,
 		"resources: {limits: {cpu: 2, memory: 1Gi}}", "restartPolicy: Never\nautomountServiceAccountToken: false\ninitContainers: [{name: own, image: a}]")
 	var offline, messages strings.Builder
-	expect.Equal(t, "exit code", cli.Run(t.Context(), strings.Fields("slurmgate inject -f -"), strings.NewReader(manifest), &offline, &messages), 0)
+	expect.Equal(t, "exit code", cli.Run(t.Context(), strings.Fields("slurmgate inject -f - -n "+n.name), strings.NewReader(manifest), &offline, &messages), 0)
 	expect.Contains(t, offline.String(), "init-slurm")
 
 	want, err := n.dryRun(manifest)

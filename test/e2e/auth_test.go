@@ -125,7 +125,7 @@ func TestAnAuthSecretIsAwaitedInARestrictedNamespace(t *testing.T) {
 		return n.log("p", "init-slurm")
 	})
 	n.podIn(corev1.PodSucceeded, "p")
-	expect.Equal(t, "the key", n.log("p", "main"), "the-key")
+	expect.Equal(t, "the key", n.printed("p"), "the-key")
 }
 
 // Slurm 22.05 runs all the other tests with that overlay.

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -90,7 +91,8 @@ func (n namespace) startClaimant(name, claims, spec string) {
 func (n namespace) expectFacts(pod, want string) {
 	n.t.Helper()
 	n.podIn(corev1.PodSucceeded, pod)
-	expect.Equal(n.t, pod+"'s facts", n.log(pod, "main"), want+"\n")
+	// Without a limit, the memory is that of the machine.
+	expect.Equal(n.t, pod+"'s facts", regexp.MustCompile(` RealMemory=\d+`).ReplaceAllString(n.printed(pod), ""), want)
 }
 
 func TestGPUsOfResourceClaimsCount(t *testing.T) {

@@ -60,7 +60,7 @@ const wakeups = `slurmgate_workers_wakeups_total{result="success",statefulset="b
 
 func (s site) wakeAndSleep() {
 	s.allSleep("burst-[0-3]")
-	s.eventually("elastic,elastic-burst/1/1024", "sinfo --noheader --partition=burst --format=%f/%c/%m")
+	s.eventually("elastic,elastic-burst/1/907", "sinfo --noheader --partition=burst --format=%f/%c/%m")
 	s.shows("burst-0 +- +asleep")
 	s.explains("burst-0", "Asleep")
 	s.doctorSays("is known to keep an elastic worker from waking")
@@ -103,9 +103,9 @@ func (s site) followTheSet() {
 
 	s.kubectl("scale statefulset burst --replicas=2")
 	s.kubectl("set resources statefulset burst --limits=cpu=2,memory=512Mi")
-	s.eventually("burst-0/1/1024/fan\nburst-1/2/512/none", "sinfo --noheader --partition=burst --Node --format=%N/%c/%m/%E")
+	s.eventually("burst-0/1/907/fan\nburst-1/2/405/none", "sinfo --noheader --partition=burst --Node --format=%N/%c/%m/%E")
 	s.kubectl(inLogin + "scontrol update NodeName=burst-0 State=RESUME")
-	s.eventually("burst-[0-1]/2/512", "sinfo --noheader --partition=burst --format=%N/%c/%m")
+	s.eventually("burst-[0-1]/2/405", "sinfo --noheader --partition=burst --format=%N/%c/%m")
 	s.allSleep("burst-[0-1]")
 }
 

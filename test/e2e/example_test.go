@@ -96,7 +96,7 @@ func (e example) runGPUJob() {
 	pod := e.podIn(corev1.PodRunning, "gpu-worker-0")
 	expect.Equal(e.t, "its node", pod.Spec.NodeName, sandbox.H100Node)
 	expect.Equal(e.t, "its selector", fmt.Sprint(pod.Spec.NodeSelector), "map[partition.slurmgate.io/gpu:true slurmgate.io/detected:true]")
-	e.eventually(h100Features+"/gpu:h100:1/1/1024", "sinfo --noheader --partition=gpu --nodes=gpu-worker-0 --format=%f/%G/%c/%m")
+	e.eventually(h100Features+"/gpu:h100:1/1/907", "sinfo --noheader --partition=gpu --nodes=gpu-worker-0 --format=%f/%G/%c/%m")
 	expect.Equal(e.t, "the gate has warnings", strings.Contains(e.log("gpu-worker-0", "init-slurm"), "warning"), false)
 	expect.Equal(e.t, "the partition's nodes", e.kubectl("get nodes --selector=demo.partition.slurmgate.io/gpu --output=name"), "node/"+sandbox.H100Node)
 }

@@ -143,6 +143,12 @@ func (n namespace) log(pod, container string) string {
 	return string(log)
 }
 
+// printed returns the last line of the container main, where the agent's own lines come first.
+func (n namespace) printed(pod string) string {
+	log := strings.TrimSpace(n.log(pod, "main"))
+	return log[strings.LastIndex(log, "\n")+1:]
+}
+
 func (n namespace) gateSays(pod, want string) {
 	n.t.Helper()
 	expect.Eventually(n.t, want, func() string { return n.log(pod, "init-slurm") })

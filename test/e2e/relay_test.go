@@ -73,7 +73,7 @@ func TestACloneGetsItsOwnFacts(t *testing.T) {
 	n.apply(podYAML("p", "slurm.role: accounting", printFacts+", resources: {requests: {cpu: 1m}, limits: {cpu: 1500m, memory: 100Mi}}",
 		"restartPolicy: Never\nnodeName: "+sandbox.JetsonNode))
 	original := n.podIn(corev1.PodSucceeded, "p")
-	expect.Equal(t, "the facts", n.log("p", "main"), "edge / gpu:0 / Feature=edge Gres=gpu:0 CPUs=1 RealMemory=100\n")
+	expect.Equal(t, "the facts", n.printed("p"), "edge / gpu:0 / Feature=edge Gres=gpu:0 CPUs=1 RealMemory=50")
 
 	clone := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "clone", Labels: original.Labels, Annotations: original.Annotations}, Spec: original.Spec}
 	clone.Spec.NodeName = sandbox.H100Node

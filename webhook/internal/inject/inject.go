@@ -80,6 +80,8 @@ type Input struct {
 	Main *corev1.Container
 	// unguarded is set if the Pod cannot have the upgrade guard.
 	unguarded bool
+	// anywhere is set if the manifest leaves its namespace to whoever applies it.
+	anywhere bool
 }
 
 func (in *Input) ownedBy(kind string) bool { return in.Owner == kind || in.Pod.OwnedBy(kind) }
@@ -107,8 +109,9 @@ func Inject(content []byte, config *config.Config, scope Scope) (Result, error) 
 	if err != nil {
 		return Result{}, err
 	}
-	scope.Namespace = cmp.Or(scope.Namespace, pod.Namespace, metav1.NamespaceDefault)
-	in, plan := &Input{Scope: scope, Pod: pod, Config: config}, newPlan()
+	named := cmp.Or(scope.Namespace, pod.Namespace)
+	scope.Namespace = cmp.Or(named, metav1.NamespaceDefault)
+	in, plan := &Input{Scope: scope, Pod: pod, Config: config, anywhere: named == ""}, newPlan()
 	result := Result{GenerateName: pod.GenerateName}
 	result.Role, _ = slurm.ParseRole(pod.Annotations[annotations.Role]) // The steps report the error.
 	if !skip(in, plan) {

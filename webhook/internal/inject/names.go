@@ -20,6 +20,8 @@ func addSearchDomain(in *Input, plan *Plan) error {
 	switch policy := cmp.Or(spec.DNSPolicy, corev1.DNSClusterFirst); {
 	case policy != corev1.DNSClusterFirstWithHostNet && (policy != corev1.DNSClusterFirst || spec.HostNetwork):
 		// It does not ask the cluster's DNS.
+	case in.anywhere:
+		// A guess could lead it to the controller of another Slurm cluster.
 	case in.Unrelayed && len(own) == 0 && in.Owner != "":
 		plan.warn("the relay does not serve this namespace, so there is no Service %s, and Slurm Pods do not find each other by name; add it to --relay-namespaces", api.HostsService)
 	case !in.Unrelayed && len(own) < mostSearches && !slices.Contains(own, domain):
