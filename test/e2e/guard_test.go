@@ -129,18 +129,18 @@ func TestTheGuardsPaceOnARealNode(t *testing.T) {
 	s.startPool(plainPool)
 	s.podIs(plain, api.StateIdle)
 	left := regexp.MustCompile(`has only (\d+) of`)
-	// Each takes $1 MiB. fallocate does not even fill its pages.
-	for _, way := range []string{
-		"dd if=/dev/zero of=/dev/null bs=$1M count=1 status=none",
-		"for i in 1 2; do dd if=/dev/zero of=/dev/null bs=$(($1 / 2))M count=1 status=none & done; wait",
-		"fallocate -l $1M /dev/shm/$SLURM_JOB_ID && rm /dev/shm/$SLURM_JOB_ID",
+	// Each takes $1 MiB. fallocate does not even fill its pages, and refuses more than /dev/shm has. Two processes need not overlap.
+	for way, tooMuch := range map[string]string{
+		"dd if=/dev/zero of=/dev/null bs=$1M count=1 status=none":                                        "1200",
+		"for i in 1 2; do dd if=/dev/zero of=/dev/null bs=$(($1 / 2))M count=1 status=none & done; wait": "1200",
+		"fallocate -l $1M /dev/shm/$SLURM_JOB_ID && rm /dev/shm/$SLURM_JOB_ID":                           "590",
 	} {
 		script := "take() { " + way + "; }\n"
 		seconds, err := strconv.ParseFloat(s.runs(plain, "--mem=450 --cpus-per-task=2", script+"take 400; TIMEFORMAT=%R; time take 400"), 64)
 		expect.NoError(t, err)
 		var rooms []string
 		for range 5 {
-			state, output := s.outcome(plain, s.submit(offender, plain, "--mem=50 --cpus-per-task=2", script+"take 590"))
+			state, output := s.outcome(plain, s.submit(offender, plain, "--mem=50 --cpus-per-task=2", script+"take "+tooMuch))
 			if match := left.FindStringSubmatch(output); match != nil {
 				state = match[1]
 			} else if strings.Contains(way, "dd") {

@@ -17,7 +17,7 @@ import (
 // TestMaintenanceOnARealNode moves slurmgate itself and the site to the virtual machine, where their limits count. So it runs last.
 func TestMaintenanceOnARealNode(t *testing.T) {
 	needVM(t)
-	const move = "--patch={spec: {template: {spec: {affinity: null, " + onVM + "}}}}"
+	const move = "--patch=spec: {template: {spec: {affinity: null, " + onVM + "}}}"
 	for deployment := range strings.FieldsSeq(system(t).kubectl("get deployments --output=name")) {
 		system(t).kubectl("patch "+deployment, move)
 		system(t).kubectl("rollout status --timeout=10m " + deployment)
@@ -28,7 +28,8 @@ func TestMaintenanceOnARealNode(t *testing.T) {
 		defer s.stop()
 		for _, name := range []string{"controller", "login"} {
 			old := s.podWhere(name+"-0", kube.IsReady)
-			s.kubectl("patch statefulset "+name, move)
+			// A sidecar gets its limits only beside a container that has some.
+			s.kubectl("patch statefulset "+name, strings.Replace(move, "affinity: null", "affinity: null, containers: [{name: slurm, resources: {requests: {cpu: 10m}, limits: {cpu: 1, memory: 512Mi}}}]", 1))
 			s.podWhere(old.Name, func(pod *corev1.Pod) bool { return pod.UID != old.UID && kube.IsReady(pod) })
 		}
 		s.startPool(plainPool)
