@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -143,10 +144,9 @@ func (n namespace) log(pod, container string) string {
 	return string(log)
 }
 
-// printed returns the last line of the container main, where the agent's own lines come first.
+// printed returns the log of the container main, without the warning of a Pod that has the role accounting and no slurmdbd.
 func (n namespace) printed(pod string) string {
-	log := strings.TrimSpace(n.log(pod, "main"))
-	return log[strings.LastIndex(log, "\n")+1:]
+	return strings.TrimSpace(regexp.MustCompile(`[\d/]+ [\d:]+ warning: slurmdbd is not on the PATH.*\n`).ReplaceAllString(n.log(pod, "main"), ""))
 }
 
 func (n namespace) gateSays(pod, want string) {
