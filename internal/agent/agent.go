@@ -17,6 +17,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/agent/launch"
 	"github.com/slurmgate/slurmgate/internal/agent/process"
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/devices"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/progress"
 	"github.com/slurmgate/slurmgate/internal/record"
@@ -37,6 +38,9 @@ type Options struct {
 	Grace time.Duration
 	// MemoryReserve is slurm.memory-reserve in bytes, or nil.
 	MemoryReserve *int64
+	// ChecksDevices is slurm.health, and RecoveryTime is slurm.recovery-time.
+	ChecksDevices bool
+	RecoveryTime  time.Duration
 }
 
 // Agent looks after one worker.
@@ -46,6 +50,7 @@ type Agent struct {
 	slurm scontrol.Cluster
 	state StateDir
 	proc  process.Table
+	root  devices.Root
 	// pod has what never changes of the Pod.
 	pod       lifecycle.Pod
 	slurmd    *supervisor
@@ -76,7 +81,7 @@ func New(o Options, logger *log.Logger) (*Agent, error) {
 	hostname, err := os.Hostname()
 	a := &Agent{
 		Options: o, log: &progress.Log{Logger: logger}, slurm: scontrol.Local, state: StateDir(o.StateDir), proc: process.Local, name: slurm.ShortName(hostname),
-		links: launch.LinksIn(api.LaunchDir), container: localContainer(),
+		links: launch.LinksIn(api.LaunchDir), container: localContainer(), root: "/",
 		pod: lifecycle.Pod{
 			Namespace: os.Getenv(api.NamespaceVariable), Name: os.Getenv(api.PodVariable), UID: os.Getenv(api.UIDVariable),
 			Machine: os.Getenv(api.MachineVariable), Address: os.Getenv(api.IPVariable), Elastic: os.Getenv(api.ElasticVariable) != "",
@@ -106,7 +111,7 @@ func (a *Agent) observe(ctx context.Context, s situation) (*lifecycle.Worker, er
 		return nil, err
 	}
 	pod := a.pod
-	pod.Terminating, pod.Overdue, pod.Memory = s.terminating, s.overdue, a.state.memory()
+	pod.Terminating, pod.Overdue, pod.Memory, pod.Lost = s.terminating, s.overdue, a.state.memory(), a.state.vitals().Lost
 	cpus, memory := a.proc.Machine()
 	shape := launch.Shape(a.resized(slurmd.Args), launch.Machine{CPUs: cpus, MemoryMiB: memory})
 	if a.Managed {

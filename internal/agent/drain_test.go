@@ -16,7 +16,7 @@ const draining = "ALLOCATED+DRAIN+DYNAMIC_NORM: " + string(lifecycle.PodTerminat
 
 // Soperator #553, #2635 and #1279, and NVSentinel #919: workers were removed with a job, or during its epilog.
 func TestTheDrainWaitsForJobsAndTheirEpilogs(t *testing.T) {
-	for _, state := range []slurm.JobState{slurmtest.Running, slurm.JobSuspended, slurm.JobConfiguring, slurm.JobCompleting} {
+	for _, state := range []slurm.JobState{slurm.JobRunning, slurm.JobSuspended, slurm.JobConfiguring, slurm.JobCompleting} {
 		scenario(t, string(state), func(g rig) {
 			p := g.worker()
 			g.PutJob(slurmtest.Job{ID: "7", State: state, Nodes: []string{"m", "n"}})

@@ -81,7 +81,7 @@ func (a *Agent) keep(ctx context.Context) {
 	}
 }
 
-// pause reports whether it was cut short because slurmd has come or gone.
+// pause reports whether it was cut short because slurmd or a device has come or gone.
 func (a *Agent) pause(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-a.slurmd.changed:
@@ -132,16 +132,21 @@ const noScontrol = "warning: the image has no scontrol, so the node's record is 
 
 // rest returns when slurmd has come or gone, when the Pod is resized, or when the record is gone or has another reason.
 func (a *Agent) rest(ctx context.Context) {
-	for pause, size := restInterval, a.size(); !a.pause(ctx, pause) && ctx.Err() == nil && a.size() == size; {
+	// A worker that has lost a device must not stay resumed for long.
+	least, most, lost := restInterval, longestPause, a.state.vitals().Lost != ""
+	if lost {
+		least, most = time.Second, time.Second
+	}
+	for pause, size := least, a.size(); !a.pause(ctx, pause) && ctx.Err() == nil && a.size() == size; {
 		asked := time.Now()
 		glance, err := a.slurm.Glance(ctx, a.name)
-		pause = min(max(restInterval, answerFactor*time.Since(asked)), longestPause)
+		pause = min(max(least, answerFactor*time.Since(asked)), most)
 		if a.slurmd.look(); err != nil {
 			continue
 		}
 		// A drain cannot see such a job by itself, if slurmctld is away by then.
 		a.state.mark(allocatedFile, glance.Allocated && len(a.proc.Find(process.StepDaemon)) == 0)
-		if glance.Reason != "none" && (glance.Reason == "" || glance.Reason != a.reason) {
+		if resumed := glance.Reason == "none"; resumed && lost || !resumed && (glance.Reason == "" || glance.Reason != a.reason) {
 			a.reason = glance.Reason
 			return
 		}

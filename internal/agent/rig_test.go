@@ -20,6 +20,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/agent/launch"
 	"github.com/slurmgate/slurmgate/internal/agent/process"
+	"github.com/slurmgate/slurmgate/internal/devices"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/progress"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -76,6 +77,8 @@ type pod struct {
 	silent bool
 	proc   process.Table
 	output expect.Buffer
+	// root has its devices.
+	root string
 	// launchDir is that of run-slurmd, and hangups counts the SIGHUPs to slurmd.
 	launchDir string
 	hangups   atomic.Int64
@@ -106,7 +109,7 @@ func (g rig) newPod() *pod {
 func (p *pod) agent() *Agent {
 	logger := log.New(&p.output, "", 0)
 	a := &Agent{
-		Options: p.options, log: &progress.Log{Logger: logger}, state: StateDir(p.options.StateDir), proc: p.proc, pod: p.Pod, name: "n",
+		Options: p.options, log: &progress.Log{Logger: logger}, state: StateDir(p.options.StateDir), proc: p.proc, pod: p.Pod, name: "n", root: devices.Root(p.root),
 		slurmd: newSupervisor(p.proc, logger, p.Created), links: launch.LinksIn(p.launchDir), hasScontrol: func() bool { return true },
 		slurm: func(ctx context.Context, program string, args ...string) (string, error) {
 			if p.frozen.Load() {

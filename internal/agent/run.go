@@ -79,6 +79,7 @@ func (a *Agent) Run(ctx context.Context, command process.Command) error {
 	})
 	go a.followEdits(supervising)
 	go a.guardMemory(supervising)
+	go a.watchDevices(keeping)
 	a.keep(keeping)
 	answers := true
 	if ctx.Err() != nil || a.slurmd.look().pid != 0 {
@@ -125,6 +126,7 @@ func (a *Agent) Attach(ctx context.Context) error {
 	a.attached = true
 	go a.followEdits(ctx)
 	go a.guardMemory(ctx)
+	go a.watchDevices(ctx)
 	if err := a.prepare(ctx, false); err != nil {
 		return err
 	}

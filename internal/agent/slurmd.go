@@ -48,7 +48,7 @@ type supervisor struct {
 	// start and kill are process.Start and syscall.Kill.
 	start func(process.Command) (*process.Child, error)
 	kill  func(pid int, signal syscall.Signal) error
-	// changed has a value when slurmd has come or gone.
+	// changed has a value when slurmd or a device has come or gone.
 	changed chan struct{}
 
 	mu   sync.Mutex

@@ -34,6 +34,8 @@ const (
 	jobsFile stateFile = "jobs"
 	// limitsFile has the cgroup.Limits of the container's first run, as JSON.
 	limitsFile stateFile = "limits"
+	// vitalsFile has the vitals, as JSON.
+	vitalsFile stateFile = "vitals"
 	// runningFile is locked while the Slurm container needs the Pod's other containers.
 	runningFile stateFile = "running"
 	// stepFile is locked from a look at Slurm until the action that follows from it.

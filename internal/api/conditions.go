@@ -14,10 +14,17 @@ const (
 	Failing Condition = "slurmgate.io/Failing"
 	// Outdated is `True` while the Pod of an `OnDelete` StatefulSet has an old template. Its reason says what the rollout does about that.
 	Outdated Condition = "slurmgate.io/Outdated"
+	// Unhealthy is `True` while the worker's machine or one of its devices has a fault, and while it recovers. Its message names the signal.
+	Unhealthy Condition = "slurmgate.io/Unhealthy"
+	// Maintenance is `True` while the Pod's Node has a notice of maintenance, or of its end.
+	Maintenance Condition = "slurmgate.io/Maintenance"
+	// SlurmDrain is `True` while a health check, a prolog, an epilog, a lost device or an admin has drained the worker on this Node.
+	// Its message is Slurm's reason. The name is Slinky's, which NVSentinel reads.
+	SlurmDrain Condition = "SlurmNodeStateDrain"
 )
 
 // Conditions lists every Condition.
-var Conditions = []Condition{TakesJobs, Held, Failing, Outdated}
+var Conditions = []Condition{TakesJobs, Held, Failing, Outdated, Unhealthy, Maintenance, SlurmDrain}
 
 // HoldReason is the reason of the condition Held.
 type HoldReason string
@@ -32,6 +39,12 @@ const (
 	HeldForSlurmd HoldReason = "SlurmdFault"
 	// HeldForCordon means that the Pod's Node is cordoned, or about to be removed.
 	HeldForCordon HoldReason = "Cordoned"
+	// HeldForHealth means that the Pod's Node or one of its devices has a fault, or had one within `slurm.recovery-time`.
+	HeldForHealth HoldReason = "Unhealthy"
+	// HeldForEnding means that the Pod's machine is about to go, for instance after a spot notice.
+	HeldForEnding HoldReason = "MachineEnding"
+	// HeldForReboot means that `scontrol reboot` has asked for a new Pod.
+	HeldForReboot HoldReason = "Rebooting"
 	// HeldForRollout means that the Pod is outdated, and is about to be replaced.
 	HeldForRollout HoldReason = "Rollout"
 	// HeldForTermination means that the Pod is deleted, and waits for its jobs.

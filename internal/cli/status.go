@@ -114,6 +114,9 @@ func (p *statusPrinter) print(workers []status.Worker) error {
 	}
 	for _, w := range workers {
 		p.note(unknownNotes[w.Unknown].note)
+		if w.Unhealthy.Reason == api.OverCap {
+			p.note("more workers have a fault than " + annotations.MaxUnhealthy + " lets drain, so some still take jobs; check that the monitor itself works")
+		}
 		if w.Failing != "" {
 			p.note("some workers are failing; slurmgate explain POD says what to do")
 		}
@@ -214,9 +217,15 @@ func reasonCell(w status.Worker) string {
 	if w.LastState != "" {
 		parts = append(parts, fmt.Sprintf("%s; it was %s", unknownNotes[w.Unknown].reason, w.LastState))
 	}
-	// The reason of a failed worker is its failure once more.
-	if !strings.HasPrefix(w.Failure, w.Reason) {
+	// The reason of a failed or a sick worker is its failure or its signal once more.
+	if shown := w.Held == api.HeldForHealth && w.Unhealthy.Reason != "" || w.Held == api.HeldForEnding && w.Maintenance.Reason != ""; !shown && !strings.HasPrefix(w.Failure, w.Reason) {
 		parts = append(parts, shorten(w.Reason))
+	}
+	if sign := w.Unhealthy; sign.Reason != "" {
+		parts = append(parts, fmt.Sprintf("unhealthy (%s) since %s: %s", sign.Reason, sign.Since.Local().Format(time.RFC3339), shorten(sign.Message)))
+	}
+	if sign := w.Maintenance; sign.Reason != "" {
+		parts = append(parts, fmt.Sprintf("notice (%s): %s", sign.Reason, shorten(sign.Message)))
 	}
 	if w.Outdated != "" {
 		parts = append(parts, fmt.Sprintf("outdated (%s)", w.Outdated))

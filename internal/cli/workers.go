@@ -12,7 +12,9 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/controller/workers"
+	"github.com/slurmgate/slurmgate/internal/health"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
@@ -20,7 +22,7 @@ func workersCommand() *cobra.Command {
 	o := workers.Options{Slurm: scontrol.Local, Socket: api.WorkersSocket, Clock: clock.RealClock{}}
 	command := &cobra.Command{
 		Use:   "workers",
-		Short: "Show Slurm's state on the worker Pods, follow cordons, and roll StatefulSets",
+		Short: "Show Slurm's state on the worker Pods, follow cordons and faults, and roll StatefulSets",
 		Long: "Run the worker controller of one Slurm cluster. It needs scontrol and squeue, as root or SlurmUser.\n" +
 			"The annotation slurm.manage-workers runs it beside a Pod's Slurm container.",
 		Args: cobra.NoArgs,
@@ -34,7 +36,15 @@ func workersCommand() *cobra.Command {
 	command.MarkFlagsRequiredTogether("reconfigure", "pod")
 	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 for nowhere")
 	flags.StringVar(&o.HealthAddress, "health-probe-bind-address", "0", "where to serve /healthz and /readyz; 0 for nowhere")
-	command.PreRunE = func(*cobra.Command, []string) error {
+	most := flags.String("max-unhealthy", api.MaxUnhealthy, "how many workers to drain for faults at most, as a number or a percentage")
+	signals := flags.String("health-signals", "", "the rows to add to the table of faults and to remove, such as FanFailure,-DiskPressure")
+	command.PreRunE = func(*cobra.Command, []string) (err error) {
+		if o.MaxUnhealthy, err = annotations.ParseMaxUnavailable(*most); err != nil {
+			return fmt.Errorf("--max-unhealthy: %w", err)
+		}
+		if o.Signals, err = health.Parse(*signals); err != nil {
+			return fmt.Errorf("--health-signals: %w", err)
+		}
 		if o.Interval < time.Second {
 			return fmt.Errorf("--interval: %v is less than 1s", o.Interval)
 		}

@@ -23,7 +23,7 @@ func (r Root) amd() (gpus []GPU) {
 		location := number(properties["location_id"])
 		card := fmt.Sprintf("%s%04x:%02x:%02x.0", pciDevices, number(properties["domain"]), location>>8, location>>3&0x1f)
 		known, _ := hardware.Builtin().Lookup(fmt.Sprintf("1002:%04x", number(properties["device_id"])))
-		gpu := GPU{Vendor: hardware.AMD, Runtime: ROCm, Model: known.Model, Files: []string{file}}
+		gpu := GPU{Vendor: hardware.AMD, Runtime: ROCm, Model: known.Model, Files: []string{file}, card: card}
 		if mode := strings.ToLower(r.read(card + "/current_compute_partition")); mode != "spx" && strings.HasSuffix(mode, "px") {
 			gpu.Partition = mode
 		}

@@ -1,4 +1,4 @@
-// Package devices finds the GPUs and CPUs that a container may use.
+// Package devices finds the GPUs, CPUs and RDMA ports that a container may use.
 //
 // A container often sees the whole host in /proc and /sys, so those only describe
 // a device. Whether it is the container's is decided by its files in /dev.
@@ -42,6 +42,8 @@ type GPU struct {
 	Files     []string
 	// UUID is NVIDIA's, of a whole card.
 	UUID string
+	// card is its PCI device's directory in sysfs, if that is known.
+	card string
 }
 
 // Root is the directory that has /dev, /proc and /sys.

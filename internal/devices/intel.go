@@ -21,7 +21,7 @@ func (r Root) gaudi() []GPU {
 func (r Root) intelClass(runtime Runtime, prefix, class, vendor string) (gpus []GPU) {
 	for _, file := range r.numbered(prefix) {
 		if card := path.Join("/sys/class", class, path.Base(file), "device"); strings.HasPrefix(r.pciID(card), vendor+":") && r.usable(file) {
-			gpus = append(gpus, GPU{Vendor: hardware.Intel, Runtime: runtime, Model: r.model(card), Files: []string{file}})
+			gpus = append(gpus, GPU{Vendor: hardware.Intel, Runtime: runtime, Model: r.model(card), Files: []string{file}, card: card})
 		}
 	}
 	return gpus

@@ -26,19 +26,19 @@ func (r Root) nvidia() (gpus []GPU) {
 		files = slices.Delete(files, i, i+1)
 		if information["GPU Excluded"] != "Yes" {
 			named, _ := hardware.Builtin().ParseModel(information["Model"]) // A card need not have a name.
-			gpus = append(gpus, r.nvidiaCard(file, cmp.Or(r.model(pciDevices+address), named.Model), information["GPU UUID"])...)
+			gpus = append(gpus, r.nvidiaCard(file, GPU{Model: cmp.Or(r.model(pciDevices+address), named.Model), UUID: information["GPU UUID"], card: pciDevices + address})...)
 		}
 	}
 	// A sandboxed runtime has the devices, and no /proc/driver.
 	for _, file := range files {
-		gpus = append(gpus, r.nvidiaCard(file, "", "")...)
+		gpus = append(gpus, r.nvidiaCard(file, GPU{})...)
 	}
 	return gpus
 }
 
 // nvidiaCard returns a card or, if MIG has divided it, those of its instances that the container has.
-func (r Root) nvidiaCard(file, model, uuid string) (gpus []GPU) {
-	card := GPU{Vendor: hardware.NVIDIA, Runtime: CUDA, Model: model, Files: []string{file}, UUID: uuid}
+func (r Root) nvidiaCard(file string, card GPU) (gpus []GPU) {
+	card.Vendor, card.Runtime, card.Files = hardware.NVIDIA, CUDA, []string{file}
 	instances := r.numbered(nvidiaDriver + "capabilities/gpu" + strings.TrimPrefix(file, nvidiaDevice) + "/mig/gi")
 	if len(instances) == 0 {
 		return []GPU{card}

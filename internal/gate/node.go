@@ -64,6 +64,8 @@ func parseNodeOptions(command string, args []string, help io.Writer) (nodeOption
 		bytes, err := strconv.ParseInt(text, 10, 64)
 		return &bytes, err
 	}))
+	flags.BoolVar(&o.ChecksDevices, "check-devices", true, "drain when a GPU or an RDMA port is lost")
+	flags.DurationVar(&o.RecoveryTime, "recovery-time", api.RecoveryTime, "resume once a lost device has been back for this `duration`")
 	flags.BoolVar(&o.Attached, "attached", false, "the container's process 1 is not slurmgate's")
 	o.Hook.addFlags(flags)
 	err := parseFlags(flags, args, "[flags]", commandOperand, help)

@@ -48,6 +48,13 @@ const (
 	Remove    Action = "remove"
 	PowerUp   Action = "power-up"
 	PowerDown Action = "power-down"
+	// Reserve keeps the jobs off a node that would not end before its maintenance, and Unreserve undoes that.
+	Reserve   Action = "reserve"
+	Unreserve Action = "unreserve"
+	// Warn signals the jobs of a machine that is about to go.
+	Warn Action = "warn"
+	// EndReboot tells Slurm that a reboot is over, and keeps the node drained for the next Pod.
+	EndReboot Action = "end-reboot"
 	// KeepAvailable sets a sleeping node idle after a restart of slurmctld, which would never wake a node that is marked as not responding.
 	KeepAvailable Action = "keep-available"
 )
@@ -58,7 +65,7 @@ const (
 	Wake Action = "wake"
 	// Sleep deletes an elastic worker's Pod, so that its StatefulSet makes one that sleeps.
 	Sleep Action = "sleep"
-	// Replace deletes an outdated Pod.
+	// Replace deletes a Pod that is outdated, or that Slurm reboots.
 	Replace Action = "replace"
 	// Register has slurmd register again, which makes a new record.
 	Register Action = "register"

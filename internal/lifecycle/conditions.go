@@ -27,7 +27,7 @@ func verdict[R ~string](reason R, message string) Verdict {
 func (w *Worker) Conditions() map[api.Condition]Verdict {
 	var held Verdict
 	switch {
-	case w.Hold != Hold{} && w.Hold != w.shownHold():
+	case w.Hold != Hold{} && w.Hold != w.shownHold() && !w.Hold.isOurs():
 		held = verdict(api.HeldByAdmin, w.Hold.Reason)
 	case w.Hold != Hold{}, w.Claim >= Registered && !w.IsDormant():
 		held = verdict(w.Drain.Code(), w.Record.Reason)
@@ -42,6 +42,7 @@ func (w *Worker) Conditions() map[api.Condition]Verdict {
 	takesJobs.True = w.Phase == Serving
 	return map[api.Condition]Verdict{
 		api.TakesJobs: takesJobs, api.Held: held, api.Failing: verdict(w.Failure.Reason, w.Failure.Message), api.Outdated: verdict(w.Update, w.Halt),
+		api.Unhealthy: verdict(w.Fault.Reason, string(w.Fault.Signal)), api.Maintenance: w.noticeVerdict(), api.SlurmDrain: w.drainVerdict(),
 	}
 }
 

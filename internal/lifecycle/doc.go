@@ -3,7 +3,7 @@
 // Observe puts a Pod and a record of Slurm's together into a Worker, which has a phase, and says whose
 // the record is and whose its drain. Next looks the Worker up in one table, and returns what to do.
 // The agent in each Pod and the worker controller both work that way. Survey does the controller's
-// part that concerns several workers: it finds each Pod's record, and chooses whom a rollout drains.
+// part that concerns several workers: it finds each Pod's record, and chooses whom a rollout or a fault drains.
 //
 //	Asleep -> Waking -> Starting -> Serving <-> Draining -> Drained -> Stopping -> Gone
 //	                        \-> Failed

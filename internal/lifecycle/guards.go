@@ -71,6 +71,13 @@ func isDeclaredWrongly(w *Worker) bool {
 
 func isOverdue(w *Worker) bool { return w.Pod.Overdue && w.Claim >= Registered && holdsDeadJobs(w) }
 
+// isRebooted leaves an invalid node to ResumeTimeout. Slurm refuses to resume it, so every next Pod would be deleted too.
+func isRebooted(w *Worker) bool {
+	return w.Record.Is(slurm.RebootIssued) && !w.Record.Is(slurm.InvalidReg)
+}
+
+func mustReboot(w *Worker) bool { return isRebooted(w) && w.Pod.MayReboot }
+
 func hasUnnotedMiss(w *Worker) bool { return w.MissedWakeUp() && w.Owner.Missed != w.Pod.Revision }
 
 // isPoweredDown is also true if Slurm powers the node up again after this Pod has served.

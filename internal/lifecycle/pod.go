@@ -26,6 +26,7 @@ type Pod struct {
 	// Failure is the last that the kubelet has reported of the containers that slurmd needs.
 	Failure Failure
 	Cordon  Cordon
+	Health  Health
 	Cluster Affiliation
 
 	// HasAgent is set if the Pod claims its record by itself, and Drains if deleting it waits for its jobs.
@@ -35,6 +36,15 @@ type Pod struct {
 	Shape string
 	// Problem is why Slurm cannot wake an elastic worker.
 	Problem string
+
+	// HasGPUs is set if it has a limit for any.
+	HasGPUs bool
+	// Lost is the device that the agent misses.
+	Lost Signal
+	// RecoveryTime is how long the worker must be healthy before it resumes.
+	RecoveryTime time.Duration
+	// MayReboot is set if another Pod would take its place, and slurm.manage-node is not false.
+	MayReboot bool
 
 	Memory Memory
 	Slurmd Slurmd

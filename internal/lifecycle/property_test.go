@@ -41,6 +41,7 @@ func TestWhateverHappensNoJobEndsNoDrainIsLiftedAndAllSettles(t *testing.T) {
 		"the Pod is outdated, and deleting it ends no job", "the worker drains", "the record has another shape", "the record does not show its hold",
 		"the template has another shape", "jobs wait for a Pod that will not come", "the jobs have ended with the earlier container",
 		"the worker will not come back", "Slurm has powered the node down", "a rollout waits for a worker of the new template",
+		"Slurm reboots the node", "the machine is about to go", "the machine has maintenance ahead", "the notice of maintenance is gone",
 	} {
 		if taken[why] == 0 && !t.Failed() {
 			t.Errorf("no run came to the row %q", why)
@@ -49,7 +50,7 @@ func TestWhateverHappensNoJobEndsNoDrainIsLiftedAndAllSettles(t *testing.T) {
 }
 
 func newSimulation(t *testing.T, random *rand.Rand, taken map[string]int) *simulation {
-	s := &simulation{T: t, random: random, now: time.Unix(1_800_000_000, 0), pods: map[string]*pod{}, cordoned: map[string]bool{}, taken: taken}
+	s := &simulation{T: t, random: random, now: time.Unix(1_800_000_000, 0), pods: map[string]*pod{}, cordoned: map[string]bool{}, health: map[string]lifecycle.Health{}, taken: taken}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log("\n" + strings.Join(s.story, "\n"))
@@ -111,6 +112,9 @@ func (s *simulation) happen() {
 		"a deletion":        withPod(func() { p.Terminating = true }),
 		"slurmd's crash":    withPod(func() { s.crashSlurmd(p) }),
 		"a container crash": withPod(func() { s.crashContainer(p, s.random.IntN(2) == 0) }),
+		"news of a machine": func() { s.report(fmt.Sprint("m", ordinal%2)) },
+		"a device":          withPod(func() { p.Lost = pick(s, []lifecycle.Signal{"", "", "/dev/nvidia0: gone"}) }),
+		"a reboot":          withPod(func() { s.reboot(c, name) }),
 		"a new template": func() {
 			set.Revision, set.shape = set.Revision+"+", pick(s, []string{"huge", "large", "small"})
 		},
@@ -118,6 +122,20 @@ func (s *simulation) happen() {
 	event := pick(s, slices.Sorted(maps.Keys(events)))
 	s.note("%s: %s", name, event)
 	events[event]()
+}
+
+func (s *simulation) report(machine string) {
+	s.health[machine] = pick(s, []lifecycle.Health{
+		{}, {}, {Ending: "spot"}, {Notice: "label", Maintenance: s.now.Add(24 * time.Hour)},
+		{Faults: []lifecycle.Fault{{Signal: "KernelDeadlock", Reason: api.NodeFault}}}, {Faults: []lifecycle.Fault{{Signal: "DiskPressure", Reason: api.NodeFault}}},
+	})
+}
+
+// reboot leaves out a node that an admin has only set down, which Slurm itself would return to service.
+func (s *simulation) reboot(c *cluster, name string) {
+	if c.holds[name] == "" || c.Node(name).Is(slurm.Drain|slurm.Fail) {
+		c.Reboot(name, s.random.IntN(2) == 0, 0)
+	}
 }
 
 func pick[T any](s *simulation, from []T) T { return from[s.random.IntN(len(from))] }
@@ -134,6 +152,7 @@ func (s *simulation) advance(name string, crashAfter int) (changed bool) {
 	before := describe()
 	s.kubernetes(name)
 	set.cluster.SavePower(name, false)
+	set.cluster.IssueReboot(name)
 	if p := s.pods[name]; p != nil {
 		changed = s.agent(p, crashAfter)
 		if crashAfter%2 != 0 {
@@ -197,7 +216,7 @@ func (s *simulation) schedule(c *cluster, name string) {
 func (s *simulation) endJobs(c *cluster, name string) {
 	for _, id := range c.jobs {
 		job := c.Job(id)
-		if job.State == slurm.JobCompleting || job.State == slurmtest.Running && job.Nodes[0] == name && !c.doomed[id] {
+		if job.State == slurm.JobCompleting || job.State == slurm.JobRunning && job.Nodes[0] == name && !c.doomed[id] {
 			c.EndJob(id)
 		}
 	}
@@ -208,7 +227,7 @@ func (s *simulation) toggleHold(c *cluster, name, state string) {
 	record, p := c.Node(name), s.pods[name]
 	var err error
 	switch {
-	case record == slurm.Node{} || record.Is(slurm.PoweringUp|slurm.InvalidReg) || state == "DOWN" && !record.IsEmpty():
+	case record == slurm.Node{} || record.Is(slurm.PoweringUp|slurm.InvalidReg|slurm.Rebooting) || state == "DOWN" && !record.IsEmpty():
 	case p != nil && p.pending != nil && p.Shape < c.shapes[name]:
 		// Slurm itself would replace the reason, a moment later.
 	case c.holds[name] == "":
@@ -291,6 +310,13 @@ func (s *simulation) check() {
 	}
 }
 
+// sick returns the nodes that are drained for faults.
+func (c *cluster) sick() []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return !strings.HasPrefix(c.Node(name).Reason, string(lifecycle.NodeUnhealthy))
+	})
+}
+
 // checkBudgets fails if a rollout takes a serving worker, and more than its budget are then out of service.
 func (s *simulation) checkBudgets(c *cluster, view lifecycle.View) {
 	for _, set := range s.sets {
@@ -315,7 +341,7 @@ func (s *simulation) checkBudgets(c *cluster, view lifecycle.View) {
 func (s *simulation) settle() {
 	const enough = 300
 	restless := ""
-	for round, quiet := 0, 0; quiet < 3; round++ {
+	for round, quiet := 0, 0; quiet < 4; round++ {
 		if quiet++; round == enough {
 			s.Fatalf("%s never rests", restless)
 		}
@@ -377,8 +403,19 @@ func (s *simulation) checkSettled(c *cluster, w *lifecycle.Worker) {
 	if w.Owner.Replacing == lifecycle.OldRecord && w.Record.Is(slurm.Reserved) {
 		return // It waits for the reservation's end.
 	}
-	if reason == "" && s.cordoned[p.Machine] {
+	switch health := s.health[p.Machine]; {
+	case reason != "":
+	case p.Lost != "" && p.Stage == lifecycle.Running && w.Hold == lifecycle.Hold{}:
+		reason = string(lifecycle.DeviceLost) + " : " + string(p.Lost)
+	case health.Ending != "":
+		reason = string(lifecycle.NodeEnding) + " : spot"
+	case len(health.Faults) > 0 && w.Fault.Reason != api.OverCap:
+		reason = string(lifecycle.NodeUnhealthy) + " : " + string(health.Faults[0].Signal)
+	case s.cordoned[p.Machine]:
 		reason = string(lifecycle.NodeCordoned)
+	}
+	if name, _ := w.Reservation(); len(w.StaleReservations()) > 0 || name != "" && !slices.Equal(c.Reserved(name), []string{w.Name}) {
+		s.Fatalf("%s needs the reservation %q, and has the stale ones %v", p.Name, name, w.StaleReservations())
 	}
 	if w.Name == "" || w.Record.Reason != reason || w.Record.Is(slurm.Unavailable) != (reason != "") || w.Owner.Replacing != "" {
 		s.Fatalf("%s is %s with the Comment %q, want the reason %q", p.Name, c.Describe(p.Name), w.Record.Comment, reason)

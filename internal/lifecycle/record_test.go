@@ -73,7 +73,7 @@ func TestWhatTheLastReleaseWroteIntoSlurmIsRead(t *testing.T) {
 		"its Pod is terminating": PodTerminating, "its Pod has stopped": PodStopped, "its Pod is being replaced": PodReplaced, "its Pod is gone": PodGone,
 		"its Pod is to be updated": PodOutdated, "its Kubernetes Node is cordoned": NodeCordoned, "it is being declared": NodeDeclared,
 	} {
-		expect.Equal(t, reason, DrainOf(slurm.Node{State: slurm.Drain, Reason: "slurmgate: " + reason}, "slurm"), Drain{Slurmgate, want})
+		expect.Equal(t, reason, DrainOf(slurm.Node{State: slurm.Drain, Reason: "slurmgate: " + reason}, "slurm"), Drain{Holder: Slurmgate, Cause: want})
 	}
 }
 

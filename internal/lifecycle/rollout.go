@@ -95,10 +95,10 @@ func (w *Worker) haltsRollout(proven bool) bool {
 	return reason != "" && reason != api.FailedPowerSaving && (reason != api.FailedWake || !proven)
 }
 
-// isOutOfService is for the budget. An admin's drain or a cordon does not count, or a few of those would stop every rollout.
+// isOutOfService is for the budget. An admin's drain, a cordon or a fault does not count, or a few of those would stop every rollout.
 func (w *Worker) isOutOfService() bool {
 	cause := w.Drain.Cause
-	return !w.IsDormant() && (w.Phase == Starting || w.Phase == Failed || w.Pod.Stage != Running || cause == PodOutdated || cause.isOfPod())
+	return !w.IsDormant() && (w.Phase == Starting || w.Phase == Failed || w.Pod.Stage != Running || cause == PodOutdated || cause.isOfPod() && cause != DeviceLost)
 }
 
 // choose spends the budget on idle workers first, and then on those whose jobs end soonest.

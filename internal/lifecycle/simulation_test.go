@@ -18,7 +18,10 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm/slurmtest"
 )
 
-const namespace = "slurm"
+const (
+	namespace    = "slurm"
+	maxUnhealthy = 2
+)
 
 // simulation is two Slurm clusters in one namespace. It plays Kubernetes, slurmd and the users.
 // The agents and the controllers take their steps from the table, and carry them out with package record.
@@ -32,6 +35,7 @@ type simulation struct {
 	sets     []*set
 	pods     map[string]*pod
 	cordoned map[string]bool
+	health   map[string]lifecycle.Health
 	made     int
 	// taken counts the table's rows, over all runs.
 	taken map[string]int
@@ -40,8 +44,9 @@ type simulation struct {
 type cluster struct {
 	*slurmtest.Slurm
 	name, version string
-	// carried is all that its controller remembers.
+	// carried and view are all that its controller remembers.
 	carried map[string]string
+	view    lifecycle.View
 	// holds are the admin's reasons, and shapes what each record was made with, by node.
 	holds, shapes map[string]string
 	jobs          []string
@@ -101,7 +106,7 @@ func (s *simulation) kubernetes(name string) {
 		s.made++
 		p = &pod{set: set, Pod: lifecycle.Pod{
 			Namespace: namespace, Name: name, Hostname: name, UID: fmt.Sprint("uid-", s.made), Set: set.Name, Revision: set.Revision, Shape: set.shape, Created: s.tick(),
-			HasAgent: true, Drains: true, Elastic: set.elastic, Stage: lifecycle.Unscheduled, Cluster: lifecycle.Affiliation{Configured: set.cluster.name},
+			HasAgent: true, Drains: true, MayReboot: true, RecoveryTime: 90 * time.Second, Elastic: set.elastic, Stage: lifecycle.Unscheduled, Cluster: lifecycle.Affiliation{Configured: set.cluster.name},
 		}}
 		if s.pods[name] = p; set.elastic {
 			p.Stage = lifecycle.Gated
@@ -219,10 +224,13 @@ func (s *simulation) survey(c *cluster) lifecycle.View {
 	whole := lifecycle.Cluster{Name: c.name, Namespace: namespace, SlurmUser: slurmtest.SlurmUser, Now: s.now, Jobs: map[string][]slurm.Job{}}
 	jobs, jobsErr := commands.Jobs(ctx)
 	records, recordsErr := commands.Nodes(ctx)
-	if err := errors.Join(jobsErr, recordsErr); err != nil {
+	reservations, reservationsErr := commands.Reservations(ctx)
+	if err := errors.Join(jobsErr, recordsErr, reservationsErr); err != nil {
 		s.Fatal(err)
 	}
-	whole.Records = records
+	whole.Records, whole.LastFault, whole.Warned = records, c.view.LastFault, c.view.Warned
+	whole.MaxUnhealthy = func(int) int { return maxUnhealthy }
+	whole.Reservations = reservations
 	for _, job := range jobs {
 		for name := range job.Nodes.All() {
 			whole.Jobs[name] = append(whole.Jobs[name], job)
@@ -240,6 +248,8 @@ func (s *simulation) survey(c *cluster) lifecycle.View {
 		if !p.Elastic {
 			p.Shape = ""
 		}
+		p.Health, p.Lost = s.health[p.Machine], ""
+		p.Health.Known = p.Machine != ""
 		whole.Pods = append(whole.Pods, p)
 	}
 	return lifecycle.Survey(&whole)
@@ -249,6 +259,12 @@ func (s *simulation) survey(c *cluster) lifecycle.View {
 func (s *simulation) control(c *cluster, crashAfter int) (acted bool) {
 	c.Changes()
 	view := s.survey(c)
+	c.view = view
+	defer func(before int) {
+		if sick := c.sick(); len(sick) > max(before, maxUnhealthy) {
+			s.Fatalf("%v are drained for faults", sick)
+		}
+	}(len(c.sick()))
 	s.checkBudgets(c, view)
 	writer := record.Writer{Slurm: c.crashing(crashAfter), Version: c.version, Actor: lifecycle.Controller, Carry: func(comment string) error {
 		c.carried[lifecycle.OwnerIn(comment).Pod] = comment
@@ -259,6 +275,7 @@ func (s *simulation) control(c *cluster, crashAfter int) (acted bool) {
 			touched, err := s.carryOut(c, writer, action, w)
 			if acted = acted || touched; errors.Is(err, errCrash) {
 				clear(c.carried)
+				c.view = lifecycle.View{}
 				return true
 			} else if err != nil {
 				break
@@ -291,6 +308,14 @@ func (s *simulation) carryOut(c *cluster, writer record.Writer, action lifecycle
 	case lifecycle.Remove:
 		_, err := writer.Remove(ctx, func(*lifecycle.Worker) (bool, error) { return true, nil }, 1, w)
 		return false, err
+	case lifecycle.Warn:
+		for _, job := range w.Unwarned {
+			c.view.Warned[job.ID] = true
+		}
+	case lifecycle.EndReboot:
+		// A crash between its two commands loses the drain. That is a stated limit.
+		writer.Slurm = c.Run
+		return false, writer.Do(ctx, action, w)
 	case lifecycle.KeepAvailable:
 		return false, nil
 	default:

@@ -19,6 +19,13 @@ type Cluster struct {
 	// Pods and Sets are all of the namespace, also those of other clusters.
 	Pods []Pod
 	Sets []Set
+	// Reservations need to be there only while a Pod has a notice of maintenance, or Slurm has one of slurmgate's.
+	Reservations []slurm.Reservation
+	// MaxUnhealthy returns how many of some workers may be drained for faults.
+	MaxUnhealthy func(workers int) int
+	// LastFault and Warned are from the last View. They may be lost.
+	LastFault map[string]time.Time
+	Warned    map[string]bool
 }
 
 // View is a cluster as its worker controller sees it.
@@ -28,6 +35,9 @@ type View struct {
 	// Candidates are the Pods of no known cluster. They get a report, and no action until they have one.
 	Candidates []*Worker
 	Rollouts   []Rollout
+	// LastFault has when each sick node last had a fault. Warned has the ids of the jobs that have had their signal; the caller adds to it.
+	LastFault map[string]time.Time
+	Warned    map[string]bool
 }
 
 // Set is a StatefulSet.
@@ -43,7 +53,7 @@ type Set struct {
 	Budget int
 }
 
-// Survey finds each Pod's record, leaves out the Pods of other clusters, and plans the rollouts.
+// Survey finds each Pod's record, leaves out the Pods of other clusters, and plans the rollouts and the drains for health.
 func Survey(c *Cluster) (v View) {
 	index, expected := newIndex(c), expectedPods(c.Sets)
 	for _, pod := range c.Pods {
@@ -59,6 +69,7 @@ func Survey(c *Cluster) (v View) {
 			}
 		}
 	}
+	v.LastFault, v.Warned = triage(c, v.Workers), chooseJobsToWarn(v.Workers, c.Warned)
 	v.Rollouts = roll(c.Sets, v.Workers, expected)
 	v.Orphans = index.orphans(v.Workers, expected)
 	return v
@@ -73,10 +84,17 @@ type index struct {
 	byHost  map[string][]string
 	// alive has the UIDs of the Pods that have not ended.
 	alive map[string]bool
+	// reserved has slurmgate's reservations by node.
+	reserved map[string][]slurm.Reservation
 }
 
 func newIndex(c *Cluster) index {
-	x := index{c, slices.Sorted(maps.Keys(c.Records)), map[string]string{}, map[string][]string{}, map[string]bool{}}
+	x := index{c, slices.Sorted(maps.Keys(c.Records)), map[string]string{}, map[string][]string{}, map[string]bool{}, map[string][]slurm.Reservation{}}
+	for _, each := range c.Reservations {
+		if node := ReservedNode(each); node != "" {
+			x.reserved[node] = append(x.reserved[node], each)
+		}
+	}
 	for _, name := range x.names {
 		record := c.Records[name]
 		x.byOwner[OwnerIn(record.Comment).UID] = name
@@ -96,7 +114,9 @@ func (x index) see(pod Pod, name string) *Worker {
 	if owner := OwnerIn(record.Comment); owner.Namespace == x.Namespace && !x.alive[owner.UID] {
 		pod.Memory.Predecessor = owner.UID
 	}
-	return Observe(pod, Sighting{name, record, x.Jobs[name], x.SlurmUser, x.Now})
+	w := Observe(pod, Sighting{name, record, x.Jobs[name], x.SlurmUser, x.Now})
+	w.reservations = x.reserved[name]
+	return w
 }
 
 // observe finds a Pod's record from outside the Pod.

@@ -47,6 +47,8 @@ func otherwise(*Worker, Actor) bool { return true }
 var transitions = []transition{
 	// The record of a Pod that has ended.
 	{Controller, gone, "this is the Pod, whose record is a worker of its own", is(func(w *Worker) bool { return w.Name == "" }), nil, ""},
+	{Controller, gone, "the reboot has ended the Pod", is(isRebooted), do(EndReboot), ""},
+	{Controller, gone, "the worker will not return to its machine", is(hasStaleReservation), do(Unreserve), ""},
 	{Controller, gone, "the next Pod will take the cloud node, or somebody else declared it", is((*Worker).staysInCloud), nil, ""},
 	{Controller, gone, "jobs wait for a Pod that will not come", is((*Worker).hasBootingJobs), do(Requeue, SetDrain), ""},
 	{Controller, gone, "the Pod is gone", is(isOpen), do(SetDrain), ""},
@@ -67,6 +69,8 @@ var transitions = []transition{
 	{Controller, sleeping, "the Pod is deleted", is(ending), nil, ""},
 	{Controller, sleeping, "the record names no Pod, and would outlive its worker", is(isOwnerless), do(Adopt), ""},
 	{Controller, sleeping, "Slurm powers the node up", has(slurm.PoweringUp), do(Wake), ""},
+	{Controller, sleeping, "the reboot has ended the last Pod", is(isRebooted), do(EndReboot), ""},
+	{Controller, sleeping, "the worker has left its machine", is(hasStaleReservation), do(Unreserve), ""},
 	{Controller, sleeping, "the record is new", is(isHalfReplaced), do(Attach), ""},
 	{Controller, sleeping, "the node is up, and its Pod has gone", is(isUpWithoutPod), do(PowerDown), ""},
 	{Controller, sleeping, "the jobs have ended with the last Pod", is(holdsDeadJobs), do(SetDown), ""},
@@ -84,6 +88,8 @@ var transitions = []transition{
 
 	// A Pod that is deleted. Its agent drains it.
 	{Controller, ending, "the grace period is over, or was cut short", is(isOverdue), do(SetDown), ""},
+	{Controller, ending, "the reboot ends the Pod", is(isRebooted), do(EndReboot), ""},
+	{Controller, ending, "the machine is about to go", is(hasUnwarnedJobs), do(Warn), ""},
 	{Controller, ending, "", otherwise, nil, ""},
 
 	// An elastic worker that has a Pod, and whose node is not up.
@@ -101,11 +107,15 @@ var transitions = []transition{
 	{Agent, fresh, "", otherwise, nil, ""},
 
 	// A slurmd that has registered.
+	{Controller, registered, "Slurm reboots the node", is(mustReboot), do(Replace, EndReboot), ""},
 	{Controller, registered, "the agent has yet to claim the record", is(awaitsAgent), nil, ""},
 	{Agent, registered, "the record has another shape, or is the new one", is(startsOrEndsExchange), do(WriteOwner), ""},
 	{Agent, registered, "the record does not show its hold", is(lacksHold), do(RestoreHold), ""},
 	{Agent, registered, "the record is new", is(isHalfReplaced), do(Attach), ""},
 	{both, registered, "the worker has a cause to drain", drainsNow, do(SetDrain), ""},
+	{Controller, registered, "the machine is about to go", is(hasUnwarnedJobs), do(Warn), ""},
+	{Controller, registered, "the machine has maintenance ahead", is(lacksReservation), do(Reserve), ""},
+	{Controller, registered, "the notice of maintenance is gone", is(hasStaleReservation), do(Unreserve), ""},
 	{both, registered, "the drain was about an earlier slurmd", takesOver, do(TakeOver), ""},
 	{Controller, registered, "the cause of the drain is over", resumes, do(Resume), ""},
 	{both, registered, "the record does not name the Pod", claims, do(WriteOwner), ""},

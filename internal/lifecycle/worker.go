@@ -39,7 +39,14 @@ type Worker struct {
 	NameTaken bool
 	// Expected is set for a worker without a Pod, if a Pod will come that can use its record.
 	Expected bool
+	// Fault is zero for a healthy worker.
+	Fault Fault
+	// Unwarned are the jobs that have yet to learn that the machine is about to go.
+	Unwarned []slurm.Job
 
+	// unhealthy is set if the worker is to be drained for its Fault.
+	unhealthy       bool
+	reservations    []slurm.Reservation
 	revisionUnknown bool
 	now             time.Time
 }
@@ -82,7 +89,7 @@ func Observe(pod Pod, s Sighting) *Worker {
 	}
 	w.Hold = w.shownHold()
 	// A node that takes jobs has been resumed since the copy was made, unless it is a new record.
-	if w.Drain.Holder != Nobody || w.Owner.Replacing == NewRecord {
+	if (w.Drain.Holder != Nobody || w.Owner.Replacing == NewRecord) && (!w.Owner.Hold.isOurs() || !w.hasMoved()) {
 		w.Hold = cmp.Or(w.Hold, w.Owner.Hold)
 	}
 	w.Failure = w.failure()

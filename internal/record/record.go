@@ -39,6 +39,13 @@ func (r Writer) Do(ctx context.Context, action lifecycle.Action, w *lifecycle.Wo
 		return r.Slurm.PowerDown(ctx, w.Name)
 	case lifecycle.RestoreHold:
 		return r.restoreHold(ctx, w)
+	case lifecycle.Reserve:
+		name, start := w.Reservation()
+		return r.Slurm.ReserveForMaintenance(ctx, name, w.Name, start)
+	case lifecycle.Unreserve:
+		return r.leaveReservations(ctx, w.StaleReservations(), w.Name)
+	case lifecycle.EndReboot:
+		return r.endReboot(ctx, w)
 	case lifecycle.Requeue:
 		return r.requeue(ctx, w)
 	case lifecycle.WriteOwner, lifecycle.TakeOver:
@@ -69,6 +76,17 @@ func (r Writer) restoreHold(ctx context.Context, w *lifecycle.Worker) error {
 		}
 	}
 	return r.Slurm.Set(ctx, w.Name, w.Hold.State, w.Hold.Reason)
+}
+
+// endReboot does not leave that to the next slurmd, which Slurm would ignore: a container has its host's time of boot.
+// Only RESUME takes the flag off. Slurm then sends no job before slurmd has registered again, and the drain comes sooner.
+func (r Writer) endReboot(ctx context.Context, w *lifecycle.Worker) error {
+	if err := r.Slurm.Resume(ctx, w.Name); err != nil {
+		return err
+	} else if w.Hold != (lifecycle.Hold{}) {
+		return r.restoreHold(ctx, w)
+	}
+	return r.Slurm.Set(ctx, w.Name, slurm.Drain, string(lifecycle.PodTerminating))
 }
 
 func (r Writer) requeue(ctx context.Context, w *lifecycle.Worker) error {

@@ -21,6 +21,9 @@ func (r Writer) reservationsToLeave(ctx context.Context, w *lifecycle.Worker) (a
 	all = slices.DeleteFunc(all, func(each slurm.Reservation) bool { return !each.Nodes.Contains(w.Name) })
 	names := slurm.SplitList(w.Owner.Reservations)
 	for _, each := range all {
+		if lifecycle.ReservedNode(each) != "" {
+			continue // The worker controller makes it again.
+		}
 		names = append(names, url.QueryEscape(each.Name))
 		if each.Nodes.Len() == 1 {
 			return nil, "", fmt.Errorf("%s is the only node of the reservation %s; %w", w.Name, each.Name, ErrReserved)
@@ -30,9 +33,14 @@ func (r Writer) reservationsToLeave(ctx context.Context, w *lifecycle.Worker) (a
 	return all, strings.Join(slices.Compact(names), ","), err
 }
 
-func (r Writer) leaveReservations(ctx context.Context, reservations []slurm.Reservation, node string) error {
+func (r Writer) leaveReservations(ctx context.Context, reservations []slurm.Reservation, node string) (err error) {
 	for _, each := range reservations {
-		if err := r.Slurm.LeaveReservation(ctx, each.Name, node); err != nil {
+		if lifecycle.ReservedNode(each) != "" {
+			err = r.Slurm.DeleteReservation(ctx, each.Name)
+		} else {
+			err = r.Slurm.LeaveReservation(ctx, each.Name, node)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -48,6 +48,7 @@ type JobState string
 // The states that slurmgate tells apart.
 const (
 	JobPending JobState = "PENDING"
+	JobRunning JobState = "RUNNING"
 	// JobSuspended keeps its nodes, although they show as idle.
 	JobSuspended JobState = "SUSPENDED"
 	// JobConfiguring waits for its nodes to boot.

@@ -18,6 +18,10 @@ type Node struct {
 	SlurmdStarted time.Time
 	// Port is zero unless it differs from the cluster's SlurmdPort.
 	Port uint16
+	// HasGPUs is set if its Gres has any.
+	HasGPUs bool
+	// NextState is the state that scontrol reboot has asked for: Idle, Down, or none.
+	NextState NodeState
 }
 
 // IsNodeName reports whether scontrol takes name for one node, and not for a hostlist or a keyword.
@@ -52,11 +56,15 @@ const (
 	// PowerDown and PowerUp are requests that power saving has yet to act on.
 	PowerDown
 	PowerUp
+	// RebootRequested waits for the node to be idle. It is then Down, with RebootIssued.
+	RebootRequested
+	RebootIssued
 )
 
 var stateNames = []string{
 	"IDLE", "ALLOCATED", "MIXED", "DOWN", "COMPLETING", "DRAIN", "FAIL",
 	"DYNAMIC_NORM", "CLOUD", "INVALID_REG", "NOT_RESPONDING", "POWERING_UP", "RESERVED", "POWERED_DOWN", "POWERING_DOWN", "POWER_DOWN", "POWER_UP",
+	"REBOOT_REQUESTED", "REBOOT_ISSUED",
 }
 
 // Unavailable are the states in which a node takes no new jobs.
@@ -64,6 +72,9 @@ const Unavailable = Down | Drain | Fail
 
 // Unpowered are the states in which a cloud node has no slurmd that Slurm listens to.
 const Unpowered = PoweredDown | PoweringDown | PoweringUp
+
+// Rebooting are the states from scontrol reboot until the node is back.
+const Rebooting = RebootRequested | RebootIssued
 
 // ParseNodeState reads Slurm's words, in any letter case, and leaves out those that it does not know.
 func ParseNodeState(words ...string) (state NodeState) {

@@ -32,7 +32,7 @@ rules:
     resources: [workers]
     verbs: [manage]
 ---
-# Bind this one with a ClusterRoleBinding, to have cordons followed. A RoleBinding cannot grant it.
+# Bind this one with a ClusterRoleBinding, to have cordons and faults followed. A RoleBinding cannot grant it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -72,7 +72,7 @@ spec:
     - name: annotations
       expression: "[oldObject, object].map(pod, pod.metadata.?annotations.orValue({}))"
     - name: conditions
-      expression: "[oldObject, object].map(pod, pod.status.?conditions.orValue([]).filter(c, !c.type.startsWith('slurmgate.io/')))"
+      expression: "[oldObject, object].map(pod, pod.status.?conditions.orValue([]).filter(c, !c.type.startsWith('slurmgate.io/') && c.type != 'SlurmNodeStateDrain'))"
   validations:
     - message: the worker controller may change only Slurm workers, and have the volumes of other Slurm Pods refreshed
       expression: >-
@@ -80,11 +80,12 @@ spec:
         variables.role != '' && request.operation == 'UPDATE' &&
         object.metadata.?labels == oldObject.metadata.?labels && object.status == oldObject.status &&
         variables.annotations.all(all, all.all(key, variables.annotations[0][?key] == variables.annotations[1][?key] || key == 'slurmgate.io/config-refreshed'))
-    - message: the worker controller may change only the scheduling gates of a Pod's spec
+    # The API server lets the affinity change only behind a scheduling gate, and only towards fewer Nodes.
+    - message: the worker controller may change only the scheduling gates of a Pod's spec, and the node affinity behind them
       expression: >-
         request.operation == 'DELETE' || request.?subResource.orValue('') == 'status' ||
         oldObject.spec.?schedulingGates.orValue([]).filter(gate, gate.name != 'slurmgate.io/asleep') == object.spec.?schedulingGates.orValue([]) &&
-        [oldObject, object].all(pod, pod.spec.all(key, key == 'schedulingGates' || oldObject.spec[?key] == object.spec[?key]))
+        [oldObject, object].all(pod, pod.spec.all(key, key in ['schedulingGates', 'affinity'] || oldObject.spec[?key] == object.spec[?key]))
     - message: the worker controller may change only its own label, annotations and condition
       expression: >-
         request.operation == 'DELETE' ||

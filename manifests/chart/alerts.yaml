@@ -122,6 +122,16 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Workers in {{ $labels.namespace }} have taken no new jobs for a day ({{ $labels.reason }}). Run slurmgate status."
+      - alert: SlurmgateTooManyUnhealthy
+        expr: max by (namespace) (slurmgate_workers_unhealthy_over_cap) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} workers in {{ $labels.namespace }} have a fault and still take jobs, because slurm.max-unhealthy is reached. Check the monitor, and run slurmgate status."
+      - alert: SlurmgateMachineUnhealthy
+        expr: time() - min by (namespace, machine) (slurmgate_workers_unhealthy_since_timestamp_seconds) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "The Node {{ $labels.machine }} has had a fault for 15 minutes. Run slurmgate status -n {{ $labels.namespace }}."
       - alert: SlurmgateQueueStuck
         expr: max by (namespace) (slurmgate_workers_jobs{state="pending"}) > 0 and max by (namespace) (slurmgate_workers_jobs{state="running"}) == 0
         for: 1h

@@ -46,6 +46,8 @@ var codes = []struct{ heading, dir, name string }{
 	{"The reasons of `Held`", "internal/api", "HoldReason"},
 	{"The reasons of `Failing`", "internal/api", "FailureReason"},
 	{"The reasons of `Outdated`", "internal/api", "UpdateReason"},
+	{"The reasons of `Unhealthy`", "internal/api", "HealthReason"},
+	{"The reasons of `Maintenance`", "internal/api", "NoticeReason"},
 	{"The gate's log: subjects", "internal/api", "Subject"},
 	{"The gate's log: causes", "internal/api", "Cause"},
 	{"Events about an edit of slurm.conf", "internal/api", "ConfigEvent"},

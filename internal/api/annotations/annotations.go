@@ -80,6 +80,16 @@ const (
 	Topology = Prefix + "topology"
 	// Elastic lets a StatefulSet's worker sleep until Slurm has a job for it, if `true`.
 	Elastic = Prefix + "elastic"
+	// Health drains a worker whose Node or device has a fault, and follows its Node's notices of maintenance. Default: `true`; `false` opts out.
+	Health = Prefix + "health"
+	// RecoveryTime is how long a worker must be healthy before it takes jobs again, such as `90s`. Default: `5m`.
+	RecoveryTime = Prefix + "recovery-time"
+	// MaxUnhealthy is how many workers the worker controller drains for faults at most, such as `3` or `10%`. It goes with
+	// `slurm.manage-workers`. Default: `20%`, rounded up.
+	MaxUnhealthy = Prefix + "max-unhealthy"
+	// HealthSignals adds rows to the worker controller's table of faults and removes them, such as `FanFailure, -DiskPressure`. It goes with
+	// `slurm.manage-workers`.
+	HealthSignals = Prefix + "health-signals"
 )
 
 // The keys on a ConfigMap, which are not among Keys.
@@ -94,7 +104,7 @@ const (
 var Keys = sync.OnceValue(func() []string {
 	keys := []string{
 		Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, After, MungeSecret, AuthSecret, NodeFacts, ManageNode, Prefer,
-		MemoryReserve, Upgrade, DrainTimeout, ManageWorkers, Reconfigure, MaxUnavailable, Topology, Elastic,
+		MemoryReserve, Upgrade, DrainTimeout, ManageWorkers, Reconfigure, MaxUnavailable, Topology, Elastic, Health, RecoveryTime, MaxUnhealthy, HealthSignals,
 	}
 	for _, rule := range placement.Rules {
 		keys = append(keys, Prefix+rule.Name)
@@ -128,6 +138,11 @@ type Request struct {
 	// MemoryReserve is in bytes.
 	MemoryReserve *int64
 	ForceUpgrade  bool
+
+	Health        *bool
+	RecoveryTime  *time.Duration
+	MaxUnhealthy  *intstr.IntOrString
+	HealthSignals string
 
 	Warnings []string
 }
@@ -218,6 +233,10 @@ func Parse(annotations map[string]string, catalog *hardware.Catalog) (Request, e
 		Topology:       read(r, Topology, parseSwitch),
 		MemoryReserve:  read(r, MemoryReserve, ParseMemoryReserve),
 		ForceUpgrade:   read(r, Upgrade, parseForce),
+		Health:         read(r, Health, parseSwitch),
+		RecoveryTime:   read(r, RecoveryTime, parseTimeout),
+		MaxUnhealthy:   read(r, MaxUnhealthy, ParseMaxUnavailable),
+		HealthSignals:  read(r, HealthSignals, parseSignals),
 		Warnings:       checkKeys(annotations),
 	}
 	request.readPlacement(r, catalog)
@@ -272,6 +291,9 @@ func (request *Request) checkCombinations() error {
 	if request.Role != slurm.Worker {
 		request.ignoreWorkersKeys()
 	}
+	if (request.MaxUnhealthy != nil || request.HealthSignals != "") && !IsOn(request.ManageWorkers) {
+		request.warn("%s and %s are ignored: they go on the Pod with %s", MaxUnhealthy, HealthSignals, ManageWorkers)
+	}
 	switch {
 	case request.CommandsImage != "" && request.CommandsDir == "":
 		return fmt.Errorf("%s needs %s, the directory to copy from %s", CommandsImage, CommandsDir, request.CommandsImage)
@@ -306,7 +328,9 @@ func (request *Request) ignoreWorkersKeys() {
 	ignore(Topology, IsOn(request.Topology))
 	ignore(Elastic, IsOn(request.Elastic))
 	ignore(MemoryReserve, request.MemoryReserve != nil)
-	request.MemoryReserve = nil
+	ignore(Health, request.Health != nil)
+	ignore(RecoveryTime, request.RecoveryTime != nil)
+	request.MemoryReserve, request.Health, request.RecoveryTime = nil, nil, nil
 	request.ManageNode, request.MaxUnavailable, request.Topology, request.Elastic = nil, nil, nil, nil
 }
 
@@ -328,6 +352,9 @@ func SaysYes(value string) bool {
 	on, _ := parseSwitch(strings.TrimSpace(value)) // What is no switch is not on.
 	return IsOn(on)
 }
+
+// SaysNo reports whether a value turns a switch off.
+func SaysNo(value string) bool { return strings.EqualFold(strings.TrimSpace(value), "false") }
 
 // IsOn reports whether a switch that is off by default is set to true.
 func IsOn(value *bool) bool { return value != nil && *value }

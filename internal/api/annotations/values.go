@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/health"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
@@ -94,6 +95,11 @@ func ParseMemoryReserve(value string) (*int64, error) {
 		}
 	}
 	return nil, fmt.Errorf("%.80q is not an amount of memory of at least 1Mi; write it like 512Mi or 2Gi, or 0", value)
+}
+
+func parseSignals(value string) (string, error) {
+	_, err := health.Parse(value)
+	return value, err
 }
 
 // parseName reads the name of a template or a container. Whoever looks it up can list those that exist.

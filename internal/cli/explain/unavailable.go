@@ -51,6 +51,11 @@ func (e *Explainer) unavailable(pod *corev1.Pod, w status.Worker) Finding {
 		f.Fix = "check that slurmctld can reach the Pod's slurmd port, and that both have the same munge key or slurm.key; then " + resume
 	case w.Held == api.HeldForCordon:
 		f.HeldBy, f.Fix = HeldBySlurmgate, "kubectl uncordon "+pod.Spec.NodeName+", unless an autoscaler is removing that Node"+needsController
+	case w.Held == api.HeldForHealth, w.Held == api.HeldForEnding:
+		f.HeldBy, f.Fix = HeldBySlurmgate, healthFix(w)
+	case w.Held == api.HeldForReboot:
+		f.HeldBy, who = HeldBySlurm, "scontrol reboot did that"
+		f.Fix = "none: the Pod is replaced once it has no job; scontrol cancel_reboot " + name + " takes that back" + needsController
 	case w.Held == api.HeldForRollout:
 		f.HeldBy, f.Fix = HeldBySlurmgate, "none: the Pod is replaced once it has no job"+needsController
 	case w.Held == api.HeldForNewShape:

@@ -126,5 +126,5 @@ func conditionsOf(w status.Worker) (details []string) {
 	if w.Outdated != "" {
 		details = append(details, fmt.Sprintf("it is outdated (%s): %s", w.Outdated, cmp.Or(w.Halt, updateWords[w.Outdated])))
 	}
-	return details
+	return append(details, healthOf(w)...)
 }

@@ -69,6 +69,26 @@ type Worker struct {
 	Failure  string            `json:"failure,omitempty"`
 	Outdated api.UpdateReason  `json:"outdated,omitempty"`
 	Halt     string            `json:"halt,omitempty"`
+
+	// These are the conditions Unhealthy and Maintenance, while they are True.
+	Unhealthy   Sign[api.HealthReason] `json:"unhealthy,omitzero"`
+	Maintenance Sign[api.NoticeReason] `json:"maintenance,omitzero"`
+}
+
+// Sign is what is known of a worker's machine.
+type Sign[R ~string] struct {
+	Reason  R         `json:"reason"`
+	Message string    `json:"message"`
+	Since   time.Time `json:"since"`
+}
+
+func signOf[R ~string](pod *corev1.Pod, kind api.Condition) Sign[R] {
+	for _, c := range pod.Status.Conditions {
+		if api.Condition(c.Type) == kind && c.Status == corev1.ConditionTrue {
+			return Sign[R]{R(c.Reason), c.Message, c.LastTransitionTime.UTC()}
+		}
+	}
+	return Sign[R]{}
 }
 
 // HasRole reports whether a Pod was injected with a role.
@@ -101,6 +121,7 @@ func WorkerOf(pod *corev1.Pod, controllers Controllers) Worker {
 		w.Unknown, w.LastState = SlurmUnreachable, state
 	default:
 		w.setDecision(state, verdicts, report)
+		w.Unhealthy, w.Maintenance = signOf[api.HealthReason](pod, api.Unhealthy), signOf[api.NoticeReason](pod, api.Maintenance)
 	}
 	return w
 }

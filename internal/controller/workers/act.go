@@ -125,7 +125,9 @@ func (r *reconciler) takeFor(ctx context.Context, s *snapshot, actions []lifecyc
 		case lifecycle.Sleep:
 			err = r.sleep(ctx, s, w)
 		case lifecycle.Replace:
-			err = r.replace(ctx, s.pod(w))
+			err = r.replace(ctx, s.pod(w), w.Record.Is(slurm.RebootIssued))
+		case lifecycle.Warn:
+			err = r.warn(ctx, s, w)
 		case lifecycle.Declare:
 			err = r.declare(ctx, s, w)
 		case lifecycle.PowerDown, lifecycle.SetDown:
@@ -184,12 +186,16 @@ func (r *reconciler) done(action lifecycle.Action, err error, names ...string) e
 	return err
 }
 
-func (r *reconciler) replace(ctx context.Context, pod *corev1.Pod) error {
+func (r *reconciler) replace(ctx context.Context, pod *corev1.Pod, reboots bool) error {
 	err := r.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID})
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil // The cache is behind.
 	}
-	if r.done(lifecycle.Replace, err, pod.Name) == nil {
+	switch {
+	case r.done(lifecycle.Replace, err, pod.Name) != nil:
+	case reboots:
+		r.events.Eventf(pod, nil, corev1.EventTypeNormal, "Rebooting", "Delete", "Slurm reboots the node, so the Pod is deleted")
+	default:
 		r.events.Eventf(pod, nil, corev1.EventTypeNormal, "Updating", "Delete", "The Pod is outdated and has no job, so it is deleted")
 	}
 	return err

@@ -85,8 +85,8 @@ func testStates(t *testing.T, server *apiserver.Server) {
 	for _, kind := range api.Conditions {
 		reasons = append(reasons, conditionOf(g.pod("w-0"), kind).Reason)
 	}
-	expect.Equal(t, "the conditions' reasons", strings.Join(reasons, ","), "Invalid,SlurmdFault,Invalid,")
-	expect.Equal(t, "the Pod's conditions, with the kubelet's", len(g.pod("w-0").Status.Conditions), 4)
+	expect.Equal(t, "the conditions' reasons", strings.Join(reasons, ","), "Invalid,SlurmdFault,Invalid,,,,")
+	expect.Equal(t, "the Pod's conditions, with the kubelet's", len(g.pod("w-0").Status.Conditions), 5)
 }
 
 // Soperator #2962: rollouts of Nodes evicted busy workers.
@@ -159,7 +159,7 @@ func testCordons(t *testing.T, server *apiserver.Server) {
 	g.setNode("w-2", `{"taints":[{"key":"DeletionCandidateOfClusterAutoscaler","effect":"PreferNoSchedule"}]}`)
 	g.start()
 	specs := []string{`{"unschedulable":true}`}
-	for _, key := range []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption", "cloud.google.com/impending-node-termination"} {
+	for _, key := range []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption", "remediator.kubernetes.azure.com/unschedulable"} {
 		specs = append(specs, `{"taints":[{"key":"`+key+`","effect":"NoSchedule"}]}`)
 	}
 	for _, spec := range specs {

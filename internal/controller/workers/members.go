@@ -141,7 +141,7 @@ func (r *reconciler) modelPods(ctx context.Context, s *snapshot) ([]lifecycle.Po
 		if leaving, known := s.leaving[pod.Spec.NodeName]; known {
 			all[i].Cordon = map[bool]lifecycle.Cordon{false: lifecycle.Schedulable, true: lifecycle.Cordoned}[leaving]
 		}
-		if all[i].Elastic {
+		if s.addHealth(&all[i], pod); all[i].Elastic {
 			all[i].Shape, all[i].Problem = r.shapeOf(pod).Digest(), r.power.problem(all[i], s.records)
 		}
 	}

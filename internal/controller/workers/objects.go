@@ -18,8 +18,8 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// removalTaints are put on a Node that is about to be removed: by the Cluster Autoscaler, by Karpenter from and before 1.0, and by GKE.
-var removalTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption", "cloud.google.com/impending-node-termination"}
+// removalTaints are put on a Node that is about to be removed: by the Cluster Autoscaler, by Karpenter from and before 1.0, and by AKS.
+var removalTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption", "remediator.kubernetes.azure.com/unschedulable"}
 
 // isLeaving reports whether a Node is cordoned or about to be removed.
 func isLeaving(node *corev1.Node) bool {
@@ -48,8 +48,11 @@ func modelSet(set *appsv1.StatefulSet) lifecycle.Set {
 
 // The caches keep only what the controller reads.
 
-func trimNode(node *corev1.Node) {
-	*node = corev1.Node{ObjectMeta: kube.Identity(node), Spec: corev1.NodeSpec{Unschedulable: isLeaving(node)}}
+func (r *reconciler) trimNode(node *corev1.Node) {
+	leaving, meta := isLeaving(node), kube.Identity(node)
+	r.Signals.Trim(node)
+	meta.Labels, meta.Annotations = node.Labels, node.Annotations
+	*node = corev1.Node{ObjectMeta: meta, Spec: corev1.NodeSpec{Unschedulable: leaving, Taints: node.Spec.Taints}, Status: node.Status}
 }
 
 func trimStatefulSet(set *appsv1.StatefulSet) {
@@ -68,7 +71,8 @@ func trimPod(pod *corev1.Pod) {
 	})
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool {
 		_, isMark := busyMarks[key]
-		return !isMark && key != api.ReplacedAnnotation && key != api.ReportAnnotation && (!model.Elastic || !strings.HasPrefix(key, annotations.Prefix))
+		return !isMark && key != api.ReplacedAnnotation && key != api.ReportAnnotation && !slices.Contains(healthKeys, key) &&
+			(!model.Elastic || !strings.HasPrefix(key, annotations.Prefix))
 	})
 	if pod.Annotations == nil {
 		pod.Annotations = map[string]string{}
@@ -82,6 +86,9 @@ func trimPod(pod *corev1.Pod) {
 	}
 	if model.Drains {
 		container.Lifecycle = drainHook
+	}
+	if hasGPUs(whole) {
+		container.Resources.Limits = whole.Resources.Limits
 	}
 	if model.Elastic {
 		// These make its node's shape. Of the command line, only --conf does.
@@ -103,6 +110,7 @@ func trimStatus(whole *corev1.PodStatus, slurm corev1.ContainerStatus) corev1.Po
 		return corev1.ContainerStatus{Name: c.Name, RestartCount: c.RestartCount, State: c.State, LastTerminationState: c.LastTerminationState}
 	}
 	status := corev1.PodStatus{Phase: whole.Phase, PodIP: whole.PodIP, StartTime: whole.StartTime, ContainerStatuses: []corev1.ContainerStatus{trim(slurm)}}
+	status.ContainerStatuses[0].AllocatedResourcesStatus = slurm.AllocatedResourcesStatus
 	for _, c := range whole.Conditions {
 		if c.Type == corev1.PodReady || slices.Contains(api.Conditions, api.Condition(c.Type)) {
 			status.Conditions = append(status.Conditions, c)

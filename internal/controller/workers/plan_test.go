@@ -213,7 +213,7 @@ func TestAnOutdatedPodIsDeletedOnlyIfThatCanEndNoJob(t *testing.T) {
 		"drained and empty":     {drained, "replace w-0"},
 		"idle, but not drained": {(*world).update, "drain w-0"},
 		// Soperator #2635: a machine was replaced while it was DRAIN and ALLOCATED.
-		"drained, with a running job": {job(slurmtest.Running), ""},
+		"drained, with a running job": {job(slurm.JobRunning), ""},
 		// NVSentinel #919: DRAINING was taken for DRAINED.
 		"draining by its state alone": {func(w *world) { drained(w); w.flag(slurm.Idle | slurm.Mixed) }, ""},
 		// Soperator #1279: a machine was removed during an epilog.

@@ -129,7 +129,11 @@ func (r *reconciler) wake(ctx context.Context, s *snapshot, w *lifecycle.Worker)
 	if _, woken := r.waking[w.Pod.UID]; woken {
 		return nil // The cache is behind.
 	}
-	patch := fmt.Sprintf(`{"metadata":{"uid":%q},"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}}`, pod.UID, api.SleepGate)
+	var affinity string
+	if required := r.avoidSickNodes(s, w); required != nil {
+		affinity = `"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":` + encode(required) + `}},`
+	}
+	patch := fmt.Sprintf(`{"metadata":{"uid":%q},"spec":{%s"schedulingGates":[{"$patch":"delete","name":%q}]}}`, pod.UID, affinity, api.SleepGate)
 	target := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
 	err := r.client.Patch(ctx, target, client.RawPatch(types.StrategicMergePatchType, []byte(patch)))
 	if apierrors.IsNotFound(err) || isOtherPod(err) {

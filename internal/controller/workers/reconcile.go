@@ -36,6 +36,7 @@ type snapshot struct {
 	sets  []appsv1.StatefulSet
 	// leaving has every Node, and whether it is cordoned or about to be removed. It is nil while Nodes cannot be read.
 	leaving map[string]bool
+	health  map[string]lifecycle.Health
 }
 
 func (s *snapshot) pod(w *lifecycle.Worker) *corev1.Pod { return s.byUID[w.Pod.UID] }
@@ -68,6 +69,7 @@ type reconciler struct {
 	origins              map[origin]named
 	passTime             time.Duration
 	power                powerSaving
+	watch                watch
 	// kept are the nodes that were last to be removed, and keptAt is when.
 	kept   string
 	keptAt time.Time
@@ -133,6 +135,7 @@ func (r *reconciler) pass(ctx context.Context) (unsettled bool, err error) {
 	}
 	r.lastAnswer = s.now
 	r.metrics.observe(s.now, p.View)
+	r.metrics.observeHealth(s, p.Workers)
 	r.reportRollouts(s, p.Rollouts)
 	r.timeWakeups(s, p.Workers)
 	// A Pod is deleted before it is written to: after a write, its kubelet does nothing more for up to a second.
@@ -152,7 +155,10 @@ func (r *reconciler) makePlan(ctx context.Context, s *snapshot) (p plan, err err
 	for i := range s.pods {
 		s.byUID[string(s.pods[i].UID)] = &s.pods[i]
 	}
-	cluster := lifecycle.Cluster{Name: r.settings.ClusterName, Namespace: r.Namespace, SlurmUser: r.settings.SlurmUser, Now: s.now}
+	cluster := lifecycle.Cluster{
+		Name: r.settings.ClusterName, Namespace: r.Namespace, SlurmUser: r.settings.SlurmUser, Now: s.now,
+		MaxUnhealthy: r.maxUnhealthy, LastFault: r.watch.lastFault, Warned: r.watch.warned,
+	}
 	for i := range s.sets {
 		cluster.Sets = append(cluster.Sets, modelSet(&s.sets[i]))
 	}
@@ -163,11 +169,15 @@ func (r *reconciler) makePlan(ctx context.Context, s *snapshot) (p plan, err err
 		if cluster.Pods, err = r.modelPods(ctx, s); err != nil {
 			return p, err
 		}
+		if cluster.Reservations, err = r.readReservations(ctx, cluster.Pods); err != nil {
+			return p, err
+		}
 		cluster.Records, cluster.Jobs = s.records, s.jobs
 		p = planFor(lifecycle.Survey(&cluster))
 		r.needsJobs = p.needsJobs()
 		complete = s.jobs != nil || !r.needsJobs
 	}
+	r.watch.lastFault, r.watch.warned = p.LastFault, p.Warned
 	return p, nil
 }
 
@@ -186,7 +196,7 @@ func (r *reconciler) readKubernetes(ctx context.Context) (*snapshot, error) {
 	for i := range nodes.Items {
 		s.leaving[nodes.Items[i].Name] = isLeaving(&nodes.Items[i])
 	}
-	s.pods, s.sets = pods.Items, sets.Items
+	s.pods, s.sets, s.health = pods.Items, sets.Items, r.Signals.Read(nodes.Items, s.now)
 	return s, err
 }
 

@@ -22,11 +22,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/health"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm/slurmtest"
 	"github.com/slurmgate/slurmgate/test/apiserver"
@@ -45,7 +47,8 @@ type rig struct {
 	clock     skippingClock
 	made      int
 	// interval is 30 ms unless set.
-	interval time.Duration
+	interval     time.Duration
+	maxUnhealthy *intstr.IntOrString
 }
 
 // skippingClock runs as the real one does, and can skip ahead.
@@ -273,6 +276,9 @@ func (g *rig) startReplica() *replica {
 		})
 	})
 	o := Options{Namespace: g.namespace, Interval: cmp.Or(g.interval, 30*time.Millisecond), Socket: g.socket(), Clock: &g.clock, Log: logr.FromSlogHandler(slog.NewTextHandler(&r.log, nil))}
+	signals, err := health.Parse("")
+	expect.NoError(g.t, err)
+	o.Signals, o.MaxUnhealthy = signals, g.maxUnhealthy
 	o.Slurm = func(ctx context.Context, program string, args ...string) (string, error) {
 		if slices.Contains(args, "nodes") {
 			r.asked.Add(1)

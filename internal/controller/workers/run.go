@@ -1,6 +1,6 @@
 // Package workers is slurmgate serve workers, the worker controller of one Slurm
 // cluster. It shows Slurm's state on the worker Pods, drains the workers of
-// cordoned Nodes, rolls StatefulSets, and removes the records of workers that are gone.
+// cordoned and sick Nodes, rolls StatefulSets, and removes the records of workers that are gone.
 //
 // It takes one snapshot of Slurm for all workers, and package lifecycle turns that
 // into a plan. All that it must remember is in Slurm's records and on the Pods.
@@ -17,7 +17,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	k8slabels "k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -33,6 +35,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/controller/reconfigure"
+	"github.com/slurmgate/slurmgate/internal/health"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/server"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -46,6 +49,9 @@ type Options struct {
 	Slurm     scontrol.Cluster
 	// Reconfigure is the path of a slurm.conf whose edits are to be applied, if any are. That takes the name of its own Pod.
 	Reconfigure, Pod string
+	// Signals are those that count as faults and notices. MaxUnhealthy is nil for the default.
+	Signals      health.Table
+	MaxUnhealthy *intstr.IntOrString
 	// Interval is how often Slurm is asked while nothing happens.
 	Interval time.Duration
 	// Socket is where the prolog wait-for-nodes calls for a look at Slurm. It may be empty.
@@ -161,11 +167,11 @@ func (r *reconciler) newManager(cluster *rest.Config) (manager.Manager, error) {
 	})
 }
 
-// SetupWithManager adds the controller. It works without the right to read Nodes, and then sees no cordon.
+// SetupWithManager adds the controller. It works without the right to read Nodes, and then sees no cordon and no fault.
 func (r *reconciler) SetupWithManager(ctx context.Context, mgr manager.Manager) error {
 	r.client, r.live, r.events = mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder(api.WorkersRole)
 	var err error
-	if r.nodes, err = kube.AddCache(mgr, "", cache.Options{DefaultTransform: kube.Trimming(trimNode)}); err != nil {
+	if r.nodes, err = kube.AddCache(mgr, "", cache.Options{DefaultTransform: kube.Trimming(r.trimNode)}); err != nil {
 		return err
 	}
 	informer, err := r.nodes.GetInformer(ctx, &corev1.Node{})
@@ -183,13 +189,15 @@ func (r *reconciler) SetupWithManager(ctx context.Context, mgr manager.Manager) 
 
 	// There is only one request, so the queue folds any number of changes into one pass.
 	pass := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{{}} })
-	cordonChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return isLeaving(e.ObjectOld.(*corev1.Node)) != isLeaving(e.ObjectNew.(*corev1.Node))
+	nodeChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		before, after := *e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
+		before.ResourceVersion = after.ResourceVersion
+		return !equality.Semantic.DeepEqual(&before, after)
 	}}
 	return builder.ControllerManagedBy(mgr).Named("workers").
 		Watches(&corev1.Pod{}, pass).
 		Watches(&appsv1.StatefulSet{}, pass).
-		WatchesRawSource(&source.Informer{Informer: informer, Handler: pass, Predicates: []predicate.Predicate{cordonChanged}}).
+		WatchesRawSource(&source.Informer{Informer: informer, Handler: pass, Predicates: []predicate.Predicate{nodeChanged}}).
 		WatchesRawSource(source.Func(func(_ context.Context, queue workQueue) error {
 			queue.Add(reconcile.Request{})
 			return nil

@@ -3,6 +3,7 @@ package workers
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -41,7 +42,7 @@ func (r *reconciler) showStates(ctx context.Context, s *snapshot, workers []*lif
 		}
 		limiters[pod.UID] = limiter
 		patch := r.statusPatch(pod, w, s.now)
-		if patch.isEmpty() || patches == maxPatches || isRoutine(pod, w) && !limiter.AllowN(s.now, 1) {
+		if patch.isEmpty() || patches == maxPatches || isRoutine(pod, w, patch) && !limiter.AllowN(s.now, 1) {
 			continue
 		}
 		patches++
@@ -49,6 +50,7 @@ func (r *reconciler) showStates(ctx context.Context, s *snapshot, workers []*lif
 			written, err := r.patch(ctx, pod, patch)
 			if written {
 				r.tell(pod, w)
+				r.tellOfHealth(pod, w)
 			}
 			return err
 		})
@@ -58,9 +60,9 @@ func (r *reconciler) showStates(ctx context.Context, s *snapshot, workers []*lif
 }
 
 // isRoutine reports whether the Pod only lacks news that short jobs would bring all the time. It errs towards "busy".
-func isRoutine(pod *corev1.Pod, w *lifecycle.Worker) bool {
+func isRoutine(pod *corev1.Pod, w *lifecycle.Worker, patch podPatch) bool {
 	return stateOf(pod) == api.StateBusy && conditionOf(pod, api.TakesJobs).Status == corev1.ConditionTrue && w.Phase == lifecycle.Serving &&
-		conditionOf(pod, api.Outdated).Reason == string(w.Update)
+		!slices.ContainsFunc(patch.Status.Conditions, func(c condition) bool { return c.Type != api.TakesJobs })
 }
 
 // showUnknown changes only the condition, so that busy Pods keep their marks.

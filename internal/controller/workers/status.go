@@ -133,7 +133,7 @@ func (p *podPatch) setBusyMarks(pod *corev1.Pod, busy bool) {
 	}
 }
 
-func encode[T api.WorkerReport | map[string]*string | podPatch](value T) string {
+func encode[T api.WorkerReport | map[string]*string | podPatch | *corev1.NodeSelector](value T) string {
 	encoded, _ := json.Marshal(value) // Each of these types can be encoded.
 	return string(encoded)
 }

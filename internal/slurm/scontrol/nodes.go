@@ -1,6 +1,7 @@
 package scontrol
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,7 +72,11 @@ func parseNodes(output string) (map[string]slurm.Node, error) {
 			State:    slurm.ParseNodeState(strings.Split(fields["State"], "+")...),
 			Hostname: fields["NodeHostName"], Address: fields["NodeAddr"], Port: parsePort(fields["Port"]),
 			Version: fields["Version"], SlurmdStarted: parseTime(fields["SlurmdStartTime"]),
-			Reason: fields["Reason"], Comment: fields["Comment"],
+			Reason: fields["Reason"], Comment: fields["Comment"], HasGPUs: someGPUs.MatchString(fields["Gres"]),
+		}
+		// Every other NextState, such as that of ASAP, lifts the drain.
+		if next := fields["NextState"]; next != "" {
+			node.NextState = cmp.Or(slurm.ParseNodeState(next)&slurm.Down, slurm.Idle)
 		}
 		// Slurm appends [USER@TIME] to the reason's first line.
 		first, _, _ := strings.Cut(node.Reason, "\n")
@@ -86,6 +91,9 @@ func parseNodes(output string) (map[string]slurm.Node, error) {
 	}
 	return nodes, nil
 }
+
+// someGPUs matches a Gres like gpu:8 or nic:1,gpu:h100:8(S:0-1).
+var someGPUs = regexp.MustCompile(`(^|,)gpu(:[^:,(]+)?:[1-9]\d*($|[,(])`)
 
 // afterComment matches the fields that scontrol prints after a Comment, which may have several lines.
 var afterComment = regexp.MustCompile(`\n   (Extra|InstanceId|InstanceType|ReservationName|TLSCertTokenSet|Topology|Parameters)=`)
@@ -106,7 +114,7 @@ func fieldsOf(record string) map[string]string {
 		switch key {
 		case "Reason":
 			fields[key] = strings.ReplaceAll(rest, "\x00", "\n")
-		case "NodeAddr", "State", "BootTime", "CPUAlloc", "RealMemory", "AvailableFeatures", "Gres":
+		case "NodeAddr", "State", "BootTime", "CPUAlloc", "RealMemory", "AvailableFeatures", "Gres", "NextState":
 			for pair := range strings.FieldsSeq(line) {
 				key, value, _ := strings.Cut(pair, "=")
 				fields[key] = value

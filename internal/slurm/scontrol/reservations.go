@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
@@ -27,6 +28,19 @@ func (c Cluster) Reservations(ctx context.Context) (all []slurm.Reservation, err
 		all = append(all, slurm.Reservation{Name: match[1], Nodes: nodes})
 	}
 	return all, nil
+}
+
+// ReserveForMaintenance keeps every job off a node that would still run at a time. The jobs that run already go on.
+func (c Cluster) ReserveForMaintenance(ctx context.Context, name, node string, start time.Time) error {
+	_, err := c(ctx, "scontrol", "create", "ReservationName="+name, "Nodes="+node, fmt.Sprint("StartTime=uts", start.Unix()),
+		"Duration=UNLIMITED", "Users=root", "Flags=MAINT,IGNORE_JOBS")
+	return err
+}
+
+// DeleteReservation removes one.
+func (c Cluster) DeleteReservation(ctx context.Context, name string) error {
+	_, err := c(ctx, "scontrol", "delete", "ReservationName="+name)
+	return err
 }
 
 // LeaveReservation takes a node out of a reservation. Slurm refuses to take the last one out.

@@ -31,7 +31,7 @@ func (s *Slurm) change(user string, args []string) (err error) {
 	case fields["PartitionName"] != "":
 		return s.changePartition(args[0], fields)
 	case fields["ReservationName"] != "":
-		return s.changeReservation(fields)
+		return s.changeReservation(args[0], fields)
 	}
 	for name := range strings.SplitSeq(fields["NodeName"], ",") {
 		_, known := s.nodes[name]
@@ -97,7 +97,9 @@ func (s *Slurm) update(user, name string, fields map[string]string) error {
 		if node.Is(slurm.Down) {
 			node.State |= slurm.Idle
 		}
-		node.State &^= slurm.Unavailable
+		if node.State &^= slurm.Unavailable; resumes {
+			node.State, node.NextState = node.State&^slurm.Rebooting, 0
+		}
 		node.Reason, node.ReasonBy = "", ""
 	case state&slurm.Unavailable == 0:
 		return errState

@@ -24,7 +24,7 @@ func (s *Slurm) SavePower(name string, idle bool) {
 	default:
 		for i, job := range s.jobs {
 			if job.State == slurm.JobConfiguring && slices.Contains(job.Nodes, name) {
-				s.jobs[i].State = Running
+				s.jobs[i].State = slurm.JobRunning
 			}
 		}
 	}

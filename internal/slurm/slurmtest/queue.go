@@ -129,10 +129,17 @@ func (s *Slurm) showReservations() string {
 	return output.String()
 }
 
-func (s *Slurm) changeReservation(fields map[string]string) error {
+func (s *Slurm) changeReservation(command string, fields map[string]string) error {
 	i := slices.IndexFunc(s.reservations, func(r Reservation) bool { return r.Name == fields["ReservationName"] })
-	if i < 0 {
+	switch positions := s.positions(fields["Nodes"]); {
+	case command == "create" && i < 0 && !slices.Contains(positions, -1):
+		s.reservations = append(s.reservations, Reservation{Name: fields["ReservationName"], Nodes: slurm.SplitList(fields["Nodes"]), positions: positions})
+		return nil
+	case command == "create", i < 0:
 		return errName
+	case command == "delete":
+		s.reservations = slices.Delete(s.reservations, i, i+1)
+		return nil
 	}
 	nodes := slices.DeleteFunc(slices.Clone(s.reservations[i].Nodes), func(name string) bool {
 		return name == fields["Nodes-"] || name == fields["Nodes+"]

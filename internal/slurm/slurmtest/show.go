@@ -70,6 +70,9 @@ func printNode(w *strings.Builder, name string, node slurm.Node) {
 		state = strings.TrimSuffix("UNKNOWN+"+state, "+")
 	}
 	fmt.Fprintf(w, "\n   RealMemory=512 AllocMem=0 FreeMem=N/A Sockets=1 Boards=1\n   State=%s ThreadsPerCore=1 TmpDisk=0 Weight=1 Owner=N/A MCS_label=N/A\n   Partitions=all \n", state)
+	if node.NextState != 0 {
+		fmt.Fprintf(w, "   NextState=%s\n", strings.Replace(node.NextState.String(), "IDLE", "RESUME", 1))
+	}
 	fmt.Fprintf(w, "   BootTime=None SlurmdStartTime=%s\n   CfgTRES=cpu=1,mem=512M,billing=1\n   AllocTRES=\n   CurrentWatts=0 AveWatts=0\n", printTime(node.SlurmdStarted, "None"))
 	for i, line := range strings.FieldsFunc(node.Reason, func(r rune) bool { return r == '\n' }) {
 		if i == 0 {

@@ -22,10 +22,7 @@ const (
 	SlurmdPort  = 6818
 )
 
-// Running is the state of a job that package slurm has no name for.
-const Running slurm.JobState = "RUNNING"
-
-// Job is a job in the queue. Without a State it is Running.
+// Job is a job in the queue. Without a State it is running.
 type Job struct {
 	ID    string
 	State slurm.JobState
@@ -38,6 +35,8 @@ type Job struct {
 	End             time.Time
 	Held, NoRequeue bool
 	AdminComment    string
+	// Script is empty for an interactive job.
+	Script string
 
 	// required and excluded are positions in the table of nodes.
 	required, excluded []int
@@ -92,6 +91,13 @@ func (s *Slurm) Run(ctx context.Context, program string, args ...string) (string
 		return s.showReservations(), nil
 	case line == "--oneliner show partitions":
 		return s.showPartitions(), nil
+	case args[0] == "write" && s.job(args[2]) != nil:
+		return s.job(args[2]).Script, nil
+	case args[0] == "notify":
+		return "", nil
+	case program == "scancel" && strings.HasPrefix(line, "--signal="):
+		s.changes = append(s.changes, "scancel "+line)
+		return "", nil
 	case args[0] == "show":
 		return s.show(args[1:])
 	}
@@ -245,11 +251,41 @@ func (s *Slurm) TimeOut(name string) {
 	s.endJobsOn(name)
 }
 
+// Reboot is scontrol reboot. next is zero, Idle for RESUME, or Down.
+func (s *Slurm) Reboot(name string, asap bool, next slurm.NodeState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	node, known := s.nodes[name]
+	if !known || node.Is(slurm.Rebooting|slurm.Unpowered|slurm.PowerDown) {
+		return
+	}
+	if asap && !node.Is(slurm.Drain) {
+		node.State, next = node.State|slurm.Drain, cmp.Or(next, slurm.Idle)
+	}
+	node.State, node.NextState = node.State|slurm.RebootRequested, next
+	node.Reason, node.ReasonBy = cmp.Or(node.Reason, "reboot requested"), cmp.Or(node.ReasonBy, "root")
+	s.nodes[name] = node
+}
+
+// IssueReboot is what Slurm does once a node that is to reboot has no job. The reboot of an invalid node times out.
+func (s *Slurm) IssueReboot(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if node := s.nodes[name]; node.Is(slurm.RebootRequested) && s.shown(name).IsEmpty() {
+		node.State = node.State&^(baseStates|slurm.RebootRequested) | slurm.Down | slurm.RebootIssued
+		node.Reason, node.ReasonBy = node.Reason+" : reboot issued", SlurmUser
+		s.nodes[name] = node
+	} else if node.Is(slurm.RebootIssued) && node.Is(slurm.InvalidReg) {
+		node.State, node.NextState = node.State&^slurm.RebootIssued, 0
+		s.nodes[name] = node
+	}
+}
+
 // PutJob adds a job, or replaces that of the same id.
 func (s *Slurm) PutJob(job Job) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	job.State, job.required, job.excluded = cmp.Or(job.State, Running), s.positions(job.Required), s.positions(job.Excluded)
+	job.State, job.required, job.excluded = cmp.Or(job.State, slurm.JobRunning), s.positions(job.Required), s.positions(job.Excluded)
 	s.jobs = append(slices.DeleteFunc(s.jobs, func(old Job) bool { return old.ID == job.ID }), job)
 }
 
@@ -271,7 +307,7 @@ func (s *Slurm) Schedule(id, name string) bool {
 	case job.Required != "" && !slices.Contains(job.required, position), slices.Contains(job.excluded, position):
 		return false
 	}
-	if job.State, job.Nodes = Running, []string{name}; node.Is(slurm.Unpowered) {
+	if job.State, job.Nodes = slurm.JobRunning, []string{name}; node.Is(slurm.Unpowered) {
 		job.State = slurm.JobConfiguring
 	}
 	s.jobs = append(slices.DeleteFunc(s.jobs, func(old Job) bool { return old.ID == id }), job)

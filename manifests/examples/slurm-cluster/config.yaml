@@ -13,6 +13,8 @@ data:
     SlurmdSpoolDir=/var/lib/slurm/slurmd
     MailProg=/bin/true
     MpiDefault=none
+    # scontrol reboot needs a program. The worker controller does the work, and replaces the Pod.
+    RebootProgram=/bin/true
 
     # A plain Pod cannot make cgroups, so slurmgate guards the memory. docs/isolation.md has the other ways.
     ProctrackType=proctrack/linuxproc

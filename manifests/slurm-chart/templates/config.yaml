@@ -23,6 +23,7 @@ CredType=cred/slurm
 StateSaveLocation=/var/lib/slurm/slurmctld
 SlurmdSpoolDir=/var/lib/slurm/slurmd
 MailProg=/bin/true
+RebootProgram=/bin/true
 MpiDefault=none
 ProctrackType={{ ternary "proctrack/cgroup" "proctrack/linuxproc" (not (empty .confined)) }}
 TaskPlugin={{ ternary "task/cgroup,task/affinity" "task/none" (not (empty .confined)) }}

@@ -141,6 +141,12 @@ func agentFlags(in *Input, drainTimeout time.Duration, managed bool) (flags []st
 	if reserve := in.Request.MemoryReserve; reserve != nil {
 		flags = append(flags, fmt.Sprint("--memory-reserve=", *reserve))
 	}
+	if wanted := in.Request.Health; wanted != nil && !*wanted {
+		flags = append(flags, "--check-devices=false")
+	}
+	if recovery := in.Request.RecoveryTime; recovery != nil {
+		flags = append(flags, "--recovery-time="+recovery.String())
+	}
 	if timeout := gateTimeout(in); timeout > 0 {
 		flags = append(flags, "--timeout="+timeout.String())
 	}

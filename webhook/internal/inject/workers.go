@@ -39,6 +39,12 @@ func addWorkerController(in *Input, plan *Plan) error {
 
 	sidecar.Name, sidecar.RestartPolicy = api.WorkersName, new(corev1.ContainerRestartPolicyAlways)
 	sidecar.Command = []string{program, "supervise", api.SlurmgatePath, "serve", "workers", fmt.Sprint("--metrics-bind-address=:", workersMetricsPort)}
+	if most := in.Request.MaxUnhealthy; most != nil {
+		sidecar.Command = append(sidecar.Command, "--max-unhealthy="+most.String())
+	}
+	if signals := in.Request.HealthSignals; signals != "" {
+		sidecar.Command = append(sidecar.Command, "--health-signals="+signals)
+	}
 	sidecar.Ports = []corev1.ContainerPort{{Name: api.WorkersName, ContainerPort: workersMetricsPort}}
 	sidecar.Resources = sidecarResources(in, in.Config.WorkersResources, workersShare)
 	// The Slurm container's KUBECONFIG would name another account.
