@@ -45,11 +45,11 @@ type churn struct {
 	sinfos  int
 }
 
-// TestJobsSurviveRandomMaintenance takes 208 actions under make soak. RAPID_SEED chooses them.
+// TestJobsSurviveRandomMaintenance takes 240 actions under make soak. RAPID_SEED chooses them.
 func TestJobsSurviveRandomMaintenance(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("RAPID_SEED"), 10, 64) // Zero is a seed too.
 	s := newSite(t, "churn", mainSuite, sandbox.CPUNode, sandbox.JetsonNode)
-	s.sleepers = 2
+	s.sleepers, s.edits = 2, []string{"slurm.role: worker", "slurm.role: worker\n        slurm.recovery-time: 5s"}
 	c := &churn{site: s.start(4), random: rand.New(rand.NewPCG(seed, 0)), replicas: 4}
 	defer c.stop()
 	defer func() {
@@ -73,6 +73,7 @@ func TestJobsSurviveRandomMaintenance(t *testing.T) {
 		"restart slurmctld": c.restartSlurmctld, "kill the worker controller": c.crashWorkerController, "an admin's drain or resume": c.holdOrRelease,
 		"roll out another shape": c.reshape, "kill a slurmd": c.crashSlurmd,
 		"a good edit": c.editWell, "a bad edit": c.editBadly, "rename a partition that has a job": c.renameBusyPartition,
+		"a fault that flaps": c.flap, "notices": c.giveNotices,
 	}
 	// Each round has every action once, in a new order.
 	names, counts := slices.Sorted(maps.Keys(actions)), map[string]int{}
@@ -302,6 +303,7 @@ func (c *churn) checkTheEnd() {
 		c.t.Errorf("Slurm knows %d of %d batch jobs", batch, submitted)
 	}
 	c.allSleep("burst-[0-1]")
+	c.hasReservations(0)
 	workers := fmt.Sprintf("worker-[0-%d]", c.replicas-1)
 	c.eventually(workers+"/idle", "sinfo --noheader --partition=all --format=%N/%t --nodes=worker-[0-9]")
 	c.until(func() error {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
@@ -62,6 +63,12 @@ func (s site) hasSeries(query string) {
 func (s site) askPrometheus() {
 	// These give the panels of drains and of the queue something to show.
 	s.slurm("scontrol update NodeName=gpu-0 State=DRAIN Reason=test; sbatch --hold --chdir=/tmp --wrap true")
+	// And these the panels of sick machines and of notices.
+	machine := s.podIs("gpu-0", api.StateDrained).Spec.NodeName
+	s.setCondition(machine, "GpuMemWatch", "True", "Test", "")
+	defer s.removeCondition(machine, "GpuMemWatch")
+	s.kubectl("annotate node " + machine + " slurmgate.io/maintenance=2100-01-01T00:00:00Z")
+	defer s.kubectl("annotate node " + machine + " slurmgate.io/maintenance-")
 	s.hasSeries(`slurmgate_workers_jobs{state="pending"} == 1`)
 	var dashboard struct {
 		Panels     []struct{ Targets []struct{ Expr string } }
