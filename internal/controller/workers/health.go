@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -87,16 +86,21 @@ func (r *reconciler) warn(ctx context.Context, s *snapshot, w *lifecycle.Worker)
 // avoidSickNodes returns the Pod's required affinity without the Nodes that it had better not wake on. It is nil if there are none.
 // The cap holds here too, or a broken monitor would keep every worker asleep.
 func (r *reconciler) avoidSickNodes(s *snapshot, w *lifecycle.Worker) *corev1.NodeSelector {
-	var avoid []corev1.NodeSelectorRequirement
-	most, pod := min(r.maxUnhealthy(len(s.health)), mostAvoided), s.pod(w)
-	for _, name := range slices.Sorted(maps.Keys(s.health)) {
-		if len(avoid) < most && w.ShouldAvoid(s.health[name]) {
-			// A requirement on a field takes only one value.
-			avoid = append(avoid, corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{name}})
+	var sick []string
+	for name, machine := range s.health {
+		if w.ShouldAvoid(machine) {
+			sick = append(sick, name)
 		}
 	}
-	if len(avoid) == 0 || annotations.SaysNo(pod.Annotations[annotations.Health]) {
+	pod := s.pod(w)
+	if len(sick) == 0 || annotations.SaysNo(pod.Annotations[annotations.Health]) {
 		return nil
+	}
+	slices.Sort(sick)
+	var avoid []corev1.NodeSelectorRequirement
+	for _, name := range sick[:min(len(sick), r.maxUnhealthy(len(s.health)), mostAvoided)] {
+		// A requirement on a field takes only one value.
+		avoid = append(avoid, corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{name}})
 	}
 	own := cmp.Or(cmp.Or(pod.Spec.Affinity, &corev1.Affinity{}).NodeAffinity, &corev1.NodeAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution
 	required := cmp.Or(own.DeepCopy(), &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}})

@@ -114,6 +114,9 @@ func (m metrics) observeHealth(s *snapshot, workers []*lifecycle.Worker) {
 	}
 	times, overCap := map[series]time.Time{}, 0
 	for _, w := range workers {
+		if w.Fault == (lifecycle.Fault{}) && w.Drain.Cause != lifecycle.NodeEnding && w.Pod.Health.Ending+w.Pod.Health.Notice == "" {
+			continue
+		}
 		verdicts := w.Conditions()
 		for kind, gauges := range map[api.Condition]*prometheus.GaugeVec{api.Unhealthy: m.unhealthy, api.Maintenance: m.maintenance} {
 			verdict, shown, at := verdicts[kind], conditionOf(s.pod(w), kind), s.now
