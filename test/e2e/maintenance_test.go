@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -139,8 +140,8 @@ func (s site) scaleIn() {
 func (s site) servesTheMetricsOfTheAlerts() {
 	served := s.kubectl("get --raw=/api/v1/namespaces/" + s.name + "/pods/controller-0:6816/proxy/metrics")
 	for _, name := range documentedMetrics(s.t) {
-		// Those of wake-ups have series only where there are elastic workers.
-		if strings.HasPrefix(name, workersMetrics) && !strings.Contains(name, "wakeups") {
+		// Those of wake-ups have series only where there are elastic workers, and those of machines only with a fault or a notice.
+		if strings.HasPrefix(name, workersMetrics) && !regexp.MustCompile("wakeups|unhealthy_since|maintenance").MatchString(name) {
 			expect.Contains(s.t, served, "\n"+name)
 		}
 	}

@@ -65,7 +65,9 @@ func (e *editing) editBadly(s site) {
 	expect.NoError(s.t, s.edit(bad...))
 	s.hasEvent("slurm-conf", string(api.ConfigInvalid), "/etc/slurm/slurm.conf:1:", "KillWait")
 	s.shows(`  Version .* waits \(ConfigInvalid\)`)
-	s.kubectl("delete pod controller-0 login-0")
+	// kubectl can wait forever for the second of two Pods, if its StatefulSet replaces it just then.
+	s.kubectl("delete pod login-0")
+	s.kubectl("delete pod controller-0")
 	e.expectGoodFiles(s, "topology.conf")
 	// The check cannot know where an address leads.
 	expect.NoError(s.t, s.edit("slurm.conf", e.good+"SlurmctldAddr=nowhere.invalid\n", "topology.conf", ""))
