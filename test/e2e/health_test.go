@@ -131,7 +131,7 @@ func (s site) loseDevices() {
 		s.nodeIs("devices", "idle/none")
 		s.shell("devices", lose)
 		s.nodeIs("devices", "drain/slurmgate: its Pod has lost a device : "+want)
-		expect.Equal(s.t, "the message", s.hasCondition("devices", api.Unhealthy, "DeviceLost"), want)
+		expect.EventuallyEqual(s.t, "the message", func() string { return s.hasCondition("devices", api.Unhealthy, "DeviceLost") }, want)
 		s.shell("devices", mend)
 	}
 	s.nodeIs("devices", "idle/none")

@@ -54,10 +54,10 @@ func awaitOther(ctx context.Context, config *conf.Config, own int) {
 
 // takeBack stops an active backup before the primary starts. Call the result once the primary serves.
 //
-// From 24.11 to 25.11, a backup that the primary's slurmctld tells to stand by waits for that very request to end.
+// Since 24.11, a backup that the primary's slurmctld tells to stand by waits for that very request to end.
 // No controller serves until it gives up after 29 s, and the primary then reads the state while the backup is saving it.
 func (a *Agent) takeBack(ctx context.Context, config *conf.Config, own int) (served func()) {
-	if own != 0 || a.release < upgrade.In("24.11") || a.release > upgrade.In("25.11") {
+	if own != 0 || a.release < upgrade.In("24.11") {
 		return func() {}
 	}
 	mark := filepath.Join(config.StateDir, takingBackFile)
