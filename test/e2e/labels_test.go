@@ -47,6 +47,7 @@ func waitForFixtureLabels(t *testing.T) {
 }
 
 func TestNFDLabelsTheNodesFromOurSource(t *testing.T) {
+	system(t).kubectl("delete configmap slurmgate-nodes --ignore-not-found") // An earlier Slurm cluster has left its GPUs there.
 	waitForFixtureLabels(t)
 	expect.Equal(t, "the H100 nodes", system(t).kubectl("get nodes -l slurmgate.io/gpu.model=h100 -o name"), "node/"+sandbox.H100Node)
 }
