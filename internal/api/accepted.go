@@ -21,6 +21,8 @@ const (
 	ReleaseAnnotation = "slurmgate.io/slurm-release"
 	// ConfigStatusAnnotation is on the kept copy that has slurm.conf. It has a ConfigStatus as JSON.
 	ConfigStatusAnnotation = "slurmgate.io/config"
+	// PoolsAnnotation is on that copy too, while the cluster has elastic workers. It says which lines are added for them.
+	PoolsAnnotation = "slurmgate.io/elastic-pools"
 
 	// VersionFile is a key that the worker controller adds to a kept copy. It has a ConfigVersion as JSON.
 	VersionFile = ".slurmgate"

@@ -43,6 +43,8 @@ const (
 	HeldForHealth HoldReason = "Unhealthy"
 	// HeldForEnding means that the Pod's machine is about to go, for instance after a spot notice.
 	HeldForEnding HoldReason = "MachineEnding"
+	// HeldForShortage means that a worker of the elastic worker's StatefulSet has just got no machine. The message says why, and when it is tried again.
+	HeldForShortage HoldReason = "NoMachine"
 	// HeldForReboot means that `scontrol reboot` has asked for a new Pod.
 	HeldForReboot HoldReason = "Rebooting"
 	// HeldForRollout means that the Pod is outdated, and is about to be replaced.

@@ -26,6 +26,7 @@ import (
 var kinds = map[schema.GroupVersionKind]meta.RESTScope{
 	appsv1.SchemeGroupVersion.WithKind("StatefulSet"):   meta.RESTScopeNamespace,
 	corev1.SchemeGroupVersion.WithKind("ConfigMap"):     meta.RESTScopeNamespace,
+	corev1.SchemeGroupVersion.WithKind("Event"):         meta.RESTScopeNamespace,
 	corev1.SchemeGroupVersion.WithKind("Node"):          meta.RESTScopeRoot,
 	corev1.SchemeGroupVersion.WithKind("Pod"):           meta.RESTScopeNamespace,
 	coordinationv1.SchemeGroupVersion.WithKind("Lease"): meta.RESTScopeNamespace,

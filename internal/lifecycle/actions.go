@@ -48,6 +48,8 @@ const (
 	Remove    Action = "remove"
 	PowerUp   Action = "power-up"
 	PowerDown Action = "power-down"
+	// GiveUp is Requeue and PowerDown, with no time between them for another job to come.
+	GiveUp Action = "give-up"
 	// Reserve keeps the jobs off a node that would not end before its maintenance, and Unreserve undoes that.
 	Reserve   Action = "reserve"
 	Unreserve Action = "unreserve"

@@ -29,7 +29,7 @@ func (w *Worker) Conditions() map[api.Condition]Verdict {
 	switch {
 	case w.Hold != Hold{} && w.Hold != w.shownHold() && !w.Hold.isOurs():
 		held = verdict(api.HeldByAdmin, w.Hold.Reason)
-	case w.Hold != Hold{}, w.Claim >= Registered && !w.IsDormant():
+	case w.Hold != Hold{}, w.Drain.Cause == NoMachine, w.Claim >= Registered && !w.IsDormant():
 		held = verdict(w.Drain.Code(), w.Record.Reason)
 	}
 	message := held.Message

@@ -29,6 +29,7 @@ const (
 	NodeUnhealthy  Cause = ownPrefix + "its machine is unhealthy"
 	NodeEnding     Cause = ownPrefix + "its machine is about to go"
 	DeviceLost     Cause = ownPrefix + "its Pod has lost a device"
+	NoMachine      Cause = ownPrefix + "its pool cannot grow"
 	// PodRebooting is never stored. It stands for a drain that Slurm has set for scontrol reboot, or that the reboot will lift.
 	PodRebooting Cause = ownPrefix + "Slurm reboots it"
 )
@@ -57,6 +58,7 @@ var causes = []causeRow{
 	{NodeUnhealthy, Controller, api.HeldForHealth, func(w *Worker) bool { return w.unhealthy }},
 	{NodeCordoned, Controller, api.HeldForCordon, (*Worker).isCordoned},
 	{PodOutdated, Controller, api.HeldForRollout, (*Worker).isOutdated},
+	{NoMachine, Controller, api.HeldForShortage, func(w *Worker) bool { return w.shortage != "" }},
 	{NodeDeclared, Controller, api.HeldForNewShape, nil},
 	{PodRebooting, Controller, api.HeldForReboot, nil},
 }

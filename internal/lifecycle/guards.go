@@ -63,6 +63,12 @@ func mustStayAsItIs(w *Worker) bool {
 	return w.Name == "" || w.Hold != Hold{} || w.Record.Is(slurm.InvalidReg)
 }
 
+func lacksShortage(w *Worker, actor Actor) bool {
+	return w.Cause(actor) == NoMachine && w.lacksDrain(actor)
+}
+
+func awaitsNextTry(w *Worker) bool { return w.shortage != "" && w.Drain.Cause == NoMachine }
+
 func isDrainedAndPoweringDown(w *Worker) bool { return isDrained(w) && w.Record.Is(slurm.PoweringDown) }
 
 func isDeclaredWrongly(w *Worker) bool {
@@ -166,6 +172,15 @@ func mayBeReplaced(w *Worker) bool {
 	}
 	// A running Pod without a record may be a worker that is not recognised.
 	return (w.Pod.Stage != Running || w.Pod.Drains) && w.now.Sub(w.Pod.Created) > startTime
+}
+
+// defaultSuspendTime is for an elastic worker to which slurm.conf gives none.
+const defaultSuspendTime = 5 * time.Minute
+
+// hasIdledLong leaves a worker that somebody has drained or reserved, and may be looking at.
+func hasIdledLong(w *Worker) bool {
+	return w.Pod.LacksSuspendTime && w.Phase == Serving && !w.IsBusy() && !w.Record.Is(slurm.Reserved) &&
+		!w.Record.LastBusy.IsZero() && w.now.Sub(w.Record.LastBusy) > defaultSuspendTime
 }
 
 func isForgotten(w *Worker) bool {

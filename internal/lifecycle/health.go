@@ -151,7 +151,18 @@ func (w *Worker) isEnding() bool {
 
 // signalOf returns the details that go with a cause.
 func (w *Worker) signalOf(cause Cause) Signal {
-	return map[Cause]Signal{NodeUnhealthy: w.Fault.Signal, NodeEnding: cmp.Or(w.Pod.Health.Ending, w.Drain.Signal), DeviceLost: w.Pod.Lost}[cause]
+	switch cause {
+	case NodeUnhealthy:
+		return w.Fault.Signal
+	case NodeEnding:
+		return cmp.Or(w.Pod.Health.Ending, w.Drain.Signal)
+	case DeviceLost:
+		return w.Pod.Lost
+	case NoMachine:
+		return w.shortage
+	default:
+		return ""
+	}
 }
 
 func (w *Worker) noticeVerdict() Verdict {

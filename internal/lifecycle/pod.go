@@ -36,6 +36,9 @@ type Pod struct {
 	Shape string
 	// Problem is why Slurm cannot wake an elastic worker.
 	Problem string
+	// LacksSuspendTime is set for an elastic worker that Slurm is known never to power down.
+	LacksSuspendTime bool
+	Supply           Supply
 
 	// HasGPUs is set if it has a limit for any.
 	HasGPUs bool

@@ -24,7 +24,7 @@ var names = strings.Fields("w-0 w-1 w-2 e-0 e-1 v-0 f-0")
 func TestWhateverHappensNoJobEndsNoDrainIsLiftedAndAllSettles(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("RAPID_SEED"), 10, 64) // Zero is a seed too.
 	taken := map[string]int{}
-	for run := 0; run < expect.Soak(100, 5000) && !t.Failed(); run++ {
+	for run := 0; run < expect.Soak(300, 5000) && !t.Failed(); run++ {
 		t.Run(fmt.Sprint(run), func(t *testing.T) {
 			s := newSimulation(t, rand.New(rand.NewPCG(seed, uint64(run))), taken)
 			s.settle()

@@ -304,7 +304,7 @@ func (s *simulation) carryOut(c *cluster, writer record.Writer, action lifecycle
 			writer.Slurm = c.Run // See scale.
 		}
 		c.shapes[p.Name] = p.Shape
-		return false, writer.Declare(ctx, w, slurm.Shape{}, c.carried[p.Name])
+		return false, writer.Declare(ctx, []*lifecycle.Worker{w}, slurm.Shape{}, c.carried)
 	case lifecycle.Remove:
 		_, err := writer.Remove(ctx, func(*lifecycle.Worker) (bool, error) { return true, nil }, 1, w)
 		return false, err

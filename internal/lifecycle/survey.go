@@ -23,9 +23,10 @@ type Cluster struct {
 	Reservations []slurm.Reservation
 	// MaxUnhealthy returns how many of some workers may be drained for faults.
 	MaxUnhealthy func(workers int) int
-	// LastFault and Warned are from the last View. They may be lost.
+	// LastFault, Warned and Shortages are from the last View. They may be lost.
 	LastFault map[string]time.Time
 	Warned    map[string]bool
+	Shortages map[string]Shortage
 }
 
 // View is a cluster as its worker controller sees it.
@@ -38,6 +39,8 @@ type View struct {
 	// LastFault has when each sick node last had a fault. Warned has the ids of the jobs that have had their signal; the caller adds to it.
 	LastFault map[string]time.Time
 	Warned    map[string]bool
+	// Shortages are by StatefulSet.
+	Shortages map[string]Shortage
 }
 
 // Set is a StatefulSet.
@@ -70,7 +73,7 @@ func Survey(c *Cluster) (v View) {
 		}
 	}
 	v.LastFault, v.Warned = triage(c, v.Workers), chooseJobsToWarn(v.Workers, c.Warned)
-	v.Rollouts = roll(c.Sets, v.Workers, expected)
+	v.Shortages, v.Rollouts = ration(c, v.Workers), roll(c.Sets, v.Workers, expected)
 	v.Orphans = index.orphans(v.Workers, expected)
 	return v
 }

@@ -78,6 +78,8 @@ var transitions = []transition{
 	{Controller, sleeping, "the Pod is outdated", is(isToBeUpdated), do(Replace), ""},
 	{Controller, sleeping, "the worker has no record", is(isUndeclared), do(Declare), ""},
 	{Controller, sleeping, "a new record or a resume would lift the hold", is(mustStayAsItIs), nil, ""},
+	{Controller, sleeping, "the worker would get no machine", lacksShortage, do(SetDrain), ""},
+	{Controller, sleeping, "the pool is tried again later", is(awaitsNextTry), nil, ""},
 	{Controller, sleeping, "the last Pod's drain is over, and there is no need to wait for SuspendTimeout", is(isDrainedAndPoweringDown), do(SetIdle, Resume), ""},
 	{Controller, sleeping, "the last Pod's drain is over", is(isDrained), do(SetIdle), ""},
 	{Controller, sleeping, "there is no need to wait for SuspendTimeout", has(slurm.PoweringDown), do(Resume), ""},
@@ -94,6 +96,7 @@ var transitions = []transition{
 
 	// An elastic worker that has a Pod, and whose node is not up.
 	{Controller, waking, "slurmctld has crashed, and knows the job but not the power-up", is((*Worker).hasStartedJobs), nil, ""},
+	{Controller, waking, "no machine comes", is(func(w *Worker) bool { return w.Refusal != "" }), do(GiveUp), ""},
 	{Controller, waking, "the worker has missed ResumeTimeout", is(hasUnnotedMiss), do(NoteMiss, Sleep), ""},
 	{Controller, waking, "Slurm has powered the node down", is(isPoweredDown), do(Sleep), ""},
 	{Controller, waking, "", otherwise, nil, ""},
@@ -125,6 +128,7 @@ var transitions = []transition{
 	{Agent, registered, "the record has another shape", is((*Worker).isMisshapen), do(Detach, Register), ""},
 	{Agent, registered, "slurmd has less than the record declares", has(slurm.InvalidReg), nil, ForValidSlurmd},
 	{Controller, living, "the Pod is outdated, and deleting it ends no job", is(mayBeReplaced), do(Replace), ""},
+	{Controller, registered, "the worker is idle, and has no SuspendTime", is(hasIdledLong), do(Sleep), ""},
 	{both, registered, "", otherwise, nil, ""},
 
 	// A slurmd that has not.

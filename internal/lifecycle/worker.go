@@ -44,6 +44,11 @@ type Worker struct {
 	// Unwarned are the jobs that have yet to learn that the machine is about to go.
 	Unwarned []slurm.Job
 
+	// Refusal says why no machine comes for a waking worker.
+	Refusal string
+
+	// shortage says why a sleeping worker would get no machine.
+	shortage Signal
 	// unhealthy is set if the worker is to be drained for its Fault.
 	unhealthy       bool
 	reservations    []slurm.Reservation

@@ -4,48 +4,60 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// ErrRefused is the error of Declare for a node that Slurm would not make.
+// ErrRefused is the error of Declare for nodes that Slurm would not make.
 var ErrRefused = errors.New("Slurm refuses its node") //nolint:staticcheck // Slurm is a name.
 
-// Declare carries out that action. carried is the Comment that Detach left for it, if there is one.
-func (r Writer) Declare(ctx context.Context, w *lifecycle.Worker, shape slurm.Shape, carried string) error {
-	name := w.Pod.Name
-	err := r.Slurm.Declare(ctx, name, shape)
-	// Slurm takes a type only if slurmctld's own gres.conf has it.
-	if untyped := shape.Untyped(); err != nil && untyped.Gres != shape.Gres {
-		err = r.Slurm.Declare(ctx, name, untyped)
+// Declare carries out that action for workers of one shape. carried has the Comments that Detach has left, by name.
+func (r Writer) Declare(ctx context.Context, workers []*lifecycle.Worker, shape slurm.Shape, carried map[string]string) error {
+	names, comments := make([]string, len(workers)), map[string]string{}
+	for i, w := range workers {
+		name := w.Pod.Name
+		// Jobs may be held for an earlier record of this name, also if a crash has lost its Comment.
+		owner := lifecycle.Owner{
+			Namespace: w.Pod.Namespace, Pod: name, UID: w.Pod.UID, Shape: w.Pod.Shape,
+			Replacing: lifecycle.NewRecord, Reservations: lifecycle.OwnerIn(carried[name]).Reservations,
+		}
+		names[i], comments[name] = name, owner.Into(carried[name])
 	}
-	if err != nil {
+	if err := r.Slurm.Declare(ctx, strings.Join(names, ","), shape); err != nil {
 		return fmt.Errorf("%w (%w)", ErrRefused, err)
 	}
-	if err := r.makeShareable(ctx, name); err != nil {
+	if err := r.makeShareable(ctx, names); err != nil {
 		return err
 	}
-	// Jobs may be held for an earlier record of this name, also if a crash has lost its Comment.
-	owner := lifecycle.Owner{
-		Namespace: w.Pod.Namespace, Pod: name, UID: w.Pod.UID, Shape: w.Pod.Shape,
-		Replacing: lifecycle.NewRecord, Reservations: lifecycle.OwnerIn(carried).Reservations,
-	}
-	return r.Slurm.SetComment(ctx, name, owner.Into(carried))
+	return r.Slurm.SetComments(ctx, comments)
 }
 
-// makeShareable sets a new node down, and idle again. Until it has been down, Slurm 24.11 starts only exclusive jobs there.
-func (r Writer) makeShareable(ctx context.Context, name string) error {
-	if err := r.Slurm.Set(ctx, name, slurm.Drain, string(lifecycle.NodeDeclared)); err != nil {
+// makeShareable sets new nodes down, and idle again. Until one has been down, Slurm 24.11 starts only exclusive jobs there.
+func (r Writer) makeShareable(ctx context.Context, names []string) error {
+	all := strings.Join(names, ",")
+	if err := r.Slurm.Set(ctx, all, slurm.Drain, string(lifecycle.NodeDeclared)); err != nil {
 		return err
 	}
 	// A job may have come before the drain.
-	record, err := r.Slurm.Node(ctx, name)
-	if err != nil || !record.IsEmpty() {
-		return errors.Join(err, r.Slurm.Resume(ctx, name))
+	records, err := r.Slurm.NodesOf(ctx, all)
+	var empty, others []string
+	for _, name := range names {
+		if records[name].IsEmpty() {
+			empty = append(empty, name)
+		} else {
+			others = append(others, name)
+		}
 	}
-	if err := r.Slurm.Set(ctx, name, slurm.Down, string(lifecycle.NodeDeclared)); err != nil {
+	if len(others) > 0 {
+		err = errors.Join(err, r.Slurm.Resume(ctx, strings.Join(others, ",")))
+	}
+	if err != nil || len(empty) == 0 {
 		return err
 	}
-	return r.Slurm.SetIdle(ctx, name)
+	if err := r.Slurm.Set(ctx, strings.Join(empty, ","), slurm.Down, string(lifecycle.NodeDeclared)); err != nil {
+		return err
+	}
+	return r.Slurm.SetIdle(ctx, strings.Join(empty, ","))
 }

@@ -20,6 +20,9 @@ type Node struct {
 	Port uint16
 	// HasGPUs is set if its Gres has any.
 	HasGPUs bool
+	// Partitions has commas. LastBusy is when its last job ended, or when it came up.
+	Partitions string
+	LastBusy   time.Time
 	// NextState is the state that scontrol reboot has asked for: Idle, Down, or none.
 	NextState NodeState
 }

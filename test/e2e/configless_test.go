@@ -17,7 +17,7 @@ func TestConfiglessPodsNeedOnlyTheirRoleAndKey(t *testing.T) {
 			t.Skip("the commands of Slurm 22.05 cannot fetch a slurm.conf that has an Include, as the example's has")
 		}
 		s := newSite(t, "configless", suite, sandbox.H100Node)
-		s.parameters = "enable_configless,"
+		s.parameters = "enable_configless"
 		s.start(0)
 		defer s.stop()
 		key := s.auth.String()

@@ -13,6 +13,56 @@ import (
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
 
+func TestAJobGetsItsGPUsWithNothingTypedAndLeavesAPoolThatCannotGrow(t *testing.T) {
+	t.Parallel()
+	forSuites(t, func(t *testing.T, suite sandbox.Suite) {
+		s := newSite(t, "typed", suite, sandbox.CPUNode, sandbox.JetsonNode)
+		s.sleepers = 3
+		s.start(0, "NodeSet=strays Feature=elastic-stray", "PartitionName=stray Nodes=strays PriorityTier=2")
+		defer s.stop()
+		// All come at once, so that Slurm is reconfigured once.
+		s.startElastic("h", "slurm.gpu: h100,", "nvidia.com/gpu: 1")
+		s.apply(strings.Replace(s.elasticYAML("stray", "slurm.gpu: mi300x,", ""), "spec: {podManagementPolicy", "spec: {replicas: 2, podManagementPolicy", 1))
+		s.take(
+			step{"a job asks for a type of GPU, and outlasts a reconfigure", site.wakeForAGPU},
+			step{"a job of two nodes wakes two, in the pool that can grow", site.leaveAFullPool},
+		)
+	})
+}
+
+func (s site) wakeForAGPU() {
+	s.eventually("gpu:h100:1/idle~", "sinfo --noheader --partition=all --nodes=h-0 --format=%G/%t")
+	j := job{site: s, name: "gpu"}
+	s.kubectl(inLogin+"sbatch --no-requeue --gres=gpu:h100:1 --chdir=/tmp --job-name=gpu --wrap", "srun sh -c 'test $CUDA_VISIBLE_DEVICES = 0 || exit 1; "+jobScript+"'")
+	j = j.running()
+	expect.Equal(s.t, "the elastic workers that are awake", s.kubectl("get pods --output=name --selector=slurmgate.io/role=worker --field-selector=spec.nodeName!="), "pod/h-0")
+	s.slurm("scontrol reconfigure")
+	j.complete()
+}
+
+// leaveAFullPool writes the Event that Cluster Autoscaler would.
+func (s site) leaveAFullPool() {
+	s.eventually("stray-[0-1]/idle~", "sinfo --noheader --partition=stray --format=%N/%t")
+	s.allSleep("burst-[0-2]")
+	id := s.kubectl(inLogin+"sbatch --parsable --no-requeue --nodes=2 --partition=stray,burst --chdir=/tmp --job-name=two --wrap", "srun sh -c '"+jobScript+"'")
+	pod := s.podWhere("stray-0", func(pod *corev1.Pod) bool { return !kube.IsAsleep(pod) })
+	for _, pod := range []*corev1.Pod{pod, s.podWhere("stray-1", func(pod *corev1.Pod) bool { return !kube.IsAsleep(pod) })} {
+		s.apply(fmt.Sprintf(`{apiVersion: v1, kind: Event, metadata: {name: %s}, involvedObject: {kind: Pod, namespace: %s, name: %[1]s, uid: %[3]s},
+  type: Normal, reason: NotTriggerScaleUp, source: {component: cluster-autoscaler}, message: "pod didn't trigger scale-up: 1 in backoff after failed scale-up"}`, pod.Name, s.name, pod.UID))
+	}
+	j := job{site: s, name: "two"}.running()
+	expect.Equal(s.t, "the job", j.id+" "+s.slurm("squeue --noheader --name=two --Format=Partition:0/,Requeue:0"), id+" burst/0")
+	expect.Equal(s.t, "the workers that are awake", len(strings.Fields(s.awake())), 2)
+	s.replaced(pod, api.StateAsleep)
+	expect.Contains(s.t, s.slurm("sinfo --noheader --partition=stray --format='%N %E'"), "stray-[0-1] slurmgate: its pool cannot grow : cluster-autoscaler: in backoff after failed scale-up; next try at")
+	s.hasEvent("stray", api.WakeFailed, "gets no machine", "in backoff")
+	s.explains("stray-1", api.WakeFailed, "its pool cannot grow", "State=RESUME")
+	j.complete()
+
+	s.slurm("scontrol update State=RESUME NodeName=stray-[0-1]; sbatch --partition=stray --nodelist=stray-1 --wrap true")
+	s.podWhere("stray-1", func(pod *corev1.Pod) bool { return !kube.IsAsleep(pod) })
+}
+
 func TestWorkersExistOnlyWhileSlurmNeedsThem(t *testing.T) {
 	t.Parallel()
 	forSuites(t, func(t *testing.T, suite sandbox.Suite) {

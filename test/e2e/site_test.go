@@ -23,7 +23,7 @@ type site struct {
 	machines []string
 	// files are more lines for the data of its ConfigMap.
 	files string
-	// parameters are more SlurmctldParameters, each with a comma after it.
+	// parameters are its SlurmctldParameters.
 	parameters string
 	// sleepers is the size of the StatefulSet burst, whose workers sleep after 3 s.
 	sleepers int
@@ -46,8 +46,8 @@ func newSite(t *testing.T, name string, suite sandbox.Suite, machines ...string)
 func (s site) start(workers int, lines ...string) site {
 	dir, err := box.PrepareExampleWith(s.t.Context(), s.suite, s.auth, s.name)
 	expect.NoError(s.t, err)
-	if s.sleepers > 0 && s.suite == sandbox.Slurm2205 {
-		s.parameters, lines = s.parameters+"cloud_reg_addrs,", append(lines, "PrivateData=cloud")
+	if s.parameters != "" {
+		lines = append(lines, "SlurmctldParameters="+s.parameters)
 	}
 	conf := strings.Join(append([]string{siteConf}, lines...), "\n    ")
 	const spec = "    spec:\n      automountServiceAccountToken: false\n"
@@ -67,7 +67,6 @@ func (s site) start(workers int, lines ...string) site {
 		}
 		document = strings.NewReplacer(s.edits...).Replace(document)
 		s.apply(strings.NewReplacer("MaxNodeCount=64", conf, "DefMemPerCPU=512", "DefMemPerNode=1", "SuspendTime=60", "SuspendTime=3",
-			"SlurmctldParameters=", "SlurmctldParameters="+s.parameters,
 			"\n  slurm.conf:", "\n"+s.files+"  slurm.conf:", spec, spec+"      "+affinityTo(on)+"\n").Replace(document))
 	}
 	for i := range workers {

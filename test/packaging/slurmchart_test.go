@@ -31,7 +31,7 @@ users: [{name: a, uid: 2000001}], ldap: {uri: "ldap://a", base: dc=a}, pools: {b
 		},
 		"lines as people type them": {
 			`{slurmConf: "\uFEFFdefmempernode = 1\r\n  returntoservice=1\r\nSlurmctldParameters=idle_on_node_suspend\r\n", pools: {a: {elastic: true, partition: default=yes}}}`,
-			[]string{"SlurmctldParameters=power_save_interval=0,idle_on_node_suspend\n", "PartitionName=all Nodes=ALL\n"}, []string{"DefMemPerCPU", "ReturnToService=2", `\r`},
+			[]string{"SlurmctldParameters=idle_on_node_suspend\n", "PartitionName=all Nodes=ALL\n"}, []string{"DefMemPerCPU", "ReturnToService=2", `\r`},
 		},
 		"text stays text": {`{files: {job_submit.lua: "-- {{ .Release.Name }}: 'a'"}, common: {annotations: {a: 1}}}`, []string{"-- {{ .Release.Name }}: 'a'", `a: "1"`}, nil},
 	} {

@@ -60,11 +60,8 @@ patches:
 `
 
 // withoutCgroupConf is for Slurm 22.05, which does not know CgroupPlugin=disabled and does not need it.
-// It would need two more lines in slurm.conf for elastic workers.
 const withoutCgroupConf = `- target: {kind: ConfigMap}
   patch: '- {op: remove, path: /data/cgroup.conf}'
-- target: {kind: StatefulSet, name: burst}
-  patch: '- {op: replace, path: /spec/replicas, value: 0}'
 `
 
 // PrepareExample makes what the example needs, and returns a directory for kubectl apply -k.

@@ -21,6 +21,8 @@ func (e *Explainer) asleep(ctx context.Context, pod *corev1.Pod) Finding {
 		return e.noWorkerController(ctx, "it sleeps, and nothing would wake it: "+whyNotReported(w))
 	case w.Problem != "":
 		return Finding{Reason: CannotWake, Message: "it sleeps, and Slurm cannot wake it: " + w.Problem, Fix: "correct that, and reconfigure Slurm; docs/elastic.md has the lines that it needs"}
+	case w.Held == api.HeldForShortage:
+		return Finding{Reason: WakeFailed, Message: "it sleeps, and takes no job: " + w.Reason, Fix: "let the node pool grow; to try again at once, run scontrol update State=RESUME NodeName=" + pod.Name}
 	case w.State == api.StateDrained:
 		return e.unavailable(pod, w)
 	case failed.Message != "", w.Failing == api.FailedWake:

@@ -68,3 +68,13 @@ func (m mountedConfigMap) layOut(data files) files {
 	}
 	return laidOut
 }
+
+// keyOf returns the key that would become a file. It is empty if none would.
+func (m mountedConfigMap) keyOf(file string) string {
+	if i := slices.IndexFunc(m.Items, func(item corev1.KeyToPath) bool { return path.Join(m.dir, item.Path) == file }); i >= 0 {
+		return m.Items[i].Key
+	} else if len(m.Items) == 0 && path.Dir(file) == m.dir {
+		return path.Base(file)
+	}
+	return ""
+}

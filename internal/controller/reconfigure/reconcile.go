@@ -33,7 +33,6 @@ const (
 type pass struct {
 	*Reconciler
 	*store
-	self *corev1.Pod
 	pods fleet
 	rec  *record
 	// loaded is slurmctld's answer. Matches is set only if this container has the accepted files.
@@ -69,11 +68,11 @@ func (r *Reconciler) newPass(ctx context.Context) (p *pass, err error) {
 	if i < 0 {
 		return nil, fmt.Errorf("--pod: the namespace %s has no Slurm Pod %.80q", r.Namespace, r.Pod)
 	}
-	p = &pass{Reconciler: r, self: &pods.Items[i], pause: pollTime}
+	p = &pass{Reconciler: r, pause: pollTime}
 	if p.rec, err = r.loadRecord(ctx); err != nil {
 		return nil, err
 	}
-	if p.store, err = readStore(ctx, r.live, r.writer, p.self, r.File); err != nil {
+	if p.store, err = readStore(ctx, r.live, r.writer, &pods.Items[i], r.File); err != nil {
 		return nil, err
 	}
 	p.pods = fleetOf(pods.Items, p.names())
@@ -114,6 +113,9 @@ func (p *pass) run(ctx context.Context) (time.Duration, error) {
 		return p.awaitFirstMatch(ctx), nil
 	}
 	if err := p.takeOver(ctx); err != nil {
+		return 0, err
+	}
+	if err := p.notePools(ctx, p.pools.Load()); err != nil {
 		return 0, err
 	}
 	if p.wanted.version != p.accepted.version {

@@ -2,6 +2,7 @@
 //
 // Pods mount the accepted copy of each ConfigMap, so an edit reaches nothing until it is published there:
 //
+//	complete.go add the lines that elastic workers need
 //	admit.go    check the edit, rehearse it with scontrol, and wait until it would end no job
 //	store.go    save the last good files, and publish the edit
 //	deliver.go  have the kubelets bring it to the Pods
@@ -13,6 +14,7 @@ package reconfigure
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -37,6 +39,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/powersave"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
@@ -73,6 +76,9 @@ type Reconciler struct {
 	events       events.EventRecorder
 	metrics      metrics
 	started      time.Time
+	// pools is nil until SetPools has been called.
+	pools        atomic.Pointer[powersave.Pools]
+	poolsChanged chan event.GenericEvent
 
 	// What follows may be lost: a delivery is then made again.
 	delivery *delivery
@@ -81,7 +87,7 @@ type Reconciler struct {
 
 // New returns a Reconciler that has yet to be set up.
 func New(o Options, registry prometheus.Registerer) *Reconciler {
-	return &Reconciler{Options: o, metrics: newMetrics(registry), started: o.Clock.Now()}
+	return &Reconciler{Options: o, metrics: newMetrics(registry), started: o.Clock.Now(), poolsChanged: make(chan event.GenericEvent, 1)}
 }
 
 // SetupWithManager adds the controller. It has a cache of its own, so without the right to read ConfigMaps it holds up no other.
@@ -120,6 +126,7 @@ func (r *Reconciler) SetupWithManager(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("reconfigure").
 		WatchesRawSource(source.Kind[client.Object](own, &corev1.Pod{}, passIf(isController))).
 		WatchesRawSource(source.Kind[client.Object](own, configMaps, passIf(r.mounts), notOurWrite)).
+		WatchesRawSource(source.Channel(r.poolsChanged, passIf(func(context.Context, client.Object) bool { return true }))).
 		WithOptions(kube.ControllerOptions()).
 		Complete(r)
 }

@@ -31,7 +31,7 @@ func AtStart(ctx context.Context, c client.Client, o Options) error {
 	j := judge{s, release, func(string) (io.ReadCloser, error) { return nil, conf.ErrNotMounted }}
 	switch last := s.verdict(); {
 	case last.reason == api.RestartNeeded:
-	case last.reason != "" && last.reason != api.ReconfigureWaiting:
+	case last.reason != "" && last.reason != api.ReconfigureWaiting, last.reason == "" && s.isGuess:
 		return nil
 	case j.edit(s.good, s.wanted).MayEndJobs() || j.edit(s.accepted, s.wanted).MayEndJobs():
 		return nil

@@ -22,6 +22,8 @@ import (
 type chain struct {
 	name                     string
 	source, copied, previous *corev1.ConfigMap
+	// completed is the source with the lines for elastic workers, if it gets any.
+	completed *corev1.ConfigMap
 }
 
 func (c *chain) isKept() bool {
@@ -30,7 +32,7 @@ func (c *chain) isKept() bool {
 
 // These three choose the ConfigMap of an edition.
 
-func (c *chain) wanted() *corev1.ConfigMap   { return c.source }
+func (c *chain) wanted() *corev1.ConfigMap   { return cmp.Or(c.completed, c.source) }
 func (c *chain) accepted() *corev1.ConfigMap { return cmp.Or(c.copied, c.source) }
 func (c *chain) good() *corev1.ConfigMap     { return cmp.Or(c.previous, c.accepted()) }
 
@@ -45,6 +47,7 @@ type edition struct {
 // store is the ConfigMaps that the controller's Pod mounts at slurm.conf, as they were just read or written.
 type store struct {
 	client    client.Writer
+	self      *corev1.Pod
 	namespace string
 	file      string
 	mounts    []mountedConfigMap
@@ -53,10 +56,12 @@ type store struct {
 	holder *chain
 	// wanted is what users have written, accepted is what the Pods get, and good is the last that slurmctld has run with.
 	wanted, accepted, good edition
+	// isGuess is set if lines were added to wanted, and an included file could not be read.
+	isGuess bool
 }
 
 func readStore(ctx context.Context, live client.Reader, writer client.Writer, self *corev1.Pod, file string) (*store, error) {
-	s := &store{client: writer, namespace: self.Namespace, file: file, mounts: mountedConfigMaps(self, file), chains: map[string]*chain{}}
+	s := &store{client: writer, self: self, namespace: self.Namespace, file: file, mounts: mountedConfigMaps(self, file), chains: map[string]*chain{}}
 	for _, m := range s.mounts {
 		if _, hasCopy := api.AcceptedName(m.Name); !hasCopy {
 			return nil, fmt.Errorf("the name of the ConfigMap %s leaves no room for the prefix %s; shorten it", m.Name, api.AcceptedPrefix)
@@ -77,12 +82,13 @@ func readStore(ctx context.Context, live client.Reader, writer client.Writer, se
 }
 
 func (s *store) layOut() {
-	s.wanted, s.accepted, s.good = s.edition((*chain).wanted), s.edition((*chain).accepted), s.edition((*chain).good)
 	for _, m := range s.mounts {
 		if _, has := m.layOut(contentOf(s.chains[m.Name].accepted()))[s.file]; has {
 			s.holder = s.chains[m.Name]
 		}
 	}
+	s.complete()
+	s.wanted, s.accepted, s.good = s.edition((*chain).wanted), s.edition((*chain).accepted), s.edition((*chain).good)
 }
 
 func (s *store) edition(of func(*chain) *corev1.ConfigMap) edition {
@@ -269,6 +275,6 @@ func (s *store) verdict() notice {
 // giveBack has the relay write a source's copy again.
 func (s *store) giveBack(ctx context.Context, source string) error {
 	copied := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: api.AcceptedPrefix + source}}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null,%q:null,%q:null}}}`, api.KeptAnnotation, api.ReleaseAnnotation, api.ConfigStatusAnnotation)
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null,%q:null,%q:null,%q:null}}}`, api.KeptAnnotation, api.ReleaseAnnotation, api.ConfigStatusAnnotation, api.PoolsAnnotation)
 	return client.IgnoreNotFound(s.client.Patch(ctx, copied, client.RawPatch(types.MergePatchType, patch)))
 }

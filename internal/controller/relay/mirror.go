@@ -113,7 +113,7 @@ func (m *mirror) follow(ctx context.Context, request reconcile.Request, state co
 		accepted.Data, accepted.BinaryData = source.Data, source.BinaryData
 	}
 	delete(accepted.Data, api.VersionFile)
-	for _, annotation := range []string{api.KeptAnnotation, api.ReleaseAnnotation, api.ConfigStatusAnnotation} {
+	for _, annotation := range []string{api.KeptAnnotation, api.ReleaseAnnotation, api.ConfigStatusAnnotation, api.PoolsAnnotation} {
 		delete(accepted.Annotations, annotation)
 	}
 	metav1.SetMetaDataLabel(&accepted.ObjectMeta, api.CopyLabel, "true")

@@ -60,15 +60,17 @@ func rank(s step) int {
 func (p *plan) needsJobs() bool {
 	return slices.ContainsFunc(slices.Concat(p.Workers, p.Orphans), func(w *lifecycle.Worker) bool {
 		// A suspended job does not show in the record, and matters once the worker may be deleted.
-		mayGo := w.Pod.Stage != lifecycle.Gated && (w.Record.Is(slurm.Unavailable) || w.IsDormant())
+		mayGo := w.Pod.Stage != lifecycle.Gated && (w.Record.Is(slurm.Unavailable) || w.IsDormant() || w.Pod.LacksSuspendTime)
 		return w.IsBusy() || mayGo && w.Phase != lifecycle.Gone || w.Phase == lifecycle.Gone && !w.Record.Is(slurm.Down|slurm.PoweredDown)
 	})
 }
 
 // isUnsettled reports whether the plan changes something, or a rollout waits for a job to end.
-func (p *plan) isUnsettled() bool {
-	// These two are asked for in each pass, for as long as there is a reason not to carry them out.
-	changes := func(s step) bool { return s.Actions[0] != lifecycle.Remove && s.Actions[0] != lifecycle.KeepAvailable }
+func (p *plan) isUnsettled(mayDeclare bool) bool {
+	// These are asked for in each pass, for as long as there is a reason not to carry them out.
+	changes := func(s step) bool {
+		return s.Actions[0] != lifecycle.Remove && s.Actions[0] != lifecycle.KeepAvailable && (mayDeclare || !slices.Contains(s.Actions, lifecycle.Declare))
+	}
 	return slices.ContainsFunc(p.steps, changes) ||
 		slices.ContainsFunc(p.Workers, func(w *lifecycle.Worker) bool { return w.Drain.Cause == lifecycle.PodOutdated })
 }
@@ -95,7 +97,12 @@ func (r *reconciler) take(ctx context.Context, s *snapshot, each step) (err erro
 	case first == lifecycle.KeepAvailable:
 		return r.keepAvailable(ctx, s, workers)
 	case first == lifecycle.Attach:
-		return r.done(first, r.writer().Attach(ctx, workers[:min(len(workers), batch)]...), namesOf(workers)...)
+		workers = workers[:min(len(workers), declareBatch)]
+		return r.done(first, r.writer().Attach(ctx, workers...), namesOf(workers)...)
+	case first == lifecycle.Declare:
+		return r.declare(ctx, s, workers)
+	case first == lifecycle.GiveUp:
+		return r.giveUp(ctx, s, workers)
 	case first == lifecycle.Remove:
 		return r.remove(ctx, s, workers)
 	case len(each.Actions) == 1 && workers[0].Phase != lifecycle.Gone && rank(each) == 0 && first != lifecycle.TakeOver:
@@ -129,7 +136,8 @@ func (r *reconciler) takeFor(ctx context.Context, s *snapshot, actions []lifecyc
 		case lifecycle.Warn:
 			err = r.warn(ctx, s, w)
 		case lifecycle.Declare:
-			err = r.declare(ctx, s, w)
+			delete(s.records, w.Name) // Detach has made room.
+			err = r.declare(ctx, s, []*lifecycle.Worker{w})
 		case lifecycle.PowerDown, lifecycle.SetDown:
 			err = r.endJobs(ctx, s, action, w)
 		default:

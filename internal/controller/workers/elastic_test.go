@@ -1,7 +1,10 @@
 package workers
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -28,9 +31,11 @@ func newSleeper(t *testing.T) *world {
 	return w
 }
 
-func (w *world) createSleeper() {
-	w.create("w-0")
-	pod := w.pods["w-0"]
+func (w *world) createSleeper() { w.createSleeperNamed("w-0") }
+
+func (w *world) createSleeperNamed(name string) {
+	w.create(name)
+	pod := w.pods[name]
 	pod.Spec.NodeName, pod.Spec.SchedulingGates, pod.Status = "", []corev1.PodSchedulingGate{{Name: api.SleepGate}}, corev1.PodStatus{}
 	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: api.ElasticVariable}}
 }
@@ -155,6 +160,53 @@ func TestAGPUNodeIsDeclaredWithATypeIfSlurmTakesOne(t *testing.T) {
 		}
 		expect.ErrorContains(t, err, "Invalid argument")
 		expect.Contains(t, w.plan().Workers[0].Failure.Message, "gres.conf needs a line like NodeName=w-[0-99] Name=gpu File=/dev/nvidia[0-7]")
+	}
+}
+
+func TestAPoolIsDeclaredWithAFewCommands(t *testing.T) {
+	p := newPool(t, 0)
+	for i := range 300 {
+		p.createSleeperNamed(fmt.Sprint("w-", i))
+	}
+	p.set.Spec.Replicas = new(int32(300))
+	commands, run := 0, p.r.Slurm
+	p.r.Slurm = func(ctx context.Context, program string, args ...string) (string, error) {
+		commands++
+		return run(ctx, program, args...)
+	}
+	p.declare()
+	expect.Equal(t, "there were under 20 commands", commands < 20, true)
+	expect.Equal(t, "the plan", p.pass(), "")
+	expect.Equal(t, "the last node", p.Describe("w-299"), "IDLE+DYNAMIC_NORM+CLOUD+POWERED_DOWN")
+	expect.Equal(t, "its owner", lifecycle.OwnerIn(p.Node("w-299").Comment).UID, string(p.pods["w-299"].UID))
+}
+
+func TestAnIdleWorkerSleepsAlsoWithoutASuspendTime(t *testing.T) {
+	for name, c := range map[string]struct {
+		conf   string
+		idle   time.Duration
+		change func(*world)
+		want   string
+	}{
+		"it is idle":          {"", 6 * time.Minute, func(*world) {}, "sleep w-0"},
+		"not for long":        {"", 4 * time.Minute, func(*world) {}, ""},
+		"Slurm decides":       {"PartitionName=all SuspendTime=INFINITE", time.Hour, func(*world) {}, ""},
+		"that is not known":   {"Include missing.conf", time.Hour, func(*world) {}, ""},
+		"a job is suspended":  {"", time.Hour, func(w *world) { w.PutJob(slurmtest.Job{ID: "1", State: slurm.JobSuspended, Nodes: []string{"w-0"}}) }, ""},
+		"an admin has a look": {"", time.Hour, func(w *world) { w.admin("NodeName=w-0", "State=DRAIN", "Reason=fan") }, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newSleeper(t)
+			w.r.Reconfigure = filepath.Join(t.TempDir(), "slurm.conf")
+			expect.WriteFile(t, w.r.Reconfigure, c.conf)
+			w.declare()
+			w.wakeUp(api.StateIdle)
+			record := w.Node("w-0")
+			record.State, record.LastBusy = cloud|slurm.Idle, now.Add(-c.idle)
+			w.Put("w-0", record)
+			c.change(w)
+			expect.Equal(t, "the plan", describe(w.plan()), c.want)
+		})
 	}
 }
 

@@ -130,6 +130,7 @@ func reportOf(pod *corev1.Pod) (report api.WorkerReport) {
 // modelPods returns the namespace's workers as package lifecycle needs them.
 func (r *reconciler) modelPods(ctx context.Context, s *snapshot) ([]lifecycle.Pod, error) {
 	all := make([]lifecycle.Pod, len(s.pods))
+	s.shapes = map[string]slurm.Shape{}
 	for i := range s.pods {
 		pod := &s.pods[i]
 		configured, err := r.clusterOf(ctx, originOf(pod), s.now)
@@ -142,7 +143,9 @@ func (r *reconciler) modelPods(ctx context.Context, s *snapshot) ([]lifecycle.Po
 			all[i].Cordon = map[bool]lifecycle.Cordon{false: lifecycle.Schedulable, true: lifecycle.Cordoned}[leaving]
 		}
 		if s.addHealth(&all[i], pod); all[i].Elastic {
-			all[i].Shape, all[i].Problem = r.shapeOf(pod).Digest(), r.power.problem(all[i], s.records)
+			shape := r.shapeOf(pod)
+			s.shapes[all[i].UID], all[i].Shape, all[i].Problem, all[i].Supply = shape, shape.Digest(), r.power.problem(all[i], s), r.supplyOf(s, pod)
+			all[i].LacksSuspendTime = r.power.suspendTimes != nil && !r.power.suspendTimes.Cover(s.records[pod.Name])
 		}
 	}
 	return all, nil

@@ -109,7 +109,7 @@ func trimStatus(whole *corev1.PodStatus, slurm corev1.ContainerStatus) corev1.Po
 	trim := func(c corev1.ContainerStatus) corev1.ContainerStatus {
 		return corev1.ContainerStatus{Name: c.Name, RestartCount: c.RestartCount, State: c.State, LastTerminationState: c.LastTerminationState}
 	}
-	status := corev1.PodStatus{Phase: whole.Phase, PodIP: whole.PodIP, StartTime: whole.StartTime, ContainerStatuses: []corev1.ContainerStatus{trim(slurm)}}
+	status := corev1.PodStatus{Phase: whole.Phase, NominatedNodeName: whole.NominatedNodeName, PodIP: whole.PodIP, StartTime: whole.StartTime, ContainerStatuses: []corev1.ContainerStatus{trim(slurm)}}
 	status.ContainerStatuses[0].AllocatedResourcesStatus = slurm.AllocatedResourcesStatus
 	for _, c := range whole.Conditions {
 		if c.Type == corev1.PodReady || slices.Contains(api.Conditions, api.Condition(c.Type)) {

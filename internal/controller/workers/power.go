@@ -3,9 +3,7 @@ package workers
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -17,94 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
-	"github.com/slurmgate/slurmgate/internal/api/labels"
-	"github.com/slurmgate/slurmgate/internal/gres"
-	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
-	"github.com/slurmgate/slurmgate/internal/record"
 	"github.com/slurmgate/slurmgate/internal/slurm"
-	"github.com/slurmgate/slurmgate/internal/slurm/conf"
 )
-
-const (
-	// recheckAfter is how often slurm.conf is looked at while there are elastic workers, and a refused declaration is tried again.
-	recheckAfter = 10 * time.Second
-	// trustFor is for how long slurmctld is not asked again once it has all that power saving needs.
-	trustFor = 5 * time.Minute
-)
-
-// powerSaving is what is known of Slurm's readiness for elastic workers. It may be lost.
-type powerSaving struct {
-	// read is when slurm.conf was read, and asked when slurmctld was.
-	read, asked time.Time
-	// These are keepAvailable's: slurmctld's boot time, when that was asked for, and when it last acted.
-	boot, bootAsked, repaired time.Time
-	// lacks are the lines that slurm.conf must gain.
-	lacks             []string
-	partitionFeatures map[labels.Key]string
-	// refusals are by StatefulSet.
-	refusals map[string]refusal
-	// carried has the Comments of the records that are deleted to be declared again, by name.
-	carried map[string]string
-}
-
-// refusal is why Slurm would not declare a node.
-type refusal struct {
-	message string
-	at      time.Time
-}
-
-// readPowerSaving reads what only elastic workers need.
-func (r *reconciler) readPowerSaving(ctx context.Context, s *snapshot) error {
-	hasElastic := slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool { return kube.HasVariable(kube.SlurmContainer(&pod), api.ElasticVariable) })
-	if hasElastic && s.now.Sub(r.power.read) >= recheckAfter {
-		if len(r.power.lacks) > 0 || s.now.Sub(r.power.asked) >= trustFor {
-			lacks, err := r.Slurm.LacksForPowerSaving(ctx)
-			if err != nil {
-				return err
-			}
-			r.power.asked, r.power.lacks = s.now, lacks
-		}
-		r.power.read = s.now
-		if features, ok := readPartitionFeatures(); ok {
-			r.power.partitionFeatures = features
-		}
-	}
-	return nil
-}
-
-// readPartitionFeatures returns the labels of those partitions that take the nodes of one feature and no others.
-func readPartitionFeatures() (map[labels.Key]string, bool) {
-	config := conf.ParseForLabels(cmp.Or(os.Getenv("SLURM_CONF"), "/etc/slurm/slurm.conf"), conf.OpenFile)
-	layout, err := config.Layout()
-	features := map[labels.Key]string{}
-	for _, p := range layout.Partitions {
-		if !p.All && len(p.Features) == 1 && len(p.Members) == 0 {
-			features[labels.Partition("", p.Name)], features[labels.Partition(layout.Cluster, p.Name)] = p.Features[0], p.Features[0]
-		}
-	}
-	return features, err == nil && len(config.Errors) == 0
-}
-
-// shapeOf returns what an elastic worker's node is declared with.
-func (r *reconciler) shapeOf(pod *corev1.Pod) slurm.Shape {
-	container := kube.SlurmContainer(pod)
-	shape := gres.Declare(pod, container, strings.Join(container.Args, " "), r.power.partitionFeatures)
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		shape.Features = append(shape.Features, api.ElasticFeature, api.ElasticFeature+"-"+owner.Name)
-	}
-	return shape
-}
-
-// problem says why Slurm cannot use an elastic worker. It is empty if Slurm can.
-func (p *powerSaving) problem(pod lifecycle.Pod, records map[string]slurm.Node) string {
-	if len(p.lacks) > 0 {
-		return "slurm.conf lacks " + strings.Join(p.lacks, ", ")
-	} else if _, declared := records[pod.Name]; !declared {
-		return p.refusals[pod.Set].message
-	}
-	return ""
-}
 
 // keepAvailable sets sleeping nodes idle after each restart of slurmctld, which would never wake them while they are marked as not responding.
 func (r *reconciler) keepAvailable(ctx context.Context, s *snapshot, workers []*lifecycle.Worker) error {
@@ -157,14 +70,18 @@ func (r *reconciler) sleep(ctx context.Context, s *snapshot, w *lifecycle.Worker
 	if err := r.done(lifecycle.Sleep, r.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}), pod.Name); err != nil || !w.MissedWakeUp() {
 		return client.IgnoreNotFound(err)
 	}
+	r.reportFailedWake(s, w, "%s did not register within Slurm's ResumeTimeout, so its jobs were requeued or ended, and it sleeps again: %.700s", whyNotUp(&whole))
+	return nil
+}
+
+// reportFailedWake takes a format of the node's name and the reason.
+func (r *reconciler) reportFailedWake(s *snapshot, w *lifecycle.Worker, format, why string) {
 	r.metrics.wakeups.WithLabelValues(w.Pod.Set, "failure").Inc()
-	const message = "%s did not register within Slurm's ResumeTimeout, so its jobs were requeued or ended, and it sleeps again: %.700s"
-	r.events.Eventf(pod, nil, corev1.EventTypeWarning, api.WakeFailed, "Sleep", message, w.Name, whyNotUp(&whole))
+	r.events.Eventf(s.pod(w), nil, corev1.EventTypeWarning, api.WakeFailed, "Sleep", format, w.Name, why)
 	// kubectl describe shows the new Pod no Event of the old one.
 	if set := s.set(w.Pod.Set); set != nil {
-		r.events.Eventf(set, pod, corev1.EventTypeWarning, api.WakeFailed, "Sleep", message, w.Name, whyNotUp(&whole))
+		r.events.Eventf(set, s.pod(w), corev1.EventTypeWarning, api.WakeFailed, "Sleep", format, w.Name, why)
 	}
-	return nil
 }
 
 // whyNotUp returns the scheduler's reason, or else the kubelet's.
@@ -187,33 +104,13 @@ func whyNotUp(pod *corev1.Pod) string {
 	return "its containers ran; check that slurmd has -b, and the same key as slurmctld"
 }
 
-// declare remembers a refusal for the whole StatefulSet, whose other nodes Slurm would refuse too.
-func (r *reconciler) declare(ctx context.Context, s *snapshot, w *lifecycle.Worker) error {
-	name, set, shape := w.Pod.Name, w.Pod.Set, r.shapeOf(s.pod(w))
-	if s.now.Sub(r.power.refusals[set].at) < recheckAfter {
-		return nil
-	}
-	err := r.done(lifecycle.Declare, r.writer().Declare(ctx, w, shape, r.power.carried[name]), name)
-	if errors.Is(err, record.ErrRefused) {
-		message := err.Error() + "; MaxNodeCount must have room for it"
-		if shape.Gres != "" {
-			message += fmt.Sprintf(", and gres.conf needs a line like NodeName=%s-[0-99] Name=gpu File=/dev/nvidia[0-%d]", set, max(7, shape.GPUs()-1))
-		}
-		r.power.refusals[set] = refusal{message, s.now}
-	} else if err == nil {
-		delete(r.power.refusals, set)
-		delete(r.power.carried, name)
-	}
-	return err
-}
-
 // timeWakeups counts the workers that have registered since they were woken, and forgets those that have gone.
 func (r *reconciler) timeWakeups(s *snapshot, workers []*lifecycle.Worker) {
 	waking := map[string]time.Time{}
 	for _, w := range workers {
 		switch since, woken := r.waking[w.Pod.UID]; {
 		case !woken:
-		case w.IsDormant():
+		case w.IsDormant(), w.Pod.Stage != lifecycle.Running:
 			waking[w.Pod.UID] = since
 		default:
 			r.metrics.wakeups.WithLabelValues(w.Pod.Set, "success").Inc()

@@ -20,6 +20,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/powersave"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
@@ -37,6 +38,9 @@ type snapshot struct {
 	// leaving has every Node, and whether it is cordoned or about to be removed. It is nil while Nodes cannot be read.
 	leaving map[string]bool
 	health  map[string]lifecycle.Health
+	// shapes are those of the elastic workers, and reports the autoscalers' Events. Both are by the Pod's UID. reports is nil unless it was read.
+	shapes  map[string]slurm.Shape
+	reports map[string][]corev1.Event
 }
 
 func (s *snapshot) pod(w *lifecycle.Worker) *corev1.Pod { return s.byUID[w.Pod.UID] }
@@ -53,16 +57,20 @@ type reconciler struct {
 	Options
 	settings scontrol.Settings
 	// client reads from the cache, and live from the API server.
-	client      client.Client
-	live        client.Reader
-	nodes       cache.Cache
-	nodesSynced func() bool
-	events      events.EventRecorder
-	metrics     metrics
+	client                     client.Client
+	live                       client.Reader
+	nodes, reports             cache.Cache
+	nodesSynced, reportsSynced func() bool
+	// setPools has slurm.conf completed for elastic workers, and reports whether that may change it.
+	setPools func(powersave.Pools) bool
+	started  time.Time
+	events   events.EventRecorder
+	metrics  metrics
 
 	// What follows only saves work, and may be lost.
 	lastPass, lastAnswer time.Time
 	needsJobs            bool
+	tracker              scontrol.Tracker
 	logged               string
 	limiters             map[types.UID]*rate.Limiter
 	halted               map[string]string
@@ -83,6 +91,7 @@ func newReconciler(o Options, registry prometheus.Registerer) *reconciler {
 	// The first pass reads the jobs, because only they show a suspended one.
 	return &reconciler{
 		Options: o, metrics: newMetrics(registry, o.Slurm), lastAnswer: o.Clock.Now(), needsJobs: true,
+		started: o.Clock.Now(), setPools: func(powersave.Pools) bool { return false },
 		power: powerSaving{refusals: map[string]refusal{}, carried: map[string]string{}}, origins: map[origin]named{}, waking: map[string]time.Time{},
 	}
 }
@@ -140,7 +149,8 @@ func (r *reconciler) pass(ctx context.Context) (unsettled bool, err error) {
 	r.timeWakeups(s, p.Workers)
 	// A Pod is deleted before it is written to: after a write, its kubelet does nothing more for up to a second.
 	err = errors.Join(r.carryOut(ctx, s, p.steps), r.showStates(ctx, s, slices.Concat(p.Workers, p.Candidates)))
-	return err == nil && (p.isUnsettled() || len(r.waking) > 0), err
+	awaitsLines := s.now.Before(r.power.settled) && len(r.power.lacks)+len(r.power.refusals) > 0
+	return awaitsLines || err == nil && (p.isUnsettled(len(r.power.lacks)+len(r.power.refusals) == 0) || len(r.waking) > 0), err
 }
 
 // makePlan adds Slurm to the snapshot, and does so again with the jobs if the plan turns out to need them.
@@ -148,16 +158,14 @@ func (r *reconciler) makePlan(ctx context.Context, s *snapshot) (p plan, err err
 	if err := r.readSettings(ctx); err != nil {
 		return p, err
 	}
-	if err := r.readPowerSaving(ctx, s); err != nil {
-		return p, err
-	}
+	r.readPowerSaving(s)
 	s.byUID = make(map[string]*corev1.Pod, len(s.pods))
 	for i := range s.pods {
 		s.byUID[string(s.pods[i].UID)] = &s.pods[i]
 	}
 	cluster := lifecycle.Cluster{
 		Name: r.settings.ClusterName, Namespace: r.Namespace, SlurmUser: r.settings.SlurmUser, Now: s.now,
-		MaxUnhealthy: r.maxUnhealthy, LastFault: r.watch.lastFault, Warned: r.watch.warned,
+		MaxUnhealthy: r.maxUnhealthy, LastFault: r.watch.lastFault, Warned: r.watch.warned, Shortages: r.power.shortages,
 	}
 	for i := range s.sets {
 		cluster.Sets = append(cluster.Sets, modelSet(&s.sets[i]))
@@ -177,8 +185,8 @@ func (r *reconciler) makePlan(ctx context.Context, s *snapshot) (p plan, err err
 		r.needsJobs = p.needsJobs()
 		complete = s.jobs != nil || !r.needsJobs
 	}
-	r.watch.lastFault, r.watch.warned = p.LastFault, p.Warned
-	return p, nil
+	r.watch.lastFault, r.watch.warned, r.power.shortages = p.LastFault, p.Warned, p.Shortages
+	return p, r.providePools(ctx, s, p.View)
 }
 
 func (r *reconciler) readKubernetes(ctx context.Context) (*snapshot, error) {
@@ -197,12 +205,12 @@ func (r *reconciler) readKubernetes(ctx context.Context) (*snapshot, error) {
 		s.leaving[nodes.Items[i].Name] = isLeaving(&nodes.Items[i])
 	}
 	s.pods, s.sets, s.health = pods.Items, sets.Items, r.Signals.Read(nodes.Items, s.now)
-	return s, err
+	return s, errors.Join(err, r.readReports(ctx, s))
 }
 
 func (r *reconciler) readSlurm(ctx context.Context, s *snapshot) (err error) {
 	if r.needsJobs {
-		jobs, err := r.Slurm.Jobs(ctx)
+		jobs, err := r.tracker.Jobs(ctx, r.Slurm, r.settings.Version)
 		if err != nil {
 			return err
 		}

@@ -90,9 +90,11 @@ func Run(ctx context.Context, cluster *rest.Config, o Options) error {
 				Namespace: o.Namespace, Pod: o.Pod, File: o.Reconfigure, Lease: r.leaseName(api.ReconfigureLeasePrefix), Slurm: o.Slurm, Clock: o.Clock, Log: o.Log,
 				Scratch: "/dev/shm", // Every Pod may write there, also one with a read-only image.
 			}
-			if err := reconfigure.New(options, registry).SetupWithManager(mgr); err != nil {
+			editor := reconfigure.New(options, registry)
+			if err := editor.SetupWithManager(mgr); err != nil {
 				return err
 			}
+			r.setPools = editor.SetPools
 		}
 		leading, stop := follower.whileLeading(ctx)
 		defer stop()
@@ -179,6 +181,9 @@ func (r *reconciler) SetupWithManager(ctx context.Context, mgr manager.Manager) 
 		return err
 	}
 	r.nodesSynced = informer.HasSynced
+	if err := r.watchEvents(ctx, mgr); err != nil {
+		return err
+	}
 	err = mgr.Add(kube.EveryReplica(func(ctx context.Context) error {
 		r.waitUntil(ctx, "cordons are not followed", func() error { return checkAccess(ctx, mgr.GetConfig(), "") })
 		return nil

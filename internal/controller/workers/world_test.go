@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -106,7 +107,8 @@ func giveAgent(pod *corev1.Pod) {
 // restart gives the world a controller that remembers nothing.
 func (w *world) restart() {
 	w.r = newReconciler(Options{Namespace: home, Slurm: w.Run, Clock: clock.RealClock{}, Log: logr.Discard()}, prometheus.NewRegistry())
-	w.r.live, w.r.settings = w, scontrol.Settings{ClusterName: slurmtest.ClusterName, SlurmUser: slurmtest.SlurmUser, Hosts: "ctl-0,ctl"}
+	w.r.events = &events.FakeRecorder{}
+	w.r.live, w.r.settings = w, scontrol.Settings{ClusterName: slurmtest.ClusterName, SlurmUser: slurmtest.SlurmUser, Hosts: "ctl-0,ctl", Version: "24.11.5"}
 }
 
 // Get is the API server's, for Pods and ConfigMaps.
@@ -195,7 +197,7 @@ func (w *world) act(at time.Time, meanwhile func()) (plan, error) {
 
 // describe returns a plan's actions, sorted. A drain is named after its cause.
 func describe(p plan) string {
-	drains := map[lifecycle.Cause]string{lifecycle.NodeCordoned: "cordon", lifecycle.PodOutdated: "drain", lifecycle.PodGone: "gone"}
+	drains := map[lifecycle.Cause]string{lifecycle.NodeCordoned: "cordon", lifecycle.PodOutdated: "drain", lifecycle.PodGone: "gone", lifecycle.NoMachine: "hold"}
 	var actions []string
 	for _, each := range p.steps {
 		for _, w := range each.workers {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/hostlist"
@@ -15,11 +16,13 @@ import (
 
 // Jobs returns the jobs that hold nodes or are completing. squeue loads the whole queue for that, at 2 KiB for each job.
 func (c Cluster) Jobs(ctx context.Context) ([]slurm.Job, error) {
-	return c.squeue(ctx, "--states=RUNNING,SUSPENDED,COMPLETING,CONFIGURING")
+	return c.squeue(ctx, holdingStates)
 }
 
+const holdingStates = "--states=RUNNING,SUSPENDED,COMPLETING,CONFIGURING"
+
 // SuspendedOn returns the suspended jobs that hold a node, which its state does not show.
-// version is slurmctld's. From 24.05 it takes little memory, however long the queue is.
+// version is slurmctld's. From 24.05 it takes half the memory of Jobs, unless a job is suspended.
 func (c Cluster) SuspendedOn(ctx context.Context, name, version string) ([]slurm.Job, error) {
 	const suspended = "--states=" + string(slurm.JobSuspended)
 	if version >= "24.05" {
@@ -43,17 +46,21 @@ func (c Cluster) squeue(ctx context.Context, filter string) ([]slurm.Job, error)
 		if len(fields) != 5 {
 			return nil, fmt.Errorf("squeue printed %.200q", line)
 		}
-		job := slurm.Job{ID: fields[0], State: slurm.JobState(fields[1])}
-		// A job without a limit has an end in a year. The backfill scheduler also gives it a limit of a year.
-		if limit := fields[3]; strings.Contains(limit, ":") && limit != "365-00:00:00" {
-			job.End = parseTime(fields[2])
-		}
+		job := slurm.Job{ID: fields[0], State: slurm.JobState(fields[1]), End: endOf(fields[2], fields[3])}
 		if job.Nodes, err = hostlist.Parse(fields[4]); err != nil {
 			return nil, fmt.Errorf("the nodes of job %s: %w", job.ID, err)
 		}
 		jobs = append(jobs, job)
 	}
 	return jobs, nil
+}
+
+// endOf is zero for a job without a limit, which has an end in a year. The backfill scheduler also gives it a limit of a year.
+func endOf(end, limit string) time.Time {
+	if !strings.Contains(limit, ":") || limit == "365-00:00:00" {
+		return time.Time{}
+	}
+	return parseTime(end)
 }
 
 // NamingJobs returns the jobs that name nodes. One that runs needs the names again if it is requeued.
@@ -192,28 +199,4 @@ func (c Cluster) Resolve(ctx context.Context, job slurm.NamingJob, version strin
 		}
 	}
 	return nil
-}
-
-// Requeue puts a batch job that has not started back into the queue, also if it has --no-requeue.
-// It does nothing to the job of an srun or salloc, which Slurm cannot requeue.
-func (c Cluster) Requeue(ctx context.Context, id string) error {
-	output, err := c(ctx, "squeue", "--all", "--noheader", "--jobs="+id, "--Format=JobID:0|,BatchFlag:0|,Requeue:0|")
-	switch {
-	case err != nil:
-		return err
-	case strings.Contains("\n"+output, "\n"+id+"|0|"):
-		return nil
-	}
-	restore := []string{"Requeue=1"}
-	if strings.Contains(output, "|0|\n") {
-		restore = []string{"Requeue=0"}
-	}
-	if err := c.updateJob(ctx, id, "Requeue=1"); err != nil {
-		return err
-	}
-	if _, err = c(ctx, "scontrol", "requeue", id); err == nil {
-		// Slurm would keep it waiting for two minutes, until credentials that it never used have expired.
-		restore = append(restore, "StartTime=now+5")
-	}
-	return errors.Join(err, c.updateJob(ctx, id, restore...))
 }

@@ -72,6 +72,7 @@ func parseNodes(output string) (map[string]slurm.Node, error) {
 			State:    slurm.ParseNodeState(strings.Split(fields["State"], "+")...),
 			Hostname: fields["NodeHostName"], Address: fields["NodeAddr"], Port: parsePort(fields["Port"]),
 			Version: fields["Version"], SlurmdStarted: parseTime(fields["SlurmdStartTime"]),
+			Partitions: fields["Partitions"], LastBusy: parseTime(fields["LastBusyTime"]),
 			Reason: fields["Reason"], Comment: fields["Comment"], HasGPUs: someGPUs.MatchString(fields["Gres"]),
 		}
 		// Every other NextState, such as that of ASAP, lifts the drain.
@@ -114,7 +115,7 @@ func fieldsOf(record string) map[string]string {
 		switch key {
 		case "Reason":
 			fields[key] = strings.ReplaceAll(rest, "\x00", "\n")
-		case "NodeAddr", "State", "BootTime", "CPUAlloc", "RealMemory", "AvailableFeatures", "Gres", "NextState":
+		case "NodeAddr", "State", "BootTime", "CPUAlloc", "RealMemory", "AvailableFeatures", "Gres", "NextState", "Partitions", "LastBusyTime":
 			for pair := range strings.FieldsSeq(line) {
 				key, value, _ := strings.Cut(pair, "=")
 				fields[key] = value

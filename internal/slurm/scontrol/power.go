@@ -11,7 +11,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// Declare adds a dynamic cloud node, which is powered down and takes jobs.
+// Declare adds dynamic cloud nodes, which are powered down and take jobs. Their names are joined by commas.
 func (c Cluster) Declare(ctx context.Context, name string, shape slurm.Shape) error {
 	_, err := c(ctx, "scontrol", slices.Concat([]string{"create", "NodeName=" + name, "State=CLOUD"}, shape.Pairs())...)
 	return err
@@ -41,13 +41,9 @@ func (c Cluster) BootTime(ctx context.Context) (time.Time, error) {
 
 var partitionSuspends = regexp.MustCompile(`\bSuspendTime=\d`)
 
-// LacksForPowerSaving returns what slurm.conf must gain, or lose, for elastic workers to wake and to sleep.
-func (c Cluster) LacksForPowerSaving(ctx context.Context) (lacks []string, err error) {
+// LacksForPowerSaving returns what slurm.conf must gain for elastic workers to wake and to sleep. resources are the names in their Gres.
+func (c Cluster) LacksForPowerSaving(ctx context.Context, resources []string) (lacks []string, err error) {
 	config, err := c.config(ctx)
-	if err != nil {
-		return nil, err
-	}
-	partitions, err := c(ctx, "scontrol", "--all", "show", "partitions")
 	if err != nil {
 		return nil, err
 	}
@@ -56,17 +52,22 @@ func (c Cluster) LacksForPowerSaving(ctx context.Context) (lacks []string, err e
 			lacks = append(lacks, line)
 		}
 	}
-	// never is more than any cluster waits, and less than the value that the manual gives for all nodes.
-	const never = 100_000_000
 	version, parameters := config["SLURM_VERSION"], strings.ToLower(config["SlurmctldParameters"])
-	global, hasGlobal := seconds(config["SuspendTime"])
+	_, hasGlobal := seconds(config["SuspendTime"])
 	for _, key := range []string{"ResumeProgram", "SuspendProgram"} {
 		lacksIf(config[key] == "(null)" || config[key] == "", key+"=/bin/true")
 	}
-	// Slurm 26.05 saves no power if the partitions with a SuspendTime had no nodes at its start.
-	lacksIf(!hasGlobal && version >= "26", "SuspendTime=1000000000")
-	// Before 23.02, scontrol does not show a partition's.
-	lacksIf((!hasGlobal || global > never) && !partitionSuspends.MatchString(partitions) && version >= "23", "SuspendTime=300 on their partition")
+	// Before 26.05, a partition's SuspendTime is enough to turn power saving on. Before 23.02, scontrol does not show that.
+	if !hasGlobal && version >= "23" {
+		partitions, err := c(ctx, "scontrol", "--all", "show", "partitions")
+		if err != nil {
+			return nil, err
+		}
+		lacksIf(version >= "26" || !partitionSuspends.MatchString(partitions), "SuspendTime=1000000000")
+	}
+	for _, name := range resources {
+		lacksIf(!slices.Contains(slurm.SplitList(config["GresTypes"]), name), name+" in GresTypes")
+	}
 	lacksIf(version < "23.11" && !strings.Contains(parameters, "cloud_reg_addrs"), "SlurmctldParameters=cloud_reg_addrs")
 	lacksIf(version < "23" && !strings.Contains(config["PrivateData"], "cloud"), "PrivateData=cloud")
 	return lacks, nil

@@ -38,6 +38,9 @@ func Local(ctx context.Context, program string, args ...string) (string, error) 
 	}
 	command := exec.CommandContext(ctx, program, args...) //nolint:gosec // The programs are named in this package.
 	command.Env = environment
+	if lines := InputIn(ctx); len(lines) > 0 {
+		command.Stdin = strings.NewReader(strings.Join(lines, "\n") + "\n")
+	}
 	var stdout, stderr strings.Builder
 	command.Stdout, command.Stderr = &stdout, &stderr
 	err := command.Run()

@@ -27,10 +27,10 @@ func TestAReasonOrACommentCannotPassForAnotherField(t *testing.T) {
 	} {
 		for _, field := range []string{"Reason", "Comment"} {
 			t.Run(field+"="+text, func(t *testing.T) {
-				other := slurm.Node{Hostname: "m", Address: "m", State: slurm.Allocated}
+				other := slurm.Node{Hostname: "m", Address: "m", State: slurm.Allocated, Partitions: "all"}
 				want := slurm.Node{
 					Hostname: "h", Address: "10.0.0.1", Port: 7000, Version: "24.11.5", SlurmdStarted: time.Unix(1_800_000_000, 0).UTC(),
-					State: slurm.Mixed | slurm.Drain | slurm.Dynamic, Reason: "fan", ReasonBy: "ann", Comment: "rack 4",
+					State: slurm.Mixed | slurm.Drain | slurm.Dynamic, Reason: "fan", ReasonBy: "ann", Comment: "rack 4", Partitions: "all", LastBusy: time.Unix(1_800_000_001, 0).UTC(),
 				}
 				value := map[string]*string{"Reason": &want.Reason, "Comment": &want.Comment}[field]
 				var fake slurmtest.Slurm

@@ -79,7 +79,12 @@ func (s *Slurm) update(user, name string, fields map[string]string) error {
 	switch {
 	case fields["State"] == "":
 	case fields["State"] == "POWER_DOWN_FORCE":
-		node.State |= slurm.PowerDown
+		node.State = node.State&^slurm.PoweringUp | slurm.PowerDown
+		for i, job := range s.jobs {
+			if job.State == slurm.JobConfiguring && slices.Contains(job.Nodes, name) && !job.NoRequeue {
+				s.jobs[i].State, s.jobs[i].Nodes = slurm.JobPending, nil
+			}
+		}
 		s.endJobsOn(name)
 	case state == slurm.PowerUp:
 		node.State |= slurm.PowerUp

@@ -38,7 +38,7 @@ func (s *Slurm) show(args []string) (string, error) {
 	case args[0] == "config":
 		fmt.Fprintf(&output, "Configuration data as of 1800000000\nAuthType                = auth/munge\nClusterName             = %s\n"+
 			"SlurmUser               = %s(64030)\nSlurmdPort              = %d\nSlurmdUser              = root(0)\nSlurmctldHost[0]        = ctl-0(ctl)\n%v\nSlurmctld(primary) at ctl is UP\n", ClusterName, SlurmUser, SlurmdPort, &s.config)
-		output.WriteString("ResumeProgram = /bin/true\nSuspendProgram = /bin/true\nSuspendTime = 60 sec\n")
+		output.WriteString("ResumeProgram = /bin/true\nSuspendProgram = /bin/true\nSuspendTime = 60 sec\nGresTypes = gpu,shard\nMaxNodeCount = 65536\n")
 	case args[0] == "partitions":
 	case args[0] == "nodes" && len(s.nodes) == 0:
 		output.WriteString("No nodes in the system\n")
@@ -46,12 +46,20 @@ func (s *Slurm) show(args []string) (string, error) {
 		for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
 			printNode(&output, name, s.shown(name))
 		}
+	case args[0] == "job" && s.job(args[1]) != nil:
+		job := s.job(args[1])
+		end, limit := job.times()
+		fmt.Fprintf(&output, "JobId=%s JobName=a\n   JobState=%s Reason=None\n   RunTime=00:00:01 TimeLimit=%s TimeMin=N/A\n   StartTime=1 EndTime=%d Deadline=N/A\n   NodeList=%s\n\n",
+			job.ID, job.State, limit, end.Unix(), cmp.Or(strings.Join(job.Nodes, ","), "(null)"))
 	case args[0] != "node" || len(args) != 2:
 		return "", errUsage
-	case s.nodes[args[1]] == slurm.Node{}:
-		return "Node " + args[1] + " not found\n", errors.New("scontrol says: Node " + args[1] + " not found")
 	default:
-		printNode(&output, args[1], s.shown(args[1]))
+		for name := range strings.SplitSeq(args[1], ",") {
+			if s.nodes[name] == (slurm.Node{}) {
+				return "Node " + name + " not found\n", errors.New("scontrol says: Node " + name + " not found")
+			}
+			printNode(&output, name, s.shown(name))
+		}
 	}
 	return output.String(), nil
 }
@@ -73,7 +81,8 @@ func printNode(w *strings.Builder, name string, node slurm.Node) {
 	if node.NextState != 0 {
 		fmt.Fprintf(w, "   NextState=%s\n", strings.Replace(node.NextState.String(), "IDLE", "RESUME", 1))
 	}
-	fmt.Fprintf(w, "   BootTime=None SlurmdStartTime=%s\n   CfgTRES=cpu=1,mem=512M,billing=1\n   AllocTRES=\n   CurrentWatts=0 AveWatts=0\n", printTime(node.SlurmdStarted, "None"))
+	fmt.Fprintf(w, "   BootTime=None SlurmdStartTime=%s\n   LastBusyTime=%s ResumeAfterTime=None\n   CfgTRES=cpu=1,mem=512M,billing=1\n   AllocTRES=\n   CurrentWatts=0 AveWatts=0\n",
+		printTime(node.SlurmdStarted, "None"), printTime(node.LastBusy, "Unknown"))
 	for i, line := range strings.FieldsFunc(node.Reason, func(r rune) bool { return r == '\n' }) {
 		if i == 0 {
 			fmt.Fprintf(w, "   Reason=%s [%s@1800000000]\n", line, cmp.Or(node.ReasonBy, "root"))
@@ -94,6 +103,14 @@ func printTime(t time.Time, none string) string {
 	return fmt.Sprint(t.Unix())
 }
 
+// times returns the job's end and its time limit.
+func (j Job) times() (time.Time, string) {
+	if j.End.IsZero() {
+		return time.Now().AddDate(1, 0, 0), "UNLIMITED"
+	}
+	return j.End, "1:00:00"
+}
+
 func (s *Slurm) squeue(args []string) (string, error) {
 	options := pairs(args)
 	if _, noHeader := options["--noheader"]; !noHeader || options["--format"]+options["--Format"] == "" || options["--states"]+options["--jobs"] == "" {
@@ -104,10 +121,7 @@ func (s *Slurm) squeue(args []string) (string, error) {
 		if job.ID != options["--jobs"] && options["--states"] != "all" && !slices.Contains(strings.Split(options["--states"], ","), string(job.State)) {
 			continue
 		}
-		end, limit := job.End, "1:00:00"
-		if end.IsZero() {
-			end, limit = time.Now().AddDate(1, 0, 0), "UNLIMITED"
-		}
+		end, limit := job.times()
 		unless := map[bool]string{false: "1", true: "0"}
 		short := strings.NewReplacer("%A", job.ID, "%i", job.ID, "%x", job.Excluded, "%T", string(job.State), "%e", printTime(end, "N/A"), "%l", limit, "%N", strings.Join(job.Nodes, ","))
 		output.WriteString(short.Replace(options["--format"]))

@@ -7,12 +7,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/slurmgate/slurmgate/internal/slurm"
+	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
 // The cluster's settings.
@@ -61,6 +63,9 @@ type Slurm struct {
 
 // Run is a scontrol.Cluster, whose commands run as root.
 func (s *Slurm) Run(ctx context.Context, program string, args ...string) (string, error) {
+	if lines := scontrol.InputIn(ctx); program == "scontrol" && len(args) == 1 && len(lines) > 0 {
+		return s.script(ctx, lines)
+	}
 	s.mu.Lock()
 	before := s.before
 	s.mu.Unlock()
@@ -107,6 +112,22 @@ func (s *Slurm) Run(ctx context.Context, program string, args ...string) (string
 	}
 	s.changes = append(s.changes, line)
 	return "", err
+}
+
+// word is one of a line that scontrol reads.
+var word = regexp.MustCompile(`(?:"[^"]*"|\S)+`)
+
+// script goes on after a line that fails.
+func (s *Slurm) script(ctx context.Context, lines []string) (all string, err error) {
+	for _, line := range lines {
+		args := word.FindAllString(line, -1)
+		for i := range args {
+			args[i] = strings.ReplaceAll(args[i], `"`, "")
+		}
+		output, failure := s.Run(ctx, "scontrol", args...)
+		all, err = all+"scontrol: "+line+"\n"+output, errors.Join(err, failure)
+	}
+	return all, err
 }
 
 // Before has Run call hook first. The hook may change the cluster, or fail the command.

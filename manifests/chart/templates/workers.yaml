@@ -19,6 +19,10 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # An autoscaler says in these that a pool cannot grow.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]

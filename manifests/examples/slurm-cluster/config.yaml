@@ -33,13 +33,7 @@ data:
     PartitionName=all Nodes=ALL Default=YES
     PartitionName=gpu Nodes=gpus
 
-    # Power saving wakes the workers of burst.yaml; docs/elastic.md explains each line.
-    ResumeProgram=/bin/true
-    SuspendProgram=/bin/true
-    ResumeTimeout=600
-    SuspendTime=1000000000
-    SlurmctldParameters=power_save_interval=0
-    PrologSlurmctld=/slurmgate/bin/wait-for-nodes
+    # The workers of burst.yaml. slurmgate adds the lines of power saving.
     NodeSet=sleepers Feature=elastic-burst
     PartitionName=burst Nodes=sleepers SuspendTime=60
   # A file of its own, so that ../slurm-cluster-munge can replace it.

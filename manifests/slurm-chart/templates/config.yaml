@@ -1,13 +1,13 @@
 {{- $pools := include "slurm.pools" . | fromYaml }}
-{{- $workers := 0 }}{{ $elastic := false }}{{ $confined := list }}{{ $guarded := list }}
+{{- $workers := 0 }}{{ $confined := list }}{{ $guarded := list }}
 {{- range $name, $pool := $pools }}
-  {{- $workers = add $workers (dig "replicas" 1 $pool) }}{{ $elastic = or $elastic $pool.elastic }}
+  {{- $workers = add $workers (dig "replicas" 1 $pool) }}
   {{- if eq (dig "isolation" "guard" $pool) "guard" }}{{ $guarded = append $guarded $name }}{{ else }}{{ $confined = append $confined $name }}{{ end }}
 {{- end }}
 {{- if and $confined $guarded }}
   {{- fail (printf "Slurm has one cgroup setting for all nodes, and the pool %s uses cgroups; set isolation to runtime or sys-admin in %s too" (first $confined) (join ", " $guarded)) }}
 {{- end }}
-{{- $facts := dict "root" . "pools" $pools "workers" $workers "elastic" $elastic "confined" $confined }}
+{{- $facts := dict "root" . "pools" $pools "workers" $workers "confined" $confined }}
 
 {{- define "slurm.ownLines" -}}
 {{- $ := .root }}{{ $controller := include "slurm.name" (list $ "controller") -}}
@@ -54,14 +54,6 @@ Prolog=/etc/slurm-scripts/prolog-*
 {{- if $.Values.epilogs }}
 Epilog=/etc/slurm-scripts/epilog-*
 {{- end }}
-{{- if .elastic }}
-ResumeProgram=/bin/true
-SuspendProgram=/bin/true
-ResumeTimeout=960
-SuspendTime=1000000000
-SlurmctldParameters=power_save_interval=0
-PrologSlurmctld=/slurmgate/bin/wait-for-nodes
-{{- end }}
 PartitionName=all Nodes=ALL Default=YES
 {{- range $name, $pool := .pools }}
 NodeSet=pool-{{ $name }} Feature=pool-{{ $name }}
@@ -80,10 +72,7 @@ PartitionName={{ $name }} Nodes=pool-{{ $name }}{{ if and $pool.elastic (not (re
 {{- range splitList "\n" $own }}
   {{- $key := regexFind `^\w+` . }}{{ $pattern := printf `(?im)^\s*%s\s*=` $key }}
   {{- if has $key (list "PartitionName" "NodeSet") }}{{ $pattern = printf `%s\s*%s(\s|$)` $pattern (regexFind `=\S+` . | trimPrefix "=") }}{{ end }}
-  {{- if and (eq $key "SlurmctldParameters") (regexMatch $pattern $users) }}
-    {{- /* Elastic workers need the chart's parameter, so it joins the user's. */}}
-    {{- $users = regexReplaceAll (printf `(%s[ \t]*"?)` $pattern) $users "${1}power_save_interval=0," }}
-  {{- else if or (has $key (list "Prolog" "Epilog" "PrologSlurmctld")) (not (regexMatch $pattern $users)) }}
+  {{- if or (has $key (list "Prolog" "Epilog")) (not (regexMatch $pattern $users)) }}
     {{- $lines = append $lines . }}
   {{- end }}
 {{- end }}

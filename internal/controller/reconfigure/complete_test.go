@@ -1,0 +1,37 @@
+package reconfigure
+
+import (
+	"github.com/slurmgate/slurmgate/internal/slurm/powersave"
+	"github.com/slurmgate/slurmgate/test/expect"
+)
+
+func (g *rig) elasticWorkers() {
+	have := func(gres string) {
+		pools := powersave.Pools{}
+		pools.Add("burst-0", gres)
+		g.reconciler.SetPools(pools)
+	}
+	written := g.configMap("conf").Data["slurm.conf"]
+	have("gpu:h100:1")
+	g.expect(promised, once, reconfigured)
+	expect.Contains(g.t, g.Loaded(), written, "\nResumeProgram=/bin/true\n", "\nGresTypes=gpu\n", "\nPrologSlurmctld=")
+	expect.Equal(g.t, "the user's file", g.configMap("conf").Data["slurm.conf"], written)
+
+	// The next controller has the lines before it knows the workers, and they outlast an edit.
+	g.replacePod("24.11.5")
+	g.expect(long, "")
+	g.edit("slurm.conf", good+"ResumeTimeout=7\n")
+	g.expect(promised, once, reconfigured)
+	expect.Contains(g.t, g.Loaded(), "KillWait=31\nResumeTimeout=7\n", "\nSuspendProgram=/bin/true\nSuspendTime=")
+
+	have("gpu:l4:1")
+	g.expect(promised, once, reconfigured+" for the change of gres.conf")
+	expect.Contains(g.t, g.configMap(copied).Data["gres.conf"], "Type=h100", "Type=l4")
+	have("gpu:l4:2")
+	g.expect(long, "")
+
+	g.reconciler.SetPools(powersave.Pools{})
+	g.expect(promised, once, reconfigured)
+	expect.Equal(g.t, "slurm.conf", g.Loaded(), good+"ResumeTimeout=7\n")
+	expect.Equal(g.t, "gres.conf", g.configMap(copied).Data["gres.conf"], "")
+}
