@@ -52,6 +52,9 @@ func (a *Agent) prepare(ctx context.Context, isSlurmd bool) error {
 			return ctx.Err()
 		case wait == lifecycle.ForName:
 			a.report(api.OldRecord, api.NameTaken, a.whoseName(w))
+		case wait == lifecycle.ForPowerUp && time.Since(start) < time.Minute:
+			// A slurmctld that has crashed may have forgotten the power-up, and then takes any slurmd.
+			a.report(api.Registration, api.Pending, string(wait))
 		default:
 			return nil
 		}

@@ -21,9 +21,9 @@ const (
 
 // WaitForNodes is the PrologSlurmctld wait-for-nodes. slurmctld looks at the jobs of booting nodes every
 // 30 s, and when their prolog ends. So this ends once none of the nodes boots, or on any error.
-// It calls poweringUp when Slurm has begun to power up more of them.
-func WaitForNodes(ctx context.Context, cluster scontrol.Cluster, nodes string, poweringUp func()) {
-	lastUp := 0
+// It calls news at first, and when Slurm has begun to power up more of them.
+func WaitForNodes(ctx context.Context, cluster scontrol.Cluster, nodes string, news func()) {
+	lastUp := -1
 	booting := func(ctx context.Context) bool {
 		records, err := cluster.NodesOf(ctx, nodes)
 		waits, up := false, 0
@@ -36,8 +36,8 @@ func WaitForNodes(ctx context.Context, cluster scontrol.Cluster, nodes string, p
 				up++
 			}
 		}
-		if up > lastUp {
-			poweringUp()
+		if waits && up > lastUp {
+			news()
 		}
 		lastUp = up
 		return waits && err == nil

@@ -33,7 +33,7 @@ func TestThePrologWaitsOnlyWhileANodeBoots(t *testing.T) {
 			return nil
 		})
 		WaitForNodes(t.Context(), cluster.Run, "n", func() { calls++ })
-		expect.Equal(t, name+": the calls of the worker controller", calls, min(1, len(states)-1))
+		expect.Equal(t, name+": the calls of the worker controller", calls, len(states)-1)
 		expect.Equal(t, name+": the looks", looks, len(states))
 	}
 }

@@ -13,6 +13,6 @@ const (
 	WaitForNodesPath = "/slurmgate/bin/" + WaitForNodes
 	// WorkersSocket is an abstract Unix socket, and so the Pod's own. A datagram makes the worker controller look at Slurm.
 	WorkersSocket = "@slurmgate-workers"
-	// WakeFailed is the reason of the Event for a worker that did not register within Slurm's ResumeTimeout.
+	// WakeFailed is the reason of the Event for a worker that got no machine, or did not register within Slurm's ResumeTimeout.
 	WakeFailed = "WakeFailed"
 )

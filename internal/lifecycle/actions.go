@@ -79,6 +79,7 @@ type Wait string
 // The waits.
 const (
 	ForName         Wait = "another Pod has the name"
+	ForPowerUp      Wait = "Slurm has yet to power the node up"
 	ForRegistration Wait = "slurmd has not registered"
 	ForValidSlurmd  Wait = "Slurm calls the node invalid"
 	ForJobs         Wait = "the node has jobs"

@@ -47,6 +47,15 @@ func mustGoDown(w *Worker) bool {
 // isOwnerless is true after a crash between declaring a node and writing its Comment, or if an admin has replaced that.
 func isOwnerless(w *Worker) bool { return w.Record.Is(slurm.Dynamic) && w.Owner.UID == "" }
 
+// awaitsPowerUp is for a node that has a job. Power saving looks at those once a second.
+func awaitsPowerUp(w *Worker) bool {
+	return w.Pod.Elastic && w.Record.Is(slurm.PoweredDown) && w.Record.Is(slurm.Allocated|slurm.Mixed) && !w.Record.Is(slurm.Unavailable|slurm.PowerDown)
+}
+
+func mayWakeEarly(w *Worker) bool {
+	return w.Pod.WakesEarly && awaitsPowerUp(w) && w.hasBootingJobs() && !w.hasStartedJobs()
+}
+
 // isUpWithoutPod leaves a held node to SuspendTime, because Slurm 26.05 lifts the drain of a node that it is asked to power down.
 func isUpWithoutPod(w *Worker) bool {
 	return w.Name != "" && !w.Record.Is(slurm.Unpowered|slurm.PowerDown) && w.Hold == Hold{}

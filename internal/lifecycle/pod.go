@@ -38,7 +38,9 @@ type Pod struct {
 	Problem string
 	// LacksSuspendTime is set for an elastic worker that Slurm is known never to power down.
 	LacksSuspendTime bool
-	Supply           Supply
+	// WakesEarly is set for one whose Pod may start before Slurm has powered its node up, since its agent holds slurmd back until then.
+	WakesEarly bool
+	Supply     Supply
 
 	// HasGPUs is set if it has a limit for any.
 	HasGPUs bool

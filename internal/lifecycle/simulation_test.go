@@ -106,7 +106,7 @@ func (s *simulation) kubernetes(name string) {
 		s.made++
 		p = &pod{set: set, Pod: lifecycle.Pod{
 			Namespace: namespace, Name: name, Hostname: name, UID: fmt.Sprint("uid-", s.made), Set: set.Name, Revision: set.Revision, Shape: set.shape, Created: s.tick(),
-			HasAgent: true, Drains: true, MayReboot: true, RecoveryTime: 90 * time.Second, Elastic: set.elastic, Stage: lifecycle.Unscheduled, Cluster: lifecycle.Affiliation{Configured: set.cluster.name},
+			HasAgent: true, Drains: true, MayReboot: true, RecoveryTime: 90 * time.Second, Elastic: set.elastic, WakesEarly: set.elastic, Stage: lifecycle.Unscheduled, Cluster: lifecycle.Affiliation{Configured: set.cluster.name},
 		}}
 		if s.pods[name] = p; set.elastic {
 			p.Stage = lifecycle.Gated

@@ -69,6 +69,7 @@ var transitions = []transition{
 	{Controller, sleeping, "the Pod is deleted", is(ending), nil, ""},
 	{Controller, sleeping, "the record names no Pod, and would outlive its worker", is(isOwnerless), do(Adopt), ""},
 	{Controller, sleeping, "Slurm powers the node up", has(slurm.PoweringUp), do(Wake), ""},
+	{Controller, sleeping, "Slurm is about to power the node up", is(mayWakeEarly), do(Wake), ""},
 	{Controller, sleeping, "the reboot has ended the last Pod", is(isRebooted), do(EndReboot), ""},
 	{Controller, sleeping, "the worker has left its machine", is(hasStaleReservation), do(Unreserve), ""},
 	{Controller, sleeping, "the record is new", is(isHalfReplaced), do(Attach), ""},
@@ -107,6 +108,7 @@ var transitions = []transition{
 	{Agent, living, "an invalid slurmd would overwrite the hold", is(lacksCopyOfHold), do(CopyHold), ""},
 	{Agent, fresh, "the record is from an earlier container", is(inheritsOpenNode), do(SetDrain), ""},
 	{Agent, fresh, "the jobs have ended with the earlier container", is(inheritsDeadJobs), do(SetDown), ""},
+	{Agent, fresh, "Slurm would ignore a slurmd that is older than the power-up", is(awaitsPowerUp), nil, ForPowerUp},
 	{Agent, fresh, "", otherwise, nil, ""},
 
 	// A slurmd that has registered.

@@ -4,7 +4,6 @@ package record
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
@@ -88,34 +87,6 @@ func (r Writer) endReboot(ctx context.Context, w *lifecycle.Worker) error {
 		return r.restoreHold(ctx, w)
 	}
 	return r.Slurm.Set(ctx, w.Name, slurm.Drain, string(lifecycle.PodTerminating))
-}
-
-func (r Writer) requeue(ctx context.Context, w *lifecycle.Worker) error {
-	for _, id := range bootingJobs(w) {
-		if err := r.Slurm.Requeue(ctx, id); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// GiveUp carries out that action for several workers, which may share jobs.
-func (r Writer) GiveUp(ctx context.Context, workers []*lifecycle.Worker) error {
-	var names, ids []string
-	for _, w := range workers {
-		names, ids = append(names, w.Name), append(ids, bootingJobs(w)...)
-	}
-	slices.Sort(ids)
-	return r.Slurm.RequeueBy(ctx, slices.Compact(ids), func([]string) error { return r.Slurm.PowerDown(ctx, strings.Join(names, ",")) })
-}
-
-func bootingJobs(w *lifecycle.Worker) (ids []string) {
-	for _, job := range w.Jobs {
-		if job.State == slurm.JobConfiguring {
-			ids = append(ids, job.ID)
-		}
-	}
-	return ids
 }
 
 func (r Writer) claim(ctx context.Context, action lifecycle.Action, w *lifecycle.Worker) error {

@@ -155,7 +155,7 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "An elastic worker missed ResumeTimeout. Run slurmgate explain -n {{ $labels.namespace }} statefulset/{{ $labels.statefulset }}."
+          summary: "An elastic worker got no machine, or missed ResumeTimeout. Run slurmgate explain -n {{ $labels.namespace }} statefulset/{{ $labels.statefulset }}."
       - alert: SlurmgateWorkerActionsFailing
         # The window is shorter than the wait, so that one failure is no alert.
         expr: sum by (namespace, action) (rate(slurmgate_workers_actions_total{result="failure"}[5m])) > 0

@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
@@ -22,6 +21,7 @@ func (b *bench) example() []table {
 		seconds samples
 	}{
 		{title: "The same Pods with no slurmgate", change: site.withoutSlurmgate},
+		{title: "Those Pods, where a shell loop in an init container waits for slurmctld", change: site.withShellLoops},
 		{title: "The example without its worker controller", change: site.withoutWorkerController},
 		{title: "The example", change: func(s site) site { return s }},
 	}
@@ -48,6 +48,17 @@ func (b *bench) example() []table {
 func (s site) withoutWorkerController() site {
 	delete(s.set("controller").Spec.Template.Annotations, annotations.ManageWorkers)
 	delete(s.set("controller").Spec.Template.Annotations, annotations.Reconfigure)
-	s.set("controller").Spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "PROLOG", Value: api.WaitForNodesPath}}
+	return s
+}
+
+// withShellLoops is the least that any way of waiting costs. The controller has no init container.
+func (s site) withShellLoops() site {
+	s = s.withoutSlurmgate()
+	for _, name := range []string{"login", "worker", "gpu-worker"} {
+		spec := &s.set(name).Spec.Template.Spec
+		spec.InitContainers = []corev1.Container{{
+			Name: "wait", Image: spec.Containers[0].Image, Command: []string{"bash", "-c", "until timeout 0.2 bash -c ': </dev/tcp/controller/6817'; do sleep 0.1; done"},
+		}}
+	}
 	return s
 }

@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -26,8 +24,8 @@ const (
 
 // fleet runs the worker controller beside a real slurmctld. The workers are records without a slurmd, and Pods and Nodes without a kubelet.
 //
-// Each Pod has 5 KB and a Node of its own. Ten workers are drained one by one, and the rest that follows lasts a minute. The
-// CPU time includes scontrol and squeue, and the writes leave out the Lease.
+// Each Pod has 5 KB, a Node of its own and a job. No job starts or ends meanwhile. Ten workers are drained one by one, and the rest that
+// follows lasts a minute. The CPU time includes scontrol and squeue, and the writes leave out the Lease. slurmctld's time is that of its RPCs in sdiag.
 func (b *bench) fleet() []table {
 	n := b.namespace("fleet")
 	n.kubectl("wait --for=create configmap/kube-root-ca.crt --namespace=" + n.name)
@@ -38,17 +36,23 @@ func (b *bench) fleet() []table {
 	model := must(n.core.Nodes().Get(n.ctx, sandbox.H100Node, metav1.GetOptions{}))
 	model.Labels[fleetLabel] = "true"
 
-	t := table{{"Workers", "MiB resident", "at most", "At rest: writes of Pods and Events", "RPCs a second", "CPU, in % of a core", "Seconds until a drain shows: median", "slowest"}}
+	t := table{{
+		"Workers", "Queued jobs", "MiB resident", "at most, with its commands", "At rest: writes of Pods and Events", "RPCs a second", "% of slurmctld's time", "CPU, in % of a core",
+		"Seconds until a drain shows: median", "slowest",
+	}}
+	baseline := table{{"Plain `squeue` every 4 s, for the same queue", "MiB", "% of slurmctld's time"}}
 	var owners []lifecycle.Owner
 	for _, size := range []int{b.repeats(500), b.repeats(5000)} {
 		first := len(owners)
 		owners = append(owners, make([]lifecycle.Owner, size-first)...)
 		inParallel(size-first, 16, func(i int) { owners[first+i] = n.addRunningWorker(model, first+i) })
-		t.add(n.measureFleet(owners)...)
+		own, plain := n.measureFleet(owners, 20*size)
+		t.add(own...)
+		baseline.add(plain...)
 	}
 	check(n.pods.DeleteCollection(n.ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{}))
 	check(n.core.Nodes().DeleteCollection(n.ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: fleetLabel}))
-	return []table{t}
+	return []table{t, baseline}
 }
 
 func (n namespace) addRunningWorker(model *corev1.Node, i int) lifecycle.Owner {
@@ -68,9 +72,9 @@ func (n namespace) addRunningWorker(model *corev1.Node, i int) lifecycle.Owner {
 }
 
 // measureFleet starts a controller for Pods that all exist, which is when it needs the most memory.
-func (n namespace) measureFleet(owners []lifecycle.Owner) []string {
+func (n namespace) measureFleet(owners []lifecycle.Owner, queued int) (own, plain []string) {
 	name := fmt.Sprint("ctl", len(owners))
-	n.store(configFor(name, "localhost", len(owners), "SlurmdTimeout=0\n"))
+	n.store(configFor(name, "localhost", len(owners), "SlurmdTimeout=0\n"+roomForJobs))
 	pod := n.newPod(name, sandbox.Slurm2411.Image(), "exec slurmctld -D")
 	pod.Annotations = map[string]string{annotations.Role: "controller", annotations.Config: name, annotations.MungeSecret: "munge", annotations.ManageWorkers: "true"}
 	pod.Spec.Hostname, pod.Spec.NodeName = "ctl", sandbox.CPUNode
@@ -91,28 +95,36 @@ func (n namespace) measureFleet(owners []lifecycle.Owner) []string {
 		n.await(owner.Pod, shows(api.StateIdle))
 	}
 
-	// The drained workers stay so, which makes each pass read the jobs too.
+	n.fillQueue(name, len(owners), queued)
+	for _, owner := range owners {
+		n.await(owner.Pod, shows(api.StateBusy))
+	}
+	controller := process("ctl", "/slurmgate/bin/slurmgate serve workers")
+	peak := family(controller)
 	var seconds samples
 	for _, i := range rand.Perm(len(owners))[:n.repeats(10)] {
 		time.Sleep(2*time.Second + rand.N(4*time.Second))
 		began := time.Now()
 		n.shell(name, "scontrol update State=DRAIN Reason=fan NodeName="+owners[i].Pod)
-		n.await(owners[i].Pod, shows(api.StateDrained))
+		n.await(owners[i].Pod, shows(api.StateDraining))
 		seconds = append(seconds, time.Since(began).Seconds())
 	}
 
-	time.Sleep(3 * time.Second)
-	controller := process("ctl", "/slurmgate/bin/slurmgate serve workers")
-	writes, cpu, rpcs, began := n.writes(), cpuSeconds(controller), n.rpcs(name), time.Now()
+	time.Sleep(10 * time.Second)
+	writes, cpu, began := n.writes(), cpuSeconds(controller), time.Now()
+	rpcsBefore, busyBefore := n.rpcs(name)
 	time.Sleep(restTime)
-	rpcs, cpu = n.rpcs(name)-rpcs, cpuSeconds(controller)-cpu
-	elapsed, memory := time.Since(began).Seconds(), must(controller.NewStatus())
-	writes = n.writes() - writes
+	rpcs, busy := n.rpcs(name)
+	elapsed, memory, most := time.Since(began).Seconds(), must(controller.NewStatus()), peak()
+	writes, cpu = n.writes()-writes, cpuSeconds(controller)-cpu
+	share := (busy - busyBefore) / elapsed
+	squeueMemory, bothShares := n.squeueLoop(name)
 	n.remove(name)
 	return []string{
-		count(len(owners)), figure(float64(memory.VmRSS) / mebibyte), figure(float64(memory.VmHWM) / mebibyte),
-		count(int(writes)), figure(rpcs / elapsed), figure(100 * cpu / elapsed), figure(seconds.median()), figure(seconds.quantile(1)),
-	}
+			count(len(owners)), count(queued), figure(float64(memory.VmRSS) / mebibyte), figure(most), count(int(writes)), figure((rpcs - rpcsBefore) / elapsed),
+			figure(100 * share), figure(100 * cpu / elapsed), figure(seconds.median()), figure(seconds.quantile(1)),
+		},
+		[]string{count(queued) + " queued jobs", figure(squeueMemory), figure(100 * (bothShares - share))}
 }
 
 // writes returns how many requests to change Pods and Events the API server has had.
@@ -121,19 +133,6 @@ func (n namespace) writes() (total float64) {
 	for _, verb := range []string{"POST", "PUT", "PATCH", "APPLY", "DELETE"} {
 		for _, resource := range []string{"pods", "events"} {
 			total += sum(metrics, "apiserver_request_total{", `,resource="`+resource+`"`, `verb="`+verb+`"`)
-		}
-	}
-	return total
-}
-
-var rpcCount = regexp.MustCompile(`(?m)^\s*((?:REQUEST|MESSAGE)_\w+)\s*\(\s*\d+\)\s*count:(\d+)`)
-
-// rpcs returns how many slurmctld has had, but for those of sdiag.
-func (n namespace) rpcs(controller string) (total float64) {
-	received, _, _ := strings.Cut(n.shell(controller, "sdiag"), "statistics by user")
-	for _, match := range rpcCount.FindAllStringSubmatch(received, -1) {
-		if match[1] != "REQUEST_STATS_INFO" {
-			total += must(strconv.ParseFloat(match[2], 64))
 		}
 	}
 	return total

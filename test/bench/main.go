@@ -27,6 +27,7 @@ var parts = []part{
 	{"example", (*bench).example},
 	{"worker", (*bench).worker},
 	{"wake", (*bench).wake},
+	{"declare", (*bench).declare},
 	{"rollout", (*bench).rollout},
 	{"drains", (*bench).drains},
 	{"crowd", (*bench).crowd},

@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -48,17 +47,24 @@ func (s site) set(name string) *appsv1.StatefulSet {
 // withoutSlurmgate leaves the same Pods, but for those that sleep.
 func (s site) withoutSlurmgate() site {
 	s.set("burst").Spec.Replicas = new(int32(0))
+	s.replaceInConfig("MaxNodeCount=64", "MaxNodeCount=64\nResumeProgram=/bin/true\nSuspendProgram=/bin/true\nResumeTimeout=600\nSlurmctldParameters=power_save_interval=0")
 	for _, object := range s.objects {
 		switch object := object.(type) {
 		case *appsv1.StatefulSet:
 			makePlain(&object.Spec.Template)
-		case *corev1.ConfigMap:
-			object.Data["slurm.conf"] = regexp.MustCompile(`PrologSlurmctld=.*`).ReplaceAllString(object.Data["slurm.conf"], "")
 		case *corev1.Service:
 			object.Spec.Selector = map[string]string{"app": object.Name}
 		}
 	}
 	return s
+}
+
+func (s site) replaceInConfig(old, text string) {
+	for _, object := range s.objects {
+		if configMap, ok := object.(*corev1.ConfigMap); ok {
+			configMap.Data["slurm.conf"] = strings.Replace(configMap.Data["slurm.conf"], old, text, 1)
+		}
+	}
 }
 
 // makePlain has a Pod mount its own configuration and key, and start Slurm's daemon at once.

@@ -1,13 +1,12 @@
 package main
 
 import (
+	"fmt"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slurmgate/slurmgate/internal/api"
-	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
 
@@ -24,7 +23,7 @@ const (
 func (b *bench) wake() []table {
 	plain := b.namespace("plain").newSite().withoutSlurmgate().start()
 	// These two mostly wait, so they share the time. Their runs are spread evenly over their cycles.
-	var scaled, saved, elastic samples
+	var scaled, saved, elastic, woken, started samples
 	var both sync.WaitGroup
 	both.Go(func() {
 		for _, phase := range spread(b.repeats(7), scalerInterval) {
@@ -46,9 +45,13 @@ func (b *bench) wake() []table {
 
 	s := b.namespace(sandbox.Slurm2411.Namespace()).newSite().start()
 	defer s.stop()
-	for range b.repeats(15) {
-		elastic = append(elastic, s.wakeElastic())
+	for round := range b.repeats(15) {
+		up, ended := s.wakeElastic()
+		woken, elastic, started = append(woken, up), append(elastic, ended), append(started, s.timeStart(fmt.Sprint("plain", round), makePlain))
 	}
+	starts := table{{"Until the node is up in `sinfo`", "Runs", "Seconds: median (quartiles)", "p95", "Above a plain Pod's start"}}
+	starts.add("A plain slurmd Pod, from its creation", count(len(started)), started.summary(), figure(started.quantile(0.95)), started.above(started))
+	starts.add("A sleeping worker, from the start of `srun`", count(len(woken)), woken.summary(), figure(woken.quantile(0.95)), woken.above(started))
 	t := table{{"`srun true` with no worker awake", "Runs", "Seconds: median (quartiles)", "p95", "Against slurmgate"}}
 	add := func(title string, seconds samples) {
 		t.add(title, count(len(seconds)), seconds.summary(), figure(seconds.quantile(0.95)), figure(seconds.median()/elastic.median()))
@@ -56,7 +59,7 @@ func (b *bench) wake() []table {
 	add("`slurm.elastic`", elastic)
 	add("A loop that scales on pending jobs every 15 s", scaled)
 	add("Plain power saving", saved)
-	return []table{t}
+	return []table{starts, t}
 }
 
 // spread returns the middles of n equal parts of a time.
@@ -74,17 +77,19 @@ func (s site) timeJob(node string) func() float64 {
 	return func() float64 { return ended().Sub(began).Seconds() }
 }
 
-func (s site) wakeElastic() float64 {
+// wakeElastic returns the seconds until the node is up, and until srun has ended.
+func (s site) wakeElastic() (up, ended float64) {
 	const node = "burst-0"
-	s.await(node, func(pod *corev1.Pod) bool {
-		return len(pod.Spec.SchedulingGates) > 0 && pod.Labels[string(labels.State)] == string(api.StateAsleep)
-	})
+	s.await(node, sleeps)
 	s.when(login, nodeIs(node, "idle~"))()
+	isUp := s.when(login, nodeIs(node, "mix|alloc|idle"))
 	desynchronize()
-	seconds := s.timeJob(node)()
+	began := time.Now()
+	ended = s.timeJob(node)()
+	up = isUp().Sub(began).Seconds()
 	s.when(login, nodeIs(node, "idle"))()
 	s.shell(login, "scontrol update NodeName="+node+" State=POWER_DOWN_FORCE")
-	return seconds
+	return up, ended
 }
 
 // wakeByLoop has the loop's next turn come after phase. It reads the queue itself, with no exporter or Prometheus in between.

@@ -108,7 +108,7 @@ const (
 	Asleep Reason = "Asleep"
 	// CannotWake means that Slurm refuses the elastic worker's node, or that slurm.conf lacks a line for power saving.
 	CannotWake Reason = "CannotWake"
-	// WakeFailed means that an elastic worker missed `ResumeTimeout` in the last hour.
+	// WakeFailed means that an elastic worker got no machine, or missed `ResumeTimeout`, in the last hour.
 	WakeFailed Reason = api.WakeFailed
 )
 

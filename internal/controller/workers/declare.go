@@ -46,8 +46,8 @@ type powerSaving struct {
 	lacks             []string
 	pools             powersave.Pools
 	partitionFeatures map[labels.Key]string
-	// suspendTimes is nil while slurm.conf cannot be read.
-	suspendTimes *powersave.SuspendTimes
+	// policy is nil while slurm.conf cannot be read.
+	policy *powersave.Policy
 	// refusals are by StatefulSet.
 	refusals map[string]refusal
 	// carried has the Comments of the records that are deleted to be declared again, by name.
@@ -71,12 +71,12 @@ func (r *reconciler) readPowerSaving(s *snapshot) {
 	if s.now.Sub(r.power.read) < recheckAfter || !slices.ContainsFunc(s.pods, isElastic) {
 		return
 	}
-	r.power.read, r.power.suspendTimes = s.now, nil
+	r.power.read, r.power.policy = s.now, nil
 	if features, ok := readPartitionFeatures(r.configPath()); ok {
 		r.power.partitionFeatures = features
 	}
 	if statements, errs := conf.Statements(r.configPath(), conf.OpenFile); len(errs) == 0 {
-		r.power.suspendTimes = new(powersave.ReadSuspendTimes(statements))
+		r.power.policy = new(powersave.ReadPolicy(statements))
 	}
 }
 

@@ -163,6 +163,31 @@ func TestAGPUNodeIsDeclaredWithATypeIfSlurmTakesOne(t *testing.T) {
 	}
 }
 
+func TestAPodWakesBeforeThePowerUpOnlyIfItsAgentHoldsSlurmdBack(t *testing.T) {
+	agent := []string{"/slurmgate/bin/" + api.Program, api.AgentCommand, "--", api.RunSlurmdPath}
+	for name, c := range map[string]struct {
+		conf    string
+		command []string
+		want    string
+	}{
+		"it has the agent in front": {"ResumeRate=0", agent, "wake w-0"},
+		"it has an entrypoint":      {"ResumeRate=0", nil, ""},
+		"Slurm sets the pace":       {"ResumeRate=10", agent, ""},
+	} {
+		w := newSleeper(t)
+		w.r.Reconfigure = filepath.Join(t.TempDir(), "slurm.conf")
+		expect.WriteFile(t, w.r.Reconfigure, c.conf)
+		container := &w.pods["w-0"].Spec.Containers[0]
+		container.Command, container.Lifecycle = c.command, drainHook
+		w.declare()
+		w.Schedule("1", "w-0")
+		expect.Equal(t, name, describe(w.plan()), c.want)
+
+		seen := lifecycle.Observe(lifecycle.Pod{Elastic: true, Slurmd: lifecycle.Slurmd{Fresh: true}, Memory: lifecycle.Memory{Predecessor: string(w.pods["w-0"].UID)}}, lifecycle.Sighting{Name: "w-0", Record: w.Node("w-0")})
+		expect.Equal(t, "what the agent waits for", lifecycle.Next(lifecycle.Agent, seen).Wait, lifecycle.ForPowerUp)
+	}
+}
+
 func TestAPoolIsDeclaredWithAFewCommands(t *testing.T) {
 	p := newPool(t, 0)
 	for i := range 300 {

@@ -145,7 +145,10 @@ func (r *reconciler) modelPods(ctx context.Context, s *snapshot) ([]lifecycle.Po
 		if s.addHealth(&all[i], pod); all[i].Elastic {
 			shape := r.shapeOf(pod)
 			s.shapes[all[i].UID], all[i].Shape, all[i].Problem, all[i].Supply = shape, shape.Digest(), r.power.problem(all[i], s), r.supplyOf(s, pod)
-			all[i].LacksSuspendTime = r.power.suspendTimes != nil && !r.power.suspendTimes.Cover(s.records[pod.Name])
+			if policy := r.power.policy; policy != nil {
+				all[i].LacksSuspendTime = !policy.HasSuspendTime(s.records[pod.Name])
+				all[i].WakesEarly = !policy.Paced && all[i].Drains && slices.Contains(kube.SlurmContainer(pod).Command, api.AgentCommand)
+			}
 		}
 	}
 	return all, nil

@@ -51,7 +51,7 @@ func newMetrics(registry prometheus.Registerer, slurm scontrol.Cluster) metrics 
 		maintenance: gauges("maintenance_timestamp_seconds", "When the maintenance of a Node with workers starts, or since when the Node is about to go.", "machine", "signal", "reason"),
 		overCap:     auto.NewGauge(prometheus.GaugeOpts{Name: prefix + "unhealthy_over_cap", Help: "Workers that have a fault and are not drained, because of slurm.max-unhealthy."}),
 		actions:     auto.NewCounterVec(prometheus.CounterOpts{Name: prefix + "actions_total", Help: "Nodes and Pods that were acted on."}, []string{"action", "result"}),
-		wakeups:     auto.NewCounterVec(prometheus.CounterOpts{Name: prefix + "wakeups_total", Help: "Elastic workers that registered, or missed ResumeTimeout."}, []string{"statefulset", "result"}),
+		wakeups:     auto.NewCounterVec(prometheus.CounterOpts{Name: prefix + "wakeups_total", Help: "Elastic workers that registered, got no machine, or missed ResumeTimeout."}, []string{"statefulset", "result"}),
 		wakeupTime: auto.NewHistogram(prometheus.HistogramOpts{
 			Name: prefix + "wakeup_duration_seconds", Help: "From waking a Pod until its slurmd has registered.", Buckets: prometheus.ExponentialBuckets(1, 2, 12),
 		}),

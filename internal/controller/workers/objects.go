@@ -95,6 +95,9 @@ func trimPod(pod *corev1.Pod) {
 		spec.SchedulingGates, spec.NodeSelector, spec.Resources = pod.Spec.SchedulingGates, pod.Spec.NodeSelector, pod.Spec.Resources
 		spec.Affinity = &corev1.Affinity{NodeAffinity: cmp.Or(pod.Spec.Affinity, &corev1.Affinity{}).NodeAffinity}
 		container.Env, container.Resources = append(container.Env, corev1.EnvVar{Name: api.ElasticVariable}), whole.Resources
+		if len(whole.Command) > 1 && whole.Command[1] == api.AgentCommand {
+			container.Command = []string{api.Program, api.AgentCommand}
+		}
 		words := slices.Concat(whole.Command, whole.Args)
 		if args, found := slurm.Slurmd.Arguments(words); found {
 			words = args

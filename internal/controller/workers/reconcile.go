@@ -75,7 +75,7 @@ type reconciler struct {
 	limiters             map[types.UID]*rate.Limiter
 	halted               map[string]string
 	origins              map[origin]named
-	passTime             time.Duration
+	readTime             time.Duration
 	power                powerSaving
 	watch                watch
 	// kept are the nodes that were last to be removed, and keptAt is when.
@@ -98,12 +98,12 @@ func newReconciler(o Options, registry prometheus.Registerer) *reconciler {
 
 // Reconcile makes one pass over all workers, and asks for the next.
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	// However many Pods change, Slurm is asked at most eight times in an interval, and four times
+	// However many Pods change, Slurm is asked at most eight times in an interval, and less often
 	// if its answers are long. A job that waits for its workers may take more.
-	usual := min(max(r.Interval/8, 10*r.passTime), r.Interval/4)
+	usual := min(max(r.Interval/8, 10*r.readTime), r.Interval)
 	gap := usual
 	if r.called.Load() {
-		gap = min(gap, r.passTime)
+		gap = min(gap, r.readTime)
 	}
 	start := r.Clock.Now()
 	if since := start.Sub(r.lastPass); since < gap {
@@ -112,7 +112,6 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	r.called.Store(false)
 	unsettled, err := r.pass(ctx)
 	r.lastPass = r.Clock.Now()
-	r.passTime = r.lastPass.Sub(start)
 	r.logOnce(ctx, err)
 	if unsettled {
 		return reconcile.Result{RequeueAfter: usual}, nil
@@ -209,6 +208,7 @@ func (r *reconciler) readKubernetes(ctx context.Context) (*snapshot, error) {
 }
 
 func (r *reconciler) readSlurm(ctx context.Context, s *snapshot) (err error) {
+	defer func(start time.Time) { r.readTime = r.Clock.Since(start) }(r.Clock.Now())
 	if r.needsJobs {
 		jobs, err := r.tracker.Jobs(ctx, r.Slurm, r.settings.Version)
 		if err != nil {

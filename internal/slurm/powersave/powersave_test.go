@@ -106,6 +106,6 @@ func TestWhichNodesHaveASuspendTime(t *testing.T) {
 		"suspendtime = 600\r\n":                                     true,
 		"PartitionName=a\r\nPartitionName=b suspendtime=INFINITE\n": true,
 	} {
-		expect.Equal(t, text, powersave.ReadSuspendTimes(statements(text)).Cover(slurm.Node{Partitions: "a,b"}), want)
+		expect.Equal(t, text, powersave.ReadPolicy(statements(text)).HasSuspendTime(slurm.Node{Partitions: "a,b"}), want)
 	}
 }
