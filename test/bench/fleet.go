@@ -86,13 +86,11 @@ func (n namespace) measureFleet(owners []lifecycle.Owner, queued int) (own, plai
 	for _, owner := range owners {
 		commands = append(commands, fmt.Sprintf("update NodeName=%s NodeAddr=127.0.0.1 Comment=%q", owner.Pod, owner.Into("")))
 	}
-	commands = append(commands, "update "+all+" State=RESUME")
-	must(n.box.KubectlInput(n.ctx, strings.Join(commands, "\n")+"\n", "exec", "--stdin", "--namespace="+n.name, name, "--", "xargs", "-L1", "scontrol"))
+	// After RESUME, Slurm would wait for a slurmd.
+	commands = append(commands, "update "+all+" State=DOWN Reason=new", "update "+all+" State=IDLE")
+	must(n.box.KubectlInput(n.ctx, strings.Join(commands, "\n")+"\n", "exec", "--stdin", "--namespace="+n.name, name, "--", "scontrol"))
 	shows := func(state api.WorkerState) func(*corev1.Pod) bool {
 		return func(pod *corev1.Pod) bool { return pod.Labels[string(labels.State)] == string(state) }
-	}
-	for _, owner := range owners {
-		n.await(owner.Pod, shows(api.StateIdle))
 	}
 
 	n.fillQueue(name, len(owners), queued)

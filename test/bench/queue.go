@@ -16,9 +16,7 @@ const roomForJobs = "MaxJobCount=200000\nMaxArraySize=10001\n"
 // fillQueue gives each of so many nodes a job that has no process, and queues held jobs. The tasks of an array that are
 // updated become jobs of their own, which is much quicker than a sbatch for each.
 func (n namespace) fillQueue(controller string, running, queued int) {
-	for left := running; left > 0; left -= 500 {
-		n.shell(controller, fmt.Sprintf("seq %d | xargs -P2 -I. salloc --quiet --no-shell --exclusive --time=600", min(left, 500)))
-	}
+	n.shell(controller, fmt.Sprintf("seq %d | xargs -P2 -I. salloc --quiet --immediate --no-shell --exclusive --time=600", running))
 	for left := queued; left > 0; left -= 10_000 {
 		size := min(left, 10_000)
 		n.shell(controller, fmt.Sprintf("id=$(sbatch --parsable --hold --array=0-%d --wrap true); scontrol update JobId=${id}_[0-%d] Comment=split", size, size-1))

@@ -34,6 +34,28 @@ func (r *Reconciler) SetPools(pools powersave.Pools) bool {
 	return true
 }
 
+// IsTrying reports whether the Pods may have files that could yet be taken back.
+func (r *Reconciler) IsTrying() bool { return r.trying.Load() }
+
+// restoreLines is for a copy that the relay has made anew. It does not wait for slurmctld, which ends
+// as it starts without the line for a cloud node that has shards.
+func (p *pass) restoreLines(ctx context.Context) error {
+	if p.isKept() || len(p.rec.Pools) == 0 {
+		return nil
+	}
+	if err := p.keep(ctx, p.rec.Release); err != nil {
+		return err
+	}
+	if err := p.notePools(ctx, &p.rec.Pools); err != nil {
+		return err
+	}
+	if err := p.publish(ctx, p.wanted); err != nil {
+		return err
+	}
+	// There is no going back to the files without the lines.
+	return p.confirm(ctx)
+}
+
 func (s *store) notedPools() (pools powersave.Pools) {
 	if s.isKept() {
 		_ = json.Unmarshal([]byte(s.holder.copied.Annotations[api.PoolsAnnotation]), &pools) // What is no list is replaced.

@@ -1,6 +1,10 @@
 package reconfigure
 
 import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/slurmgate/slurmgate/internal/slurm/powersave"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
@@ -28,6 +32,16 @@ func (g *rig) elasticWorkers() {
 	g.expect(promised, once, reconfigured+" for the change of gres.conf")
 	expect.Contains(g.t, g.configMap(copied).Data["gres.conf"], "Type=h100", "Type=l4")
 	have("gpu:l4:2")
+	g.expect(long, "")
+
+	// An admin deletes the copy while slurmctld is down, and the relay makes it again.
+	g.restart()
+	g.SetUnreachable(true)
+	expect.NoError(g.t, g.server.Client.Delete(g.t.Context(), g.configMap(copied)))
+	g.create(&corev1.ConfigMap{ObjectMeta: g.meta(copied), Data: g.configMap("conf").Data})
+	g.run(time.Second)
+	expect.Contains(g.t, g.configMap(copied).Data["gres.conf"], "Type=h100", "Type=l4")
+	g.SetUnreachable(false)
 	g.expect(long, "")
 
 	g.reconciler.SetPools(powersave.Pools{})

@@ -50,6 +50,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 		return reconcile.Result{}, err
 	}
 	wait, err := p.run(ctx)
+	r.trying.Store(p.isTrying())
 	if err == nil {
 		err = p.report(ctx)
 	}
@@ -93,6 +94,9 @@ func (p *pass) run(ctx context.Context) (time.Duration, error) {
 		p.waiting = notice{api.ConfigMapMissing, cmp.Or(p.missing(), "No accepted copy has "+p.File)}
 		return pollTime, nil
 	}
+	if err := p.restoreLines(ctx); err != nil {
+		return 0, err
+	}
 	p.followAccepted()
 	// These steps do not ask Slurm, which takes long while it is down.
 	if p.isKept() && p.accepted.version != p.good.version {
@@ -118,7 +122,7 @@ func (p *pass) run(ctx context.Context) (time.Duration, error) {
 	if err := p.notePools(ctx, p.pools.Load()); err != nil {
 		return 0, err
 	}
-	if p.wanted.version != p.accepted.version {
+	if p.rec.Pools = p.notedPools(); p.wanted.version != p.accepted.version {
 		var err error
 		if p.waiting, err = p.admit(ctx); err != nil {
 			return 0, err
@@ -179,11 +183,8 @@ func (p *pass) awaitFirstMatch(ctx context.Context) time.Duration {
 
 // takeOver keeps the copies of the ConfigMaps that the Pod mounts, and gives the relay back those that it mounted before.
 func (p *pass) takeOver(ctx context.Context) error {
-	isFirst, release := !p.isKept(), ""
-	if p.rec.Release != 0 {
-		release = p.rec.Release.String()
-	}
-	if err := p.keep(ctx, release); err != nil {
+	isFirst := !p.isKept()
+	if err := p.keep(ctx, p.rec.Release); err != nil {
 		return err
 	}
 	for _, name := range p.rec.ConfigMaps {

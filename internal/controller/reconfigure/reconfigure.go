@@ -79,6 +79,7 @@ type Reconciler struct {
 	// pools is nil until SetPools has been called.
 	pools        atomic.Pointer[powersave.Pools]
 	poolsChanged chan event.GenericEvent
+	trying       atomic.Bool
 
 	// What follows may be lost: a delivery is then made again.
 	delivery *delivery

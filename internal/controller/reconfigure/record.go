@@ -13,6 +13,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/lint"
+	"github.com/slurmgate/slurmgate/internal/slurm/powersave"
 )
 
 // recordAnnotation holds the record, as JSON.
@@ -25,6 +26,8 @@ type record struct {
 	Files      digests  `json:"files,omitempty"`
 	ConfigMaps []string `json:"configMaps,omitempty"`
 	Trial      trial    `json:"trial,omitzero"`
+	// Pools are as on the accepted copy, which an admin may delete.
+	Pools powersave.Pools `json:"pools,omitempty"`
 	// Closed has the partitions that are closed for a trial.
 	Closed map[string]closure `json:"closed,omitempty"`
 	Failed failure            `json:"failed,omitzero"`

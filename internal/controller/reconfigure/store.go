@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/slurmgate/slurmgate/internal/api"
+	"github.com/slurmgate/slurmgate/internal/slurm/lint"
 	"github.com/slurmgate/slurmgate/internal/text"
 )
 
@@ -162,7 +163,7 @@ func setContent(to, from *corev1.ConfigMap) {
 }
 
 // keep takes the copies over from the relay. An optional source that is absent gets an empty copy, so that it too is checked when it comes.
-func (s *store) keep(ctx context.Context, release string) error {
+func (s *store) keep(ctx context.Context, release lint.Release) error {
 	for _, c := range s.chains {
 		err := s.change(ctx, c, func(copied *corev1.ConfigMap) {
 			uid := cmp.Or(copied.Annotations[api.KeptAnnotation], "absent")
@@ -170,8 +171,8 @@ func (s *store) keep(ctx context.Context, release string) error {
 				uid = string(c.source.UID)
 			}
 			metav1.SetMetaDataAnnotation(&copied.ObjectMeta, api.KeptAnnotation, uid)
-			if release != "" {
-				copied.Annotations[api.ReleaseAnnotation] = release
+			if release != 0 {
+				copied.Annotations[api.ReleaseAnnotation] = release.String()
 			}
 		})
 		if err != nil {

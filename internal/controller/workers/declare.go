@@ -116,7 +116,7 @@ func (r *reconciler) providePools(ctx context.Context, s *snapshot, v lifecycle.
 			pools.Add(w.Name, "")
 		}
 	}
-	if r.setPools(pools) && len(pools) > 0 {
+	if r.editor != nil && r.editor.SetPools(pools) && len(pools) > 0 {
 		r.power.settled = s.now.Add(settleTime)
 	}
 	wait := trustFor
@@ -182,6 +182,9 @@ func (p *powerSaving) isRefused(set string, now time.Time) bool {
 // declareAlike remembers a refusal for the whole StatefulSet, whose other nodes Slurm would refuse too.
 func (r *reconciler) declareAlike(ctx context.Context, s *snapshot, workers []*lifecycle.Worker) error {
 	set, shape := workers[0].Pod.Set, s.shapes[workers[0].Pod.UID]
+	if shape.Gres != "" && r.editor != nil && r.editor.IsTrying() {
+		return nil // Its line in gres.conf may go again.
+	}
 	err := r.writer().Declare(ctx, workers, shape, r.power.carried)
 	// Slurm takes a type only if slurmctld's own gres.conf has it.
 	if untyped := shape.Untyped(); errors.Is(err, record.ErrRefused) && untyped.Gres != shape.Gres && r.hasOwnGPULine(set) {

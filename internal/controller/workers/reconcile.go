@@ -18,9 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/slurmgate/slurmgate/internal/controller/reconfigure"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
-	"github.com/slurmgate/slurmgate/internal/slurm/powersave"
 	"github.com/slurmgate/slurmgate/internal/slurm/scontrol"
 )
 
@@ -61,11 +61,11 @@ type reconciler struct {
 	live                       client.Reader
 	nodes, reports             cache.Cache
 	nodesSynced, reportsSynced func() bool
-	// setPools has slurm.conf completed for elastic workers, and reports whether that may change it.
-	setPools func(powersave.Pools) bool
-	started  time.Time
-	events   events.EventRecorder
-	metrics  metrics
+	// editor completes the configuration for elastic workers. It is nil where edits are not followed.
+	editor  *reconfigure.Reconciler
+	started time.Time
+	events  events.EventRecorder
+	metrics metrics
 
 	// What follows only saves work, and may be lost.
 	lastPass, lastAnswer time.Time
@@ -91,8 +91,8 @@ func newReconciler(o Options, registry prometheus.Registerer) *reconciler {
 	// The first pass reads the jobs, because only they show a suspended one.
 	return &reconciler{
 		Options: o, metrics: newMetrics(registry, o.Slurm), lastAnswer: o.Clock.Now(), needsJobs: true,
-		started: o.Clock.Now(), setPools: func(powersave.Pools) bool { return false },
-		power: powerSaving{refusals: map[string]refusal{}, carried: map[string]string{}}, origins: map[origin]named{}, waking: map[string]time.Time{},
+		started: o.Clock.Now(),
+		power:   powerSaving{refusals: map[string]refusal{}, carried: map[string]string{}}, origins: map[origin]named{}, waking: map[string]time.Time{},
 	}
 }
 

@@ -90,11 +90,10 @@ func Run(ctx context.Context, cluster *rest.Config, o Options) error {
 				Namespace: o.Namespace, Pod: o.Pod, File: o.Reconfigure, Lease: r.leaseName(api.ReconfigureLeasePrefix), Slurm: o.Slurm, Clock: o.Clock, Log: o.Log,
 				Scratch: "/dev/shm", // Every Pod may write there, also one with a read-only image.
 			}
-			editor := reconfigure.New(options, registry)
-			if err := editor.SetupWithManager(mgr); err != nil {
+			r.editor = reconfigure.New(options, registry)
+			if err := r.editor.SetupWithManager(mgr); err != nil {
 				return err
 			}
-			r.setPools = editor.SetPools
 		}
 		leading, stop := follower.whileLeading(ctx)
 		defer stop()
