@@ -51,7 +51,7 @@ func annotated(original []byte, key, value string) []byte {
 
 func (p injected) marks() map[string]string {
 	marks := maps.Clone(p.Annotations)
-	maps.DeleteFunc(marks, func(key, _ string) bool { return strings.HasPrefix(key, "slurm.") })
+	maps.DeleteFunc(marks, func(key, _ string) bool { return strings.HasPrefix(key, "slurm.") || key == localVolumes })
 	return marks
 }
 
@@ -90,7 +90,7 @@ func TestAWorkerIsProtectedUnlessItOptsOut(t *testing.T) {
 // expectNoAgent checks that a Pod has nothing of the agent.
 func expectNoAgent(t *testing.T, after injected) {
 	t.Helper()
-	for _, part := range []string{"--state-dir", "slurmgate-node", "terminationGracePeriodSeconds", "SLURMGATE_POD_", "LD_PRELOAD", safeToEvict, doNotDisrupt, replaced} {
+	for _, part := range []string{"--state-dir", "slurmgate-node", "terminationGracePeriodSeconds", "SLURMGATE_POD_", "LD_PRELOAD", safeToEvict + `"`, doNotDisrupt, replaced} {
 		expect.Equal(t, "the Pod has "+part, strings.Contains(string(after.raw), part), false)
 	}
 }

@@ -58,6 +58,10 @@ const (
 	WaitingForOldNode Reason = "WaitingForOldNode"
 	// WaitingForClaim means that the relay cannot tell which GPUs the Pod's resource claims hold.
 	WaitingForClaim Reason = "WaitingForClaim"
+	// WaitingForLabels means that the Pod is on a new Node, whose labels have not arrived yet.
+	WaitingForLabels Reason = "WaitingForLabels"
+	// WrongHardware means that the Pod's Node has turned out not to have what the annotations ask for.
+	WrongHardware Reason = "WrongHardware"
 	// RelayDown means that the Node's facts, or a file of the ConfigMap, have not reached the Pod. A quota may refuse the ConfigMap's copy.
 	RelayDown Reason = "RelayDown"
 	// NameNotResolving means that DNS does not know the controller's name.

@@ -48,7 +48,8 @@ func (e *Explainer) atGate(ctx context.Context, pod *corev1.Pod, log string) (f 
 		f.Reason, f.Fix = WaitingForAuthKey, e.authKeyFix(pod, wait.Reason)
 	case api.Facts:
 		if problem := pod.Annotations[gres.ProblemAnnotation]; problem != "" {
-			f.Reason, f.Details, f.Fix = WaitingForClaim, []string{problem}, "fix what is named; the Pod then starts by itself within 30 s"
+			f.Details = []string{problem}
+			f.Reason, f.Fix = withoutFacts(api.Fit(pod.Annotations[api.FitAnnotation]))
 			break
 		}
 		f.Reason, f.Fix = RelayDown, "slurmgate doctor; the Pod starts by itself once the relay works"
@@ -194,4 +195,15 @@ func (e *Explainer) otherServices(ctx context.Context, host string) []string {
 		names = append(names, service.Name)
 	}
 	return []string{fmt.Sprintf("the namespace %s has no Service %s%s", e.Namespace, host, suggest.Hint(host, names))}
+}
+
+// withoutFacts explains a Pod from which the relay holds its facts back.
+func withoutFacts(fit api.Fit) (reason Reason, fix string) {
+	switch fit {
+	case api.FitUnknown:
+		return WaitingForLabels, "wait for the Node's labels; if they do not come, run slurmgate doctor"
+	case api.RuledOut:
+		return WrongHardware, "delete the Pod, unless a worker controller does; slurmgate pool-labels keeps an autoscaler from ordering such Nodes"
+	}
+	return WaitingForClaim, "fix what is named; the Pod then starts by itself within 30 s"
 }

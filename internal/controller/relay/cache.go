@@ -99,7 +99,12 @@ const (
 	byNode   = "node"
 	// byNamespace has the Pods that have an address.
 	byNamespace = "namespace"
+	// byHeldNode has the workers that need a hold of their Node.
+	byHeldNode = "held"
 )
+
+// byNFD is an index of Nodes. Its one value has those that NFD has labelled.
+const byNFD = "nfd"
 
 func cachePods(ctx context.Context, mgr manager.Manager, namespace string) (store[*slurmPod], error) {
 	hasRole, err := k8slabels.Parse(string(labels.Role))
@@ -126,6 +131,12 @@ func cachePods(ctx context.Context, mgr manager.Manager, namespace string) (stor
 			}
 			return nil, nil
 		},
+		byHeldNode: func(object any) ([]string, error) {
+			if pod := object.(*slurmPod); pod.holds != "" {
+				return []string{pod.holds}, nil
+			}
+			return nil, nil
+		},
 		byNode: func(object any) ([]string, error) {
 			if pod := object.(*slurmPod); pod.container != nil {
 				return []string{pod.node}, nil
@@ -146,11 +157,24 @@ func keysOf(namespace string, names []string) (keys []string) {
 type node struct {
 	metav1.PartialObjectMetadata
 	gres.Host
+	labelling labelling
+	held      [len(holds)]held
 }
 
 func cacheNodes(ctx context.Context, mgr manager.Manager, topologyLabels []string) (store[*node], error) {
-	condense := func(n *corev1.Node) *node { return &node{identity(n), gres.HostOf(n, topologyLabels)} }
-	return newStore(ctx, mgr, "", &corev1.Node{}, condense, cache.Options{})
+	condense := func(n *corev1.Node) *node {
+		return &node{identity(n), gres.HostOf(n, topologyLabels), labellingOf(n), heldOf(n)}
+	}
+	nodes, err := newStore(ctx, mgr, "", &corev1.Node{}, condense, cache.Options{})
+	if err != nil {
+		return nodes, err
+	}
+	return nodes, nodes.AddIndexers(toolscache.Indexers{byNFD: func(object any) ([]string, error) {
+		if object.(*node).labelling.byNFD {
+			return []string{byNFD}, nil
+		}
+		return nil, nil
+	}})
 }
 
 // configMap is as much of a ConfigMap as the relay holds. It reads the content only to copy it.

@@ -136,7 +136,7 @@ func testForbiddenClaims(t *testing.T, n namespace) {
 	n.addClaim("p")
 	n.allocate("p", "gpu-0")
 	n.waitForProblem(clock, "may not get resourceclaims; apply this release's ClusterRole slurmgate-relay")
-	expect.Contains(t, r.log.String(), "its GPUs are not known", "may not get resourceclaims")
+	expect.Contains(t, r.log.String(), "its facts are not known", "may not get resourceclaims")
 	const claims = "{apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}, "
 	grant(claims)
 	n.waitForProblem(clock, "may not list resourceslices")

@@ -5,20 +5,39 @@ import (
 	"errors"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/gres"
 )
 
 // factsChanges returns the annotations to change, and when to look again; zero for never.
-func (r *reconciler) factsChanges(ctx context.Context, pod *slurmPod, host gres.Host) (map[string]string, time.Duration) {
+func (r *reconciler) factsChanges(ctx context.Context, pod *slurmPod, node *node) (changes map[string]string, again time.Duration) {
+	verdict := r.judge(pod, node)
+	if verdict.fit == api.Fits {
+		changes, again = r.factsOn(ctx, pod, node.Host)
+	} else {
+		changes, again = pod.newProblem(verdict.why), verdict.again
+	}
+	if verdict.fit != pod.fit {
+		changes[api.FitAnnotation] = string(verdict.fit)
+	}
+	return changes, again
+}
+
+func (r *reconciler) factsOn(ctx context.Context, pod *slurmPod, host gres.Host) (map[string]string, time.Duration) {
 	claimed, again, err := r.claims.of(ctx, pod)
 	// Kubernetes before 1.34 has claims, but not the API that the relay reads. A Pod whose claims cannot be for GPUs must start there too.
 	if err == nil || errors.Is(err, errNoClaimsAPI) && (pod.container.HasGPULimit() || !host.MayHaveClaimedGPUs()) {
 		return pod.newFacts(host.Facts(pod.container, claimed)), 0
 	}
-	if digest([]string{err.Error()}) == pod.problem {
-		return map[string]string{}, again
+	return pod.newProblem(err.Error()), again
+}
+
+// newProblem returns the annotation that says why the Pod has no facts; none if the Pod has that.
+func (p *slurmPod) newProblem(why string) map[string]string {
+	if digest([]string{why}) == p.problem {
+		return map[string]string{}
 	}
-	return map[string]string{gres.ProblemAnnotation: err.Error()}, again
+	return map[string]string{gres.ProblemAnnotation: why}
 }
 
 // newFacts returns the annotations that carry the facts; none if the Pod has those.

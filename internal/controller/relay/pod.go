@@ -33,6 +33,9 @@ type slurmPod struct {
 	// hostname and addresses are set once it has an address.
 	hostname  string
 	addresses []string
+	// holds is its Node, if it needs any of the holds.
+	holds string
+	needs [len(holds)]bool
 
 	// node is set only while a kubelet has the Pod and its gate has yet to open, as is all that follows.
 	node string
@@ -44,6 +47,9 @@ type slurmPod struct {
 	takesGPUs bool
 	// delivered is the digest of the facts that the Pod has, and problem that of why it has none; zero for no problem.
 	delivered, problem uint64
+	hasFacts           bool
+	placement          string
+	fit                api.Fit
 }
 
 func (p *slurmPod) isWaiting() bool { return p.node != "" }
@@ -58,6 +64,7 @@ func condensePod(pod *corev1.Pod) *slurmPod {
 	p.CreationTimestamp, p.keeps = pod.CreationTimestamp, kube.Reconfigures(pod)
 	p.hostname, p.addresses = hostOf(pod)
 	p.role, _ = slurm.ParseRole(pod.Labels[string(labels.Role)])
+	p.readHolds(pod)
 	all, config := configMapsOf(pod.Spec.Volumes, pod.Spec.InitContainers[gate].VolumeMounts)
 	if p.opened || p.terminating || pod.Spec.NodeName == "" {
 		p.config = slices.Clone(all[:config])
@@ -138,6 +145,10 @@ func (p *slurmPod) readFacts(pod *corev1.Pod) {
 		p.takesGPUs = gres.GPUsVariable.TakenBy(container)
 		if p.takesGPUs || slices.ContainsFunc(gres.Variables, func(v gres.Variable) bool { return v.TakenBy(container) }) {
 			p.container, p.delivered = gres.ContainerOf(pod, container), p.factsDigest(pod.Annotations)
+			p.hasFacts, p.fit = pod.Annotations[gres.UIDAnnotation] == string(pod.UID), api.Fit(fmt.Sprintf("%.16s", pod.Annotations[api.FitAnnotation]))
+			if selector := pod.Annotations[api.PlacementAnnotation]; len(selector) <= api.MaxPlacement {
+				p.placement = selector
+			}
 			if problem := pod.Annotations[gres.ProblemAnnotation]; problem != "" {
 				p.problem = digest([]string{problem})
 			}

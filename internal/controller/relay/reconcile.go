@@ -39,11 +39,11 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	changes := map[string]string{}
 	if node, ok := r.nodes.get("", pod.node); ok && pod.container != nil {
-		changes, result.RequeueAfter = r.factsChanges(ctx, pod, node.Host)
+		changes, result.RequeueAfter = r.factsChanges(ctx, pod, node)
 	}
 	if len(pod.configMaps) > 0 {
 		nudge, again := refresh.Next(pod.nudge, r.configDigest(pod), r.clock.Now())
-		if again > 0 {
+		if again > 0 && (result.RequeueAfter == 0 || again < result.RequeueAfter) {
 			result.RequeueAfter = again
 		}
 		if nudge != pod.nudge {
@@ -57,7 +57,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{RequeueAfter: writeInterval}, nil
 	}
 	if problem := changes[gres.ProblemAnnotation]; problem != "" {
-		log.FromContext(ctx).Info("the Pod waits, because its GPUs are not known", "reason", problem)
+		log.FromContext(ctx).Info("the Pod waits, because its facts are not known", "reason", problem)
 	}
 	if len(pod.configMaps) == api.MaxCopies {
 		log.FromContext(ctx).Info("the Pod has reached the limit of ConfigMaps that the relay follows; changes of any others take up to 90 s to reach it", "limit", api.MaxCopies)

@@ -1,6 +1,7 @@
 // Package relay brings Slurm Pods what they wait for. It makes the accepted copies of their ConfigMaps, and gives them names in DNS.
 // It also annotates the Pods that are at their gate: with their node's facts, and whenever one of their
 // ConfigMaps changes, which makes the kubelet refresh the volume now and not within the next minute.
+// And it annotates the Node of a busy worker whose own mark an autoscaler would overlook.
 package relay
 
 import (
@@ -68,11 +69,13 @@ func SetupWithManager(ctx context.Context, mgr manager.Manager, o Options) error
 		o.Namespaces = []string{metav1.NamespaceAll}
 	}
 	metrics := newMetrics(o.Metrics, o.Clock)
+	pods := map[string]store[*slurmPod]{}
 	for _, namespace := range o.Namespaces {
 		r := &reconciler{client: mgr.GetClient(), clock: o.Clock, nodes: nodes, claims: claims, election: election, limiter: newWriteLimiter(o.Clock, writeBurst, writeInterval)}
 		if err := r.setupWithManager(ctx, mgr, namespace, metrics); err != nil {
 			return err
 		}
+		pods[namespace] = r.pods
 		known := caches{r.pods, r.configMaps}
 		if err := addMirror(mgr, known, election, o.Clock); err != nil {
 			return err
@@ -84,5 +87,5 @@ func SetupWithManager(ctx context.Context, mgr manager.Manager, o Options) error
 			o.ConfigMaps.namespaces.Store(namespace, known)
 		}
 	}
-	return nil
+	return addHolder(mgr, nodes, pods, election, o.Clock)
 }

@@ -19,6 +19,7 @@ func TestOnARealAPIServer(t *testing.T) {
 	s := newServer(t)
 	for name, test := range map[string]func(*testing.T, namespace){
 		"a-waiting-pod-gets-facts-and-nudges":               testFactsAndNudges,
+		"a-pod-gets-no-facts-on-a-node-that-may-not-fit":    testFit,
 		"a-pod-without-the-gate-is-ignored":                 testNoGate,
 		"a-forbidden-namespace-holds-up-no-other":           testForbiddenNamespace,
 		"writes-to-one-pod-are-rate-limited":                testRateLimit,

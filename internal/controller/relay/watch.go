@@ -33,7 +33,8 @@ func (r *reconciler) setupWithManager(ctx context.Context, mgr manager.Manager, 
 	// A standby queues nothing: all Pods are queued when it is elected.
 	writing := predicate.NewPredicateFuncs(func(client.Object) bool { return r.election.mayWrite() })
 	hostChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return !reflect.DeepEqual(e.ObjectOld.(*node).Host, e.ObjectNew.(*node).Host)
+		before, after := e.ObjectOld.(*node), e.ObjectNew.(*node)
+		return before.labelling != after.labelling || !reflect.DeepEqual(before.Host, after.Host)
 	}}
 	allPods := func(context.Context, client.Object) []reconcile.Request { return requestsFor(r.pods.GetStore().List()) }
 	return builder.ControllerManagedBy(mgr).Named("relay").WithOptions(options).

@@ -38,6 +38,9 @@ func TestWithAnAPIServer(t *testing.T) {
 		"a missing binding is named, and waited for":            testBindings,
 		"the policy confines the controller alone":              testPolicy,
 		"nothing changes while Slurm is unreachable":            testUnreachable,
+		"a Pod wakes for new Nodes, not for unlabelled ones":    testUndetectedNodes,
+		"without the Nodes, a Pod wakes only for labelled ones": testUnknownNodes,
+		"a Pod on the wrong hardware is replaced":               testMisplaced,
 		"a drain that follows a Pod gives an Event":             testDrainFollowsPod,
 	} {
 		t.Run(name, func(t *testing.T) {

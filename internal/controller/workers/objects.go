@@ -49,9 +49,9 @@ func modelSet(set *appsv1.StatefulSet) lifecycle.Set {
 // The caches keep only what the controller reads.
 
 func (r *reconciler) trimNode(node *corev1.Node) {
-	leaving, meta := isLeaving(node), kube.Identity(node)
+	leaving, meta, all := isLeaving(node), kube.Identity(node), node.Labels
 	r.Signals.Trim(node)
-	meta.Labels, meta.Annotations = node.Labels, node.Annotations
+	meta.Labels, meta.Annotations = noteUndetected(all, node.Labels), node.Annotations
 	*node = corev1.Node{ObjectMeta: meta, Spec: corev1.NodeSpec{Unschedulable: leaving, Taints: node.Spec.Taints}, Status: node.Status}
 }
 
@@ -71,7 +71,7 @@ func trimPod(pod *corev1.Pod) {
 	})
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool {
 		_, isMark := busyMarks[key]
-		return !isMark && key != api.ReplacedAnnotation && key != api.ReportAnnotation && !slices.Contains(healthKeys, key) &&
+		return !isMark && key != api.ReplacedAnnotation && key != api.ReportAnnotation && !slices.Contains(healthKeys, key) && !slices.Contains(fitKeys, key) &&
 			(!model.Elastic || !strings.HasPrefix(key, annotations.Prefix))
 	})
 	if pod.Annotations == nil {

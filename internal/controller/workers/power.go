@@ -21,6 +21,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
+	"github.com/slurmgate/slurmgate/internal/placement"
 	"github.com/slurmgate/slurmgate/internal/record"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
@@ -89,7 +90,7 @@ func readPartitionFeatures() (map[labels.Key]string, bool) {
 // shapeOf returns what an elastic worker's node is declared with.
 func (r *reconciler) shapeOf(pod *corev1.Pod) slurm.Shape {
 	container := kube.SlurmContainer(pod)
-	shape := gres.Declare(pod, container, strings.Join(container.Args, " "), r.power.partitionFeatures)
+	shape := gres.Declare(placement.OnDetected(pod), container, strings.Join(container.Args, " "), r.power.partitionFeatures)
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		shape.Features = append(shape.Features, api.ElasticFeature, api.ElasticFeature+"-"+owner.Name)
 	}
@@ -130,7 +131,7 @@ func (r *reconciler) wake(ctx context.Context, s *snapshot, w *lifecycle.Worker)
 		return nil // The cache is behind.
 	}
 	var affinity string
-	if required := r.avoidSickNodes(s, w); required != nil {
+	if required := r.avoidUndetectedNodes(ctx, pod, r.avoidSickNodes(s, w)); required != nil {
 		affinity = `"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":` + encode(required) + `}},`
 	}
 	patch := fmt.Sprintf(`{"metadata":{"uid":%q},"spec":{%s"schedulingGates":[{"$patch":"delete","name":%q}]}}`, pod.UID, affinity, api.SleepGate)

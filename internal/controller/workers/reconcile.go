@@ -139,7 +139,7 @@ func (r *reconciler) pass(ctx context.Context) (unsettled bool, err error) {
 	r.reportRollouts(s, p.Rollouts)
 	r.timeWakeups(s, p.Workers)
 	// A Pod is deleted before it is written to: after a write, its kubelet does nothing more for up to a second.
-	err = errors.Join(r.carryOut(ctx, s, p.steps), r.showStates(ctx, s, slices.Concat(p.Workers, p.Candidates)))
+	err = errors.Join(r.carryOut(ctx, s, p.steps), r.replaceMisplaced(ctx, s), r.showStates(ctx, s, slices.Concat(p.Workers, p.Candidates)))
 	return err == nil && (p.isUnsettled() || len(r.waking) > 0), err
 }
 

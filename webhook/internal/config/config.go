@@ -84,6 +84,8 @@ type Config struct {
 	// WorkersImage holds the worker controller's program. It is empty if it is neither set nor follows from Image.
 	WorkersImage     string
 	WorkersResources corev1.ResourceRequirements
+	// DefaultWorkerSelector is set if the admin has not chosen the Nodes for workers.
+	DefaultWorkerSelector bool
 }
 
 // Template is a template of init containers, with its settings.
@@ -194,7 +196,7 @@ func (c *Config) setRoles(roles map[string]Role) error {
 	}
 	if worker := c.Roles[slurm.Worker]; worker.NodeSelector == nil {
 		worker.NodeSelector = map[string]string{string(labels.Detected): labels.True}
-		c.Roles[slurm.Worker] = worker
+		c.Roles[slurm.Worker], c.DefaultWorkerSelector = worker, true
 	}
 	return nil
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/slurmgate/slurmgate/webhook/internal/podspec"
 )
 
+// factsFlag has the gate wait for the facts.
+const factsFlag = "node-facts"
+
 // addNodeFacts gives the Slurm container its node's facts, if it wants them. No
 // node is known yet, so they come from annotations that the relay sets while the gate waits.
 func addNodeFacts(in *Input, plan *Plan) error {
@@ -44,7 +47,7 @@ func addNodeFacts(in *Input, plan *Plan) error {
 		{Path: api.FactsUID, FieldRef: gres.AnnotationField(gres.UIDAnnotation)},
 	}}})
 	mount := corev1.VolumeMount{Name: volume, MountPath: path.Join(scratchDir, "facts"), ReadOnly: true}
-	plan.GateTasks = append(plan.GateTasks, gateTask{"node-facts", mount, annotations.NodeFacts})
+	plan.GateTasks = append(plan.GateTasks, gateTask{factsFlag, mount, annotations.NodeFacts})
 	return nil
 }
 

@@ -52,6 +52,9 @@ var steps = []func(*Input, *Plan) error{
 	addSearchDomain,
 	addTolerations,
 	addPlacement,
+	checkPlacementAtGate,
+	holdLoginNode,
+	releaseScratch, // It follows the steps that add volumes.
 }
 
 // Scope is what only a server knows about a Pod.

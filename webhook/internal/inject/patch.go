@@ -20,6 +20,9 @@ func patchFor(pod *podspec.Pod, plan *Plan) (p patch.Patch) {
 	own := &pod.Spec
 	patch.Merge(&p, "/metadata/labels", pod.Labels, plan.Labels)
 	patch.Merge(&p, "/metadata/annotations", pod.Annotations, plan.Annotations)
+	for _, key := range slices.Sorted(maps.Keys(plan.SetAnnotations)) {
+		patch.Set(&p, patch.Path("/metadata/annotations").Key(key), plan.SetAnnotations[key]) // A Pod with a role has annotations.
+	}
 	for _, name := range plan.OptionalVolumes {
 		_, i := pod.Volume(name)
 		patch.Set(&p, spec.Key("volumes").Index(i).Key("configMap").Key("optional"), true)
@@ -117,7 +120,7 @@ func patchPlacement(p *patch.Patch, pod *podspec.Pod, plan *Plan) {
 	selector := map[string]string{}
 	var required []corev1.NodeSelectorRequirement
 	for _, r := range plan.Required {
-		if value, single := r.Single(); single {
+		if value, single := r.Single(); single && len(plan.Otherwise) == 0 {
 			selector[r.Key] = value
 		} else {
 			required = append(required, r.NodeSelectorRequirement)
@@ -144,15 +147,27 @@ func patchPlacement(p *patch.Patch, pod *podspec.Pod, plan *Plan) {
 	switch selector := own.RequiredDuringSchedulingIgnoredDuringExecution; {
 	case len(required) == 0:
 	case selector == nil:
-		patch.Set(p, path, corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{termOf(required...)}})
+		patch.Set(p, path, corev1.NodeSelector{NodeSelectorTerms: append([]corev1.NodeSelectorTerm{termOf(required...)}, otherwise(termOf(), plan)...)})
 	default:
 		// Terms are alternatives, so each must get the requirements.
+		var more []corev1.NodeSelectorTerm
 		for i, term := range selector.NodeSelectorTerms {
 			if !isEmpty(term) && p.Err == nil {
 				patch.Append(p, path.Key("nodeSelectorTerms").Index(i).Key("matchExpressions"), term.MatchExpressions, required...)
+				more = append(more, otherwise(term, plan)...)
 			}
 		}
+		patch.Append(p, path.Key("nodeSelectorTerms"), selector.NodeSelectorTerms, more...)
 	}
+}
+
+// otherwise returns a copy of one of the Pod's own terms with the plan's alternative, if the plan has one.
+func otherwise(own corev1.NodeSelectorTerm, plan *Plan) []corev1.NodeSelectorTerm {
+	if len(plan.Otherwise) == 0 {
+		return nil
+	}
+	own.MatchExpressions = slices.Concat(own.MatchExpressions, plan.Otherwise)
+	return []corev1.NodeSelectorTerm{own}
 }
 
 func termOf(expressions ...corev1.NodeSelectorRequirement) corev1.NodeSelectorTerm {

@@ -15,6 +15,8 @@ import (
 type Plan struct {
 	// Labels and Annotations do not replace the Pod's own.
 	Labels, Annotations map[string]string
+	// SetAnnotations do.
+	SetAnnotations map[string]string
 
 	// The init containers, by phase. Last goes after the Pod's own, and the others go in at GatePosition.
 	BeforeGate, Gate, AfterGate, Last []corev1.Container
@@ -48,6 +50,8 @@ type Plan struct {
 	TolerationSeconds map[int]*int64
 	// Required and Preferred are what is asked of a node.
 	Required, Preferred []placement.Requirement
+	// Otherwise, unless empty, is what a node may meet in the place of Required.
+	Otherwise []corev1.NodeSelectorRequirement
 
 	Warnings []string
 }
@@ -64,7 +68,7 @@ type ContainerChange struct {
 
 func newPlan() *Plan {
 	return &Plan{
-		Changes: map[string]ContainerChange{}, Wrappers: map[string][]string{}, Copies: map[string]string{},
+		Changes: map[string]ContainerChange{}, Wrappers: map[string][]string{}, Copies: map[string]string{}, SetAnnotations: map[string]string{},
 		Mounts: map[string][]corev1.VolumeMount{}, Env: map[string][]corev1.EnvVar{}, TolerationSeconds: map[int]*int64{},
 	}
 }
