@@ -41,9 +41,10 @@ metadata:
     app.kubernetes.io/name: slurmgate-relay-nodes
     app.kubernetes.io/part-of: slurmgate
 rules:
+  # The policy slurmgate-relay-nodes confines the patches.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices]
     verbs: [list]
@@ -180,6 +181,36 @@ spec:
         request.resource.resource != 'endpointslices' ||
         [object, oldObject].all(slice, slice == null || slice.metadata.?labels[?'kubernetes.io/service-name'].orValue('') == 'slurmgate-hosts')
 ---
+# By itself, patch on nodes would reach their labels and taints.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: slurmgate-relay-nodes
+  labels:
+    app.kubernetes.io/name: slurmgate-relay-nodes
+    app.kubernetes.io/part-of: slurmgate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+  matchConditions:
+    - name: from-the-relay
+      expression: request.userInfo.username == 'system:serviceaccount:slurmgate-system:slurmgate-webhook'
+  variables:
+    - name: annotations
+      expression: "[oldObject, object].map(node, node.metadata.?annotations.orValue({}))"
+  validations:
+    - message: the relay may change nothing of a Node but the annotations that keep an autoscaler from removing it
+      expression: >-
+        object.?spec == oldObject.?spec &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        variables.annotations.all(all, all.all(key, variables.annotations[0][?key] == variables.annotations[1][?key] || key in [
+          'cluster-autoscaler.kubernetes.io/scale-down-disabled', 'slurmgate.io/scale-down-disabled-for',
+          'karpenter.sh/do-not-disrupt', 'slurmgate.io/do-not-disrupt-for']))
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -200,4 +231,15 @@ metadata:
     app.kubernetes.io/part-of: slurmgate
 spec:
   policyName: slurmgate-relay-hosts
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: slurmgate-relay-nodes
+  labels:
+    app.kubernetes.io/name: slurmgate-relay-nodes
+    app.kubernetes.io/part-of: slurmgate
+spec:
+  policyName: slurmgate-relay-nodes
   validationActions: [Deny]
