@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -22,16 +23,18 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/cli/doctor"
 	"github.com/slurmgate/slurmgate/internal/pools/config"
 	pb "github.com/slurmgate/slurmgate/internal/pools/externalgrpc"
+	"github.com/slurmgate/slurmgate/test/autoscaler"
 	"github.com/slurmgate/slurmgate/test/expect"
 	"github.com/slurmgate/slurmgate/test/fakecherry"
 	"github.com/slurmgate/slurmgate/test/sandbox"
 )
 
-// autoscaler plays Cluster Autoscaler to the chart's server of pools, beside which runs the stand-in for Cherry.
-type autoscaler struct {
+// pools is a client of the chart's server of pools, beside which runs the stand-in for Cherry.
+type pools struct {
 	namespace
 	pb.CloudProviderClient
 	manifests, cherry string
@@ -42,8 +45,8 @@ const withStandIn = `{"spec": {"template": {"spec": {"volumes": [{"name": "cherr
 	"securityContext": {"runAsUser": 65534}, "volumeMounts": [{"name": "cherry", "mountPath": "/cherry"}]}]}}}}`
 
 // installPools installs the example's pools, as the manual says.
-func installPools(t *testing.T) autoscaler {
-	a, program := autoscaler{namespace: system(t)}, box.Dir()+"/cherry"
+func installPools(t *testing.T) pools {
+	a, program := pools{namespace: system(t)}, box.Dir()+"/cherry"
 	expect.NoError(t, exec.CommandContext(t.Context(), "go", "build", "-o", program, "../fakecherry/serve").Run())
 	a.kubectl("create secret generic slurmgate-pools --from-file=manifests/examples/pools --from-literal=authtoken=" + fakecherry.Token +
 		" --from-literal=token-id=abc123 --from-literal=token-secret=0123456789abcdef")
@@ -72,7 +75,7 @@ func installPools(t *testing.T) autoscaler {
 }
 
 // forward returns an address on the loopback for one of the Pod's ports.
-func (a autoscaler) forward(port string) string {
+func (a pools) forward(port string) string {
 	command := box.Command(a.t.Context(), "port-forward", "--namespace="+a.name, "--address=127.0.0.1", "deployment/slurmgate-pools", ":"+port)
 	output, err := command.StdoutPipe()
 	expect.NoError(a.t, errors.Join(err, command.Start()))
@@ -83,7 +86,7 @@ func (a autoscaler) forward(port string) string {
 }
 
 // servers waits until Cherry has servers in these states.
-func (a autoscaler) servers(states string) (all []fakecherry.Server) {
+func (a pools) servers(states string) (all []fakecherry.Server) {
 	a.t.Helper()
 	a.until(func() error {
 		request, err := http.NewRequestWithContext(a.t.Context(), http.MethodGet, "http://"+a.cherry+"/servers", nil)
@@ -107,20 +110,20 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	n, ctx := newNamespace(t), t.Context()
 	s := newSite(t, "pooled", mainSuite, sandbox.CPUNode)
 	s.files = "  gres.conf: NodeName=a100-[0-9] Name=gpu File=/dev/nvidia[0-7]\n"
-	s.start(0)
+	s.start(0, gpuPartition)
 	// The node config stands in for the device plugin, too.
 	system(t).setConfig("slurmgate-nodes", "config: 'slurmgate.io/gpu.model=a100: {partitions: [pooled], resources: {nvidia.com/gpu: 2}}'")
 	a, pool := installPools(t), &pb.GroupQuery{Id: "a100"}
 	n.slurmHost("ctl", mainSuite)
 	n.startController("ctl", controllerConfig("SlurmctldHost=ctl\n"))
-	n.apply(podYAML("worker", worker+", slurm.gpu: a100, slurm.gpu-memory: '80', slurm.cuda: '12.2', slurm.partition: pooled",
-		printFacts+", resources: {limits: {nvidia.com/gpu: 2}}", "restartPolicy: Never"))
+	bare := podYAML("worker", worker+", slurm.gpu: a100, slurm.gpu-memory: '80', slurm.cuda: '12.2', slurm.partition: pooled",
+		printFacts+", resources: {limits: {nvidia.com/gpu: 1}}", "restartPolicy: Never")
+	n.apply(bare)
 	n.explains("worker", "Unschedulable")
 
 	// A job wakes an elastic worker, which needs the same server.
 	s.startElastic("a100", "slurm.gpu: a100,", "nvidia.com/gpu: 1")
-	s.eventually("idle~/gpu:1", "sinfo --noheader --partition=all --nodes=a100-0 --format=%t/%G")
-	job := s.kubectl(inLogin+"sbatch --parsable --gres=gpu:1 --constraint=a100 --chdir=/tmp --wrap", `test "$CUDA_VISIBLE_DEVICES" = 0`)
+	job := s.startGPUJob("a100")
 	s.explains("a100-0", "Unschedulable", "it waits for the pool a100")
 	s.shows("a100-0 +- +waking")
 
@@ -134,16 +137,20 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	})
 	expect.Equal(t, "the template's GPUs", template.Status.Allocatable.Name("nvidia.com/gpu", "").Value(), 2)
 	n.explains("worker", "Unschedulable", "it waits for the pool a100: it fits and has 0 of at most 2 servers")
-	_, err := a.NodeGroupIncreaseSize(ctx, &pb.Resize{Id: pool.Id, Delta: 1})
-	expect.NoError(t, err)
+	// Only the job orders the server, and the other worker comes when that is done.
+	n.kubectl("delete pod worker")
+	scale := scaler{autoscaler.NewClusterAutoscaler(box.Client, autoscaler.Pool{Server: a, Name: pool.Id})}
+	scale.pass(t, time.Minute)
+	s.hasEvent("a100-0", "TriggeredScaleUp", "a100 0->1")
 	server := a.servers("active")[0]
+	n.apply(bare)
 	n.explains("worker", "Unschedulable", "it waits for the pool a100: a server is deployed, and has had no Node")
 
 	// It joins as its cloud-init says, but before its driver is loaded. The test stands in for Cherry's cloud controller.
 	driver := box.MachineRoot(sandbox.SpareNode) + "/sys/module/nvidia/version"
 	version, id := expect.ReadFile(t, driver), fmt.Sprint("cherryservers://", server.ID)
 	flags := regexp.MustCompile(`--node-labels=\S+ --register-with-taints=[^']+`).Find(server.Order.UserData)
-	expect.NoError(t, errors.Join(os.Remove(driver), box.Join(string(flags), "--provider-id="+id)))
+	expect.NoError(t, errors.Join(os.Remove(driver), box.Join(ctx, string(flags), "--provider-id="+id)))
 	expect.Eventually(t, "promises: slurmgate.io/cuda.code=12040 is missing; slurmgate.io/cuda.version=12.4 is missing\n", func() string {
 		return namespace{t, "default"}.kubectl("get events --field-selector=reason=LabelsDiffer") + "\n"
 	})
@@ -155,21 +162,27 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	n.explains("worker", "Unschedulable", "the node "+sandbox.SpareNode+" joined", "keeps its startup taint", "cuda.code=12040 is missing")
 	a.doctorFindsOfPools("pools-nodes")
 	a.isConfined()
+	scale.pass(t, time.Minute)
+	a.servers("active")
 
 	expect.NoError(t, os.WriteFile(driver, []byte(version), 0o644))
-	s.eventually("COMPLETED/a100-0/0", "squeue --noheader --states=all --Format=State:/,NodeList:/,RestartCnt: --jobs="+job)
-	s.stop()
+	job.running()
 	expect.Equal(t, "the worker's node", n.podIn(corev1.PodSucceeded, "worker").Spec.NodeName, sandbox.SpareNode)
-	expect.Contains(t, n.log("worker", "main"), "Gres=gpu:a100:2")
+	expect.Contains(t, n.log("worker", "main"), "Gres=gpu:a100:1")
 	expect.Equal(t, "taints", taints(), "")
 	a.doctorFindsOfPools()
 
-	_, err = a.NodeGroupDeleteNodes(ctx, &pb.Deletion{Id: pool.Id, Nodes: []*pb.Node{{Name: sandbox.SpareNode, ProviderId: id}}})
-	expect.NoError(t, err)
+	scale.keepsNode(t, "a100-0 is not safe to evict")
+	job.complete()
+	s.eventually("COMPLETED/a100-0/0", "squeue --noheader --states=all --Format=State:/,NodeList:/,RestartCnt: --jobs="+job.id)
+	s.podIs("a100-0", api.StateAsleep)
+	scale.keepsNode(t, "")
+	scale.pass(t, autoscaler.UnneededTime+2*autoscaler.ScanInterval)
 	a.servers("terminating")
+	s.stop()
 	a.servesTheManualsMetrics()
 
-	_, err = box.KubectlInput(ctx, a.manifests, "delete", "--filename=-", "--cascade=foreground")
+	_, err := box.KubectlInput(ctx, a.manifests, "delete", "--filename=-", "--cascade=foreground")
 	expect.NoError(t, errors.Join(err, box.Leave(ctx)))
 	a.kubectl("delete configmap slurmgate-nodes slurmgate-pools-orders")
 	n.kubectl("delete pod ctl --wait=false")
@@ -178,7 +191,7 @@ func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 }
 
 // doctorFindsOfPools waits until all checks of the pools have run, and only these fail.
-func (a autoscaler) doctorFindsOfPools(checks ...string) {
+func (a pools) doctorFindsOfPools(checks ...string) {
 	a.t.Helper()
 	a.until(func() error {
 		// A real autoscaler calls every ten seconds.
@@ -196,7 +209,7 @@ func (a autoscaler) doctorFindsOfPools(checks ...string) {
 	})
 }
 
-func (a autoscaler) isConfined() {
+func (a pools) isConfined() {
 	client, err := box.ClientAs("system:serviceaccount:" + a.name + ":slurmgate-pools")
 	expect.NoError(a.t, err)
 	for _, patch := range []string{
@@ -212,7 +225,7 @@ func (a autoscaler) isConfined() {
 	expect.ErrorContains(a.t, err, "forbidden")
 }
 
-func (a autoscaler) servesTheManualsMetrics() {
+func (a pools) servesTheManualsMetrics() {
 	pod := a.kubectl("get pods --selector=app.kubernetes.io/name=slurmgate-pools --output=jsonpath={.items[0].metadata.name}")
 	expect.EventuallyMetric(a.t, func() string { return a.metrics(pod) }, `slurmgate_pools_deletions_total{pool="a100",result="accepted"}`, 1)
 	served := a.metrics(pod)

@@ -85,9 +85,11 @@ func runNode(plan Plan, name string) error {
 	s.mount(dir.NodeVarLib(name), "/var/lib", "", syscall.MS_BIND)
 	s.mount("", "/", "", syscall.MS_REC|syscall.MS_SHARED)
 
-	var flags []string
+	flags := func() []string { return nil }
 	if name == plan.Spare && s.err == nil {
-		flags = awaitJoin(dir)
+		// The kubelet reads them at each start.
+		flags = func() []string { return awaitJoin(dir) }
+		flags()
 	}
 	s.write("/etc/cni/net.d/sandbox.conflist", fmt.Sprintf(cniConfig, nodePods(i)))
 	s.write("/etc/containerd/config.toml", containerdConfig)
@@ -100,7 +102,7 @@ func runNode(plan Plan, name string) error {
 	kubeconfig := "--kubeconfig=" + dir.File(KubeconfigFile)
 	s.until("kubectl", "get", "--raw=/readyz")
 	s.write("/etc/kubelet.yaml", kubeletConfig)
-	s.daemon(append([]string{"kubelet", kubeconfig, "--config=/etc/kubelet.yaml", "--node-ip=" + nodeIP(i)}, flags...)...)
+	s.daemonWith(flags, "kubelet", kubeconfig, "--config=/etc/kubelet.yaml", "--node-ip="+nodeIP(i))
 	// Started before its Node exists, kube-proxy backs off for seconds.
 	s.until("kubectl", "get", "node", name)
 	// The zeros keep it from the machine's conntrack settings.

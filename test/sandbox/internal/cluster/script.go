@@ -69,7 +69,10 @@ func (s *script) mount(source, target, kind string, flags uintptr) {
 func (s *script) forward() { s.write("/proc/sys/net/ipv4/ip_forward", "1") }
 
 // daemon starts a program, with its output in the log directory.
-func (s *script) daemon(args ...string) {
+func (s *script) daemon(args ...string) { s.daemonWith(func() []string { return nil }, args...) }
+
+// daemonWith asks for more arguments each time that the daemon starts.
+func (s *script) daemonWith(more func() []string, args ...string) {
 	s.do(func() error {
 		name := s.logPrefix + args[0]
 		log, err := os.Create(s.dir.File(LogDir, name))
@@ -78,6 +81,7 @@ func (s *script) daemon(args ...string) {
 		}
 		return supervise(s.dir, name, func() *exec.Cmd {
 			command := exec.Command(args[0], args[1:]...)
+			command.Args = append(command.Args, more()...)
 			command.Stdout, command.Stderr = log, log
 			return command
 		})
