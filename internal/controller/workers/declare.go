@@ -19,6 +19,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
+	"github.com/slurmgate/slurmgate/internal/placement"
 	"github.com/slurmgate/slurmgate/internal/record"
 	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/internal/slurm/conf"
@@ -96,7 +97,7 @@ func readPartitionFeatures(file string) (map[labels.Key]string, bool) {
 // shapeOf returns what an elastic worker's node is declared with.
 func (r *reconciler) shapeOf(pod *corev1.Pod) slurm.Shape {
 	container := kube.SlurmContainer(pod)
-	shape := gres.Declare(pod, container, strings.Join(container.Args, " "), r.power.partitionFeatures)
+	shape := gres.Declare(placement.OnDetected(pod), container, strings.Join(container.Args, " "), r.power.partitionFeatures)
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		shape.Features = append(shape.Features, api.ElasticFeature, api.ElasticFeature+"-"+owner.Name)
 	}

@@ -43,7 +43,7 @@ func (r *reconciler) wake(ctx context.Context, s *snapshot, w *lifecycle.Worker)
 		return nil // The cache is behind.
 	}
 	var affinity string
-	if required := r.avoidSickNodes(s, w); required != nil {
+	if required := r.avoidUndetectedNodes(ctx, pod, r.avoidSickNodes(s, w)); required != nil {
 		affinity = `"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":` + encode(required) + `}},`
 	}
 	patch := fmt.Sprintf(`{"metadata":{"uid":%q},"spec":{%s"schedulingGates":[{"$patch":"delete","name":%q}]}}`, pod.UID, affinity, api.SleepGate)
