@@ -1,5 +1,5 @@
 // Package clonelib has the library that slurmd loads. It keeps sbatch --export=NONE from ending slurmd (src/clone.c),
-// and jobs from being pinned to cores that are not their Pod's (src/unpin.c).
+// and jobs from being pinned to cores that are not their Pod's (src/unpin.c). It also gives jobs the container's MPS variables (src/mps.c).
 //
 // The builds are committed, so that building slurmgate needs no C compiler.
 package clonelib

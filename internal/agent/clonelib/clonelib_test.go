@@ -37,7 +37,7 @@ func TestEachBuildReplacesOnlyItsCallsAndNeedsNoLibrary(t *testing.T) {
 				expect.Equal(t, "the release of libc that "+symbol.Name+" needs", symbol.Version, "")
 			}
 			slices.Sort(exported)
-			expect.Equal(t, "what it exports", strings.Join(exported, " "), "clone mount open open64 sched_setaffinity")
+			expect.Equal(t, "what it exports", strings.Join(exported, " "), "clone execve mount open open64 sched_setaffinity")
 		})
 	}
 }
@@ -116,6 +116,29 @@ func TestOnlyASlurmstepdWithoutCoresOfItsOwnDoesNotPin(t *testing.T) {
 			expect.WriteFile(t, dir+"/cpuset.cpus", "")
 			run("bash", c.name, c.variable, "-c", "echo 0 > "+dir+"/cpuset.cpus")
 			expect.Equal(t, "whether it writes the cpuset", expect.ReadFile(t, dir+"/cpuset.cpus") != "", c.pins)
+		})
+	}
+}
+
+func TestOnlySlurmstepdAddsTheMPSVariables(t *testing.T) {
+	library := t.TempDir() + "/l.so"
+	content, err := Content()
+	expect.NoError(t, err)
+	expect.WriteFile(t, library, string(content))
+	const pipe = "CUDA_MPS_PIPE_DIRECTORY=/mps/pipe"
+	for name, c := range map[string]struct{ program, script, want string }{
+		"a job without them":        {"slurmstepd", "exec -c /usr/bin/env", pipe},
+		"a job with its own":        {"slurmstepd", "CUDA_MPS_PIPE_DIRECTORY=/own exec /usr/bin/env", "CUDA_MPS_PIPE_DIRECTORY=/own"},
+		"a job with a longer name":  {"slurmstepd", "unset CUDA_MPS_PIPE_DIRECTORY; CUDA_MPS_PIPE_DIRECTORY_2=x exec /usr/bin/env", "CUDA_MPS_PIPE_DIRECTORY_2=x " + pipe},
+		"a child of another daemon": {"slurmd", "exec -c /usr/bin/env", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			command := exec.CommandContext(t.Context(), "bash", "-c", "unset CUDA_OTHER; "+c.script)
+			command.Args[0], command.Env = c.program, With([]string{pipe, "CUDA_OTHER=1"}, library)
+			output, err := command.Output()
+			expect.NoError(t, err)
+			ofCUDA := slices.DeleteFunc(strings.Fields(string(output)), func(variable string) bool { return !strings.HasPrefix(variable, "CUDA_") })
+			expect.Equal(t, "the variables", strings.Join(ofCUDA, " "), c.want)
 		})
 	}
 }
