@@ -50,3 +50,16 @@ func TestTopologyReachesOnlyASlurmdThatTakesIt(t *testing.T) {
 	expect.Contains(t, denial(t, pod(t, placed+"; node-facts=false", plain), ""), "slurm.topology is one of the node facts")
 	expect.Contains(t, inject(t, pod(t, "role=login; config=c; topology=true", plain), "").warnings, "slurm.topology is ignored")
 }
+
+func TestShardsReachRunSlurmd(t *testing.T) {
+	after := inject(t, pod(t, worker+"; shards= 04 ", slurmContainer(sized+runSlurmd+"]")), "")
+	same(t, after.Spec.Containers[0].Env[4], "{name: SLURMGATE_SHARDS, value: '4'}")
+	expect.Equal(t, "the warnings", after.warnings, "")
+
+	for _, value := range []string{"0", "-1", "2.5", "1,000", "true", "1001", "4 State=DOWN"} {
+		expect.Contains(t, denial(t, pod(t, worker+"; shards="+value, slurmContainer(runSlurmd+"]")), ""), "slurm.shards: ", "is not a number of shards from 1 to 1000")
+	}
+	expect.Contains(t, denial(t, pod(t, worker+"; shards=4", plain), ""), "slurm.shards needs /slurmgate/bin/run-slurmd")
+	expect.Contains(t, denial(t, pod(t, worker+"; shards=4", slurmContainer(runSlurmd+"], env: [{name: SLURMGATE_SHARDS, value: '2'}]")), ""), "sets SLURMGATE_SHARDS itself")
+	expect.Contains(t, inject(t, pod(t, "role=login; config=c; shards=4", plain), "").warnings, "slurm.shards is ignored")
+}

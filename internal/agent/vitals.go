@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"os"
 	"slices"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/agent/launch"
 	"github.com/slurmgate/slurmgate/internal/devices"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/progress"
@@ -32,6 +34,8 @@ func (a *Agent) watchDevices(ctx context.Context) {
 	if !a.ChecksDevices {
 		return
 	}
+	// The GPUs that run-slurmd hides would otherwise count as lost. It also reports a failure.
+	_ = launch.HideOthersGPUs(a.root, os.Getenv)
 	v, found, lastLoss := a.state.vitals(), a.root.Vitals(), time.Now()
 	for ; len(found)+len(v.Watched) > 0 && ctx.Err() == nil; progress.Pause(ctx, vitalsInterval) {
 		before := v

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
@@ -97,6 +98,20 @@ func TestTheOwnCheck(t *testing.T) {
 	scenario(t, "can be turned off", func(g rig) {
 		p := g.withDevices()
 		p.options.ChecksDevices = false
+		p.start().ready().remove("dev/nvidia0")
+		time.Sleep(time.Minute)
+		g.expectNode(idle)
+	})
+}
+
+func TestTheGPUsThatRunSlurmdHidesAreNotLost(t *testing.T) {
+	t.Setenv(api.GPUsVariable, "nvidia::1")
+	t.Setenv("NVIDIA_VISIBLE_DEVICES", "GPU-own")
+	scenario(t, "a privileged container", func(g rig) {
+		p := g.withDevices()
+		p.set("proc/self/mounts", "tmpfs /dev tmpfs rw 0 0")
+		p.set("proc/driver/nvidia/gpus/0000:43:00.0/information", "Device Minor: 1\nGPU UUID: GPU-own")
+		p.set("dev/nvidia1", "")
 		p.start().ready().remove("dev/nvidia0")
 		time.Sleep(time.Minute)
 		g.expectNode(idle)

@@ -18,6 +18,9 @@ const (
 	NodeConfVariable = "SLURMGATE_NODE_CONF"
 )
 
+// GPUsTakenAnnotation says why a worker declares no GPU although it can open some: another worker has declared them.
+const GPUsTakenAnnotation = "slurmgate.io/gpus-taken"
+
 // AllGPUs is the Count of a privileged container that has no GPU limit or claim, and so sees all of its Node's.
 const AllGPUs = -1
 
@@ -29,13 +32,23 @@ type GPUAllocation struct {
 	// Type is what a job asks Slurm for, such as h100, 1g.10gb or mi300x_cpx; empty if that is not known.
 	Type  string
 	Count int
+	// Shared is set if a unit is a time-sliced or MPS replica, so that other Pods may have the same GPU.
+	Shared bool
 }
+
+const sharedWord = "shared"
+
+// SharedType returns the type of a GPU that other Pods may have too, such as h100_shared.
+func SharedType(plain string) string { return strings.TrimPrefix(plain+"_"+sharedWord, "_") }
 
 // String returns VENDOR:TYPE:COUNT.
 func (a GPUAllocation) String() string {
 	count := strconv.Itoa(a.Count)
 	if a.Count == AllGPUs {
 		count = allGPUs
+	}
+	if a.Shared {
+		a.Type = SharedType(a.Type)
 	}
 	return string(a.Vendor) + ":" + a.Type + ":" + count
 }
@@ -70,7 +83,8 @@ func ParseGPUs(text string) ([]GPUAllocation, error) {
 		if err != nil {
 			count = AllGPUs
 		}
-		allocations = append(allocations, GPUAllocation{hardware.Vendor(parts[1]), parts[2], count})
+		plain, shared := strings.CutSuffix("_"+parts[2], "_"+sharedWord)
+		allocations = append(allocations, GPUAllocation{hardware.Vendor(parts[1]), strings.TrimPrefix(plain, "_"), count, shared})
 	}
 	return allocations, nil
 }

@@ -10,10 +10,11 @@ import (
 
 func TestGPUsAreReadAsTheyAreWritten(t *testing.T) {
 	for text, want := range map[string]string{
-		"none":          "none",
-		" None\r\n":     "none",
-		"nvidia:h100:2": "nvidia:h100:2",
-		"amd::all":      "amd::all",
+		"none":                                 "none",
+		" None\r\n":                            "none",
+		"nvidia:h100:2":                        "nvidia:h100:2",
+		"amd::all":                             "amd::all",
+		"nvidia:shared:2,nvidia:h100_shared:4": "nvidia:h100_shared:4,nvidia:shared:2",
 		"nvidia:3g.40gb:1, NVIDIA:1g.10gb.me:2,intel:gaudi2:8": "intel:gaudi2:8,nvidia:1g.10gb.me:2,nvidia:3g.40gb:1",
 	} {
 		allocations, err := api.ParseGPUs(text)
@@ -22,6 +23,9 @@ func TestGPUsAreReadAsTheyAreWritten(t *testing.T) {
 	}
 	allocations, _ := api.ParseGPUs("amd:mi300x_cpx:all")
 	expect.Equal(t, "the allocation", allocations[0], api.GPUAllocation{Vendor: "amd", Type: "mi300x_cpx", Count: api.AllGPUs})
+	allocations, _ = api.ParseGPUs("nvidia:1g.10gb_shared:2,nvidia:shared:1")
+	expect.Equal(t, "replicas", allocations[0], api.GPUAllocation{Vendor: "nvidia", Type: "1g.10gb", Count: 2, Shared: true})
+	expect.Equal(t, "replicas of an unknown GPU", allocations[1], api.GPUAllocation{Vendor: "nvidia", Count: 1, Shared: true})
 }
 
 func TestBadGPUsAreRefused(t *testing.T) {

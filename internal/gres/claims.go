@@ -22,13 +22,15 @@ type claimUse struct {
 	entry, claim, request string
 	// resource is set if the claim serves that limit of the container.
 	resource corev1.ResourceName
+	// named is set if the Pod names the claim, as other Pods can too.
+	named bool
 }
 
 // claimUses returns at most one more than maxClaims.
 func claimUses(pod *corev1.Pod, container *corev1.Container) (uses []claimUse) {
 	for _, wanted := range container.Resources.Claims[:min(len(container.Resources.Claims), maxClaims+1)] {
 		if claim, needed := claimOf(pod, wanted.Name); needed {
-			uses = append(uses, claimUse{entry: wanted.Name, claim: claim, request: wanted.Request})
+			uses = append(uses, claimUse{entry: wanted.Name, claim: claim, request: wanted.Request, named: isNamed(pod, wanted.Name)})
 		}
 	}
 	if status := pod.Status.ExtendedResourceClaimStatus; status != nil {
@@ -39,6 +41,10 @@ func claimUses(pod *corev1.Pod, container *corev1.Container) (uses []claimUse) {
 		}
 	}
 	return uses
+}
+
+func isNamed(pod *corev1.Pod, entry string) bool {
+	return slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.Name == entry && c.ResourceClaimName != nil })
 }
 
 // claimOf returns the name of the ResourceClaim behind an entry of the Pod's resourceClaims.
@@ -69,10 +75,40 @@ func (c *Container) ClaimCount() (named, all int) {
 // Claimed is what a container's resource claims hold. The zero value is nothing.
 type Claimed struct {
 	gpus []allocation
+	// gpuClaims are the names of the claims that have the GPUs.
+	gpuClaims []string
 	// resources are the limits that a claim serves, which must not count twice.
 	resources []corev1.ResourceName
 	// otherGPUs is set by a device of an unknown GPU driver, and notForJobs by a GPU for monitoring or for a virtual machine.
 	otherGPUs, notForJobs bool
+}
+
+// add counts the GPUs of a claim.
+func (c *Claimed) add(claim string, more allocation) {
+	if !slices.Contains(c.gpuClaims, claim) {
+		c.gpuClaims = append(c.gpuClaims, claim)
+	}
+	if i := slices.IndexFunc(c.gpus, func(a allocation) bool { return a.gpuKind == more.gpuKind && a.shared == more.shared }); i >= 0 {
+		c.gpus[i].units, c.gpus[i].devices = c.gpus[i].units+more.units, c.gpus[i].devices+more.devices
+	} else {
+		c.gpus = append(c.gpus, more)
+	}
+}
+
+// claimNames returns the container's ResourceClaims, each once.
+func (c *Container) claimNames() (names []string, _ error) {
+	if len(c.claims) > maxClaims {
+		return nil, fmt.Errorf("the container uses more than %d resource claims; put several requests in one claim", maxClaims)
+	}
+	for _, use := range c.claims {
+		if use.claim == "" {
+			return nil, fmt.Errorf("no ResourceClaim has been made for %s yet; check that its ResourceClaimTemplate exists", use.entry)
+		}
+		if !slices.Contains(names, use.claim) {
+			names = append(names, use.claim)
+		}
+	}
+	return names, nil
 }
 
 // ClaimReader reads the objects of Dynamic Resource Allocation for one Pod.
@@ -85,23 +121,18 @@ type ClaimReader interface {
 
 // ReadClaims follows the container's claims to their devices. It reads each claim, and each driver's slices, once.
 func (c *Container) ReadClaims(ctx context.Context, pod types.UID, reader ClaimReader) (Claimed, error) {
-	if len(c.claims) > maxClaims {
-		return Claimed{}, fmt.Errorf("the container uses more than %d resource claims; put several requests in one claim", maxClaims)
+	names, err := c.claimNames()
+	if err != nil {
+		return Claimed{}, err
 	}
 	tally := claimTally{reader: reader, slices: map[string][]resourcev1.ResourceSlice{}, seen: sets.New[[3]string]()}
-	done := sets.New[string]()
 	for _, use := range c.claims {
 		if use.resource != "" {
 			tally.resources = append(tally.resources, use.resource)
 		}
-		if use.claim == "" {
-			return Claimed{}, fmt.Errorf("no ResourceClaim has been made for %s yet; check that its ResourceClaimTemplate exists", use.entry)
-		}
-		if done.Has(use.claim) {
-			continue
-		}
-		done.Insert(use.claim)
-		claim, err := reader.Claim(ctx, use.claim)
+	}
+	for _, name := range names {
+		claim, err := reader.Claim(ctx, name)
 		if err != nil {
 			return Claimed{}, err
 		}
@@ -112,7 +143,7 @@ func (c *Container) ReadClaims(ctx context.Context, pod types.UID, reader ClaimR
 			if !c.uses(claim.Name, result.Request) {
 				continue
 			}
-			if err := tally.add(ctx, claim, result); err != nil {
+			if err := tally.count(ctx, claim, result); err != nil {
 				return Claimed{}, err
 			}
 		}
@@ -143,7 +174,7 @@ type claimTally struct {
 	seen sets.Set[[3]string]
 }
 
-func (t *claimTally) add(ctx context.Context, claim *resourcev1.ResourceClaim, result resourcev1.DeviceRequestAllocationResult) (err error) {
+func (t *claimTally) count(ctx context.Context, claim *resourcev1.ResourceClaim, result resourcev1.DeviceRequestAllocationResult) (err error) {
 	describe, known := gpuDrivers[result.Driver]
 	if !known {
 		t.otherGPUs = t.otherGPUs || strings.Contains(result.Driver, "gpu")
@@ -168,15 +199,12 @@ func (t *claimTally) add(ctx context.Context, claim *resourcev1.ResourceClaim, r
 		t.notForJobs = true
 		return nil
 	}
-	i := slices.IndexFunc(t.gpus, func(a allocation) bool { return a.gpuKind == kind })
-	if i < 0 {
-		i, t.gpus = len(t.gpus), append(t.gpus, allocation{gpuKind: kind})
-	}
-	t.gpus[i].units++
+	unit := allocation{gpuKind: kind, units: 1, shared: result.ShareID != nil}
 	if id := [3]string{result.Driver, result.Pool, result.Device}; !t.seen.Has(id) {
 		t.seen.Insert(id)
-		t.gpus[i].devices++
+		unit.devices = 1
 	}
+	t.add(claim.Name, unit)
 	return nil
 }
 

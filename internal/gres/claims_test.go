@@ -122,7 +122,7 @@ func TestGPUsOfClaimedDevices(t *testing.T) {
 		"cards":                 {h100, "", nvidia + "gpu-0; " + nvidia + "gpu-1", twoGPU},
 		"beside a limit":        {h100, "nvidia.com/gpu=1", nvidia + "gpu-0", twoGPU},
 		"a MIG slice":           {h100, "", nvidia + "mig", "Feature=nvidia,h100 Gres=gpu:1g.10gb:1 | nvidia:1g.10gb.me:1"},
-		"shares of one card":    {h100, "", nvidia + "gpu-0 shareID: a; " + nvidia + "gpu-0 shareID: b", "Feature=nvidia,h100 Gres=gpu:h100:1 | nvidia:h100:2"},
+		"shares of one card":    {h100, "", nvidia + "gpu-0 shareID: a; " + nvidia + "gpu-0 shareID: b", "Feature=nvidia,h100 Gres=gpu:h100:1 | nvidia:h100_shared:2"},
 		"not the main model":    {h100 + "gpu.model.t4=1", "", nvidia + "t4", "Feature=unlabelled Gres=gpu:t4:1 | nvidia:t4:1"},
 		"one of several models": {"gpu.vendor=nvidia gpu.model.h100=1 gpu.model.t4=1", "", nvidia + "t4", "Feature=nvidia Gres=gpu:t4:1 | nvidia:t4:1"},
 		"the longest model":     {"", "", nvidia + "ti", "Feature=unlabelled Gres=gpu:rtx_4070_ti_super:1 | nvidia:rtx_4070_ti_super:1"},

@@ -36,6 +36,9 @@ type Container struct {
 	privileged, asksForGPU, topology bool
 	// ownLayout is set if the command line counts CPUs itself, and ownMemory if it has RealMemory.
 	ownLayout, ownMemory bool
+	// typedBlind is set for an elastic worker that does not select Nodes by their sharing. Its GPUs' type is declared
+	// before it has a Node, and must stay the same on a Node that turns out to offer replicas.
+	typedBlind bool
 }
 
 var (
@@ -62,6 +65,7 @@ func ContainerOf(pod *corev1.Pod, container *corev1.Container) *Container {
 		milliCPU: limits.Cpu().MilliValue(), memory: limits.Memory().Value(), memoryRequest: requests.Memory().Value(), claims: claimUses(pod, container),
 		privileged: security != nil && annotations.IsOn(security.Privileged), asksForGPU: asksForGPU(pod.Annotations),
 	}
+	c.typedBlind = hasVariable(container, api.ElasticVariable) && pod.Spec.NodeSelector[nvidiaGPU+sharingSuffix] == ""
 	types := func(key *regexp.Regexp) bool {
 		return slices.ContainsFunc(container.Command, key.MatchString) || slices.ContainsFunc(container.Args, key.MatchString)
 	}
@@ -83,6 +87,10 @@ func ContainerOf(pod *corev1.Pod, container *corev1.Container) *Container {
 		}
 	}
 	return c
+}
+
+func hasVariable(container *corev1.Container, name string) bool {
+	return slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == name })
 }
 
 func units(amount resource.Quantity) int {

@@ -33,6 +33,8 @@ const (
 type allocation struct {
 	gpuKind
 	units, devices int
+	// shared is set if the units are replicas or shares, so that other Pods may have the same devices.
+	shared bool
 }
 
 // Facts returns those of a container on the host, whose resource claims hold what is claimed.
@@ -41,12 +43,12 @@ func (h Host) Facts(c *Container, claimed Claimed) Facts {
 	allocations := gpus.allocations(c, claimed)
 	uncounted := len(allocations) == 0 && (c.otherGPUs || claimed.otherGPUs)
 
-	facts := Facts{Features: h.plainFeatures, GPUs: exactGPUs(allocations)}
+	facts := Facts{Features: h.plainFeatures, GPUs: api.FormatGPUs(exactGPUs(allocations))}
 	if c.asksForGPU || uncounted || slices.ContainsFunc(allocations, gpus.isMain) {
 		facts.Features = h.features
 	}
 	pairs := []string{"Feature=" + facts.Features}
-	gres := detectedGres(allocations)
+	gres := formatGres(allocations, allocation.detectedType)
 	facts.Gres = cmp.Or(gres, noGPUs)
 	// Without the key, Slurm 26.05 declares the GPUs that it detects, even those that the container cannot open.
 	if gres != "" || h.gpus != nil && len(allocations) == 0 && !uncounted {
@@ -79,12 +81,12 @@ func usable(limit, most int64) int64 { return min(limit, cmp.Or(most, limit)) }
 
 func (g *hostGPUs) allocations(c *Container, claimed Claimed) (all []allocation) {
 	for _, limit := range c.gpus {
-		if kind, _ := kindOf(limit.name); !slices.Contains(claimed.resources, limit.name) {
-			all = append(all, allocation{g.ofResource(limit.name, kind), limit.units, g.devices(limit.name, limit.units)})
+		if !slices.Contains(claimed.resources, limit.name) {
+			all = append(all, g.ofLimit(limit, c.typedBlind))
 		}
 	}
 	for _, a := range claimed.gpus {
-		all = append(all, allocation{g.ofDevice(a.gpuKind), a.units, a.devices})
+		all = append(all, allocation{g.ofDevice(a.gpuKind), a.units, a.devices, a.shared && !c.typedBlind})
 	}
 	if len(all) > 0 || !c.privileged || c.otherGPUs || claimed.otherGPUs || claimed.notForJobs || g.card.vendor == "" {
 		return all
@@ -105,24 +107,23 @@ func (g *hostGPUs) isMain(a allocation) bool {
 	return (g.card.vendor == "" || a.vendor == g.card.vendor) && (a.model == "" || g.mainModel == "" || a.model == g.mainModel || g.card.model != "")
 }
 
-func exactGPUs(allocations []allocation) string {
+func exactGPUs(allocations []allocation) (all []api.GPUAllocation) {
 	counts := map[api.GPUAllocation]int{}
 	for _, a := range allocations {
-		counts[api.GPUAllocation{Vendor: a.vendor, Type: a.exactType()}] += a.units
+		counts[api.GPUAllocation{Vendor: a.vendor, Type: a.exactType(), Shared: a.shared}] += a.units
 	}
-	var all []api.GPUAllocation
 	for kind, count := range counts {
 		kind.Count = count
 		all = append(all, kind)
 	}
-	return api.FormatGPUs(all)
+	return all
 }
 
-// detectedGres returns a Gres that AutoDetect accepts; empty for no GPUs.
-func detectedGres(allocations []allocation) string {
+// formatGres is empty for no GPUs.
+func formatGres(allocations []allocation, typeOf func(allocation) string) string {
 	counts, total := map[string]int{}, 0
 	for _, a := range allocations {
-		counts[a.detectedType()] += a.devices
+		counts[typeOf(a)] += a.devices
 		total += a.devices
 	}
 	switch {

@@ -138,13 +138,14 @@ func (g *hostGPUs) readReplicas(l nodeLabels, capacity corev1.ResourceList) {
 	}
 }
 
-// devices returns how many different devices so many units of a resource are sure to be.
-func (g *hostGPUs) devices(name corev1.ResourceName, count int) int {
-	replicas := cmp.Or(g.replicas[name], 1)
-	if replicas == 1 && strings.HasSuffix(string(name), sharedSuffix) {
+// ofLimit returns what a limit gives on this Node.
+func (g *hostGPUs) ofLimit(limit gpuLimit, typedBlind bool) allocation {
+	kind, _ := kindOf(limit.name)
+	replicas, renamed := cmp.Or(g.replicas[limit.name], 1), strings.HasSuffix(string(limit.name), sharedSuffix)
+	if replicas == 1 && renamed {
 		replicas = anyReplicas
 	}
-	return 1 + (count-1)/replicas
+	return allocation{g.ofResource(limit.name, kind), limit.units, 1 + (limit.units-1)/replicas, renamed || replicas > 1 && !typedBlind}
 }
 
 // ofResource adds what the Node tells to what a resource's name does.

@@ -20,11 +20,13 @@ type Variable struct {
 // VariablePrefix begins the name of every Variable.
 const VariablePrefix = "SLURMGATE_"
 
+const gresAnnotation, nodeConfAnnotation = labels.Prefix + "gres", labels.Prefix + "node-conf"
+
 // Variables lists those of every container that takes facts.
 var Variables = []Variable{
 	{VariablePrefix + "FEATURES", labels.Prefix + "features", func(f Facts) string { return f.Features }},
-	{VariablePrefix + "GRES", labels.Prefix + "gres", func(f Facts) string { return f.Gres }},
-	{api.NodeConfVariable, labels.Prefix + "node-conf", func(f Facts) string { return f.NodeConf }},
+	{VariablePrefix + "GRES", gresAnnotation, func(f Facts) string { return f.Gres }},
+	{api.NodeConfVariable, nodeConfAnnotation, func(f Facts) string { return f.NodeConf }},
 }
 
 // GPUsVariable is only for a container that runs run-slurmd.
@@ -33,7 +35,7 @@ var GPUsVariable = Variable{api.GPUsVariable, labels.Prefix + "gpus", func(f Fac
 // UIDAnnotation holds the UID of the Pod that the facts were worked out for.
 const UIDAnnotation = labels.Prefix + "facts-for"
 
-// ProblemAnnotation says why the relay cannot work out a Pod's facts, for as long as that is so.
+// ProblemAnnotation says why the relay cannot work out a Pod's facts or a sleeping worker's GPUs, for as long as that is so.
 const ProblemAnnotation = labels.Prefix + "facts-problem"
 
 // AnnotationField returns the downward API's reference to an annotation.
@@ -47,4 +49,9 @@ func (v Variable) TakenBy(c *corev1.Container) bool {
 	return slices.ContainsFunc(c.Env, func(entry corev1.EnvVar) bool {
 		return entry.ValueFrom != nil && entry.ValueFrom.FieldRef != nil && entry.ValueFrom.FieldRef.FieldPath == path
 	})
+}
+
+// TakesFacts reports whether a container's environment takes any fact.
+func TakesFacts(c *corev1.Container) bool {
+	return GPUsVariable.TakenBy(c) || slices.ContainsFunc(Variables, func(v Variable) bool { return v.TakenBy(c) })
 }

@@ -12,7 +12,9 @@ import (
 type Shape struct {
 	CPUs, MemoryMiB int64
 	// Gres is like gpu:h100:2, or empty.
-	Gres     string
+	Gres string
+	// Shards are those of all GPUs together.
+	Shards   int
 	Features []string
 	Weight   int
 }
@@ -23,7 +25,9 @@ func (s Shape) Pairs() []string {
 	if len(s.Features) > 0 {
 		pairs = append(pairs, "Feature="+strings.Join(slices.Compact(slices.Sorted(slices.Values(s.Features))), ","))
 	}
-	if s.Gres != "" {
+	if s.Gres != "" && s.Shards > 0 {
+		pairs = append(pairs, fmt.Sprint("Gres=", s.Gres, ",shard:", s.Shards))
+	} else if s.Gres != "" {
 		pairs = append(pairs, "Gres="+s.Gres)
 	}
 	if s.Weight > 0 {

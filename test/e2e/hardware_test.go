@@ -59,8 +59,9 @@ func (s site) startSimulatedWorker(name string, c gpuworkers.Case, command strin
 		}
 	}
 	script := "for dir in /proc/driver /sys/bus/pci /sys/class; do test ! -d /host$dir || /host/busybox mount --bind /host$dir $dir; done; " +
-		"for file in $(cd /host; find dev -type f); do install -D /dev/null /$file; /host/busybox mount --bind /dev/null /$file; done; " + command
-	s.apply(podYAML(name, bareWorker(s.auth)+"slurm.node-facts: 'false'",
+		"for file in $(cd /host; find dev -type f -printf '%i %p\\n' | sort -n | cut -d' ' -f2); do mkdir -p /${file%/*}; mknod -m 666 /$file c 1 3; done; " + command
+	// The agent would look at the devices while the script makes them.
+	s.apply(podYAML(name, bareWorker(s.auth)+"slurm.node-facts: 'false', slurm.health: 'false'",
 		fmt.Sprintf("image: %s, command: [sh, -ec, %q], env: [%s], securityContext: {capabilities: {add: [SYS_ADMIN]}}, volumeMounts: [{name: host, mountPath: /host}]",
 			s.suite.Image(), script, strings.Join(env, ", ")),
 		fmt.Sprintf("volumes: [{name: host, hostPath: {path: %q}}]", root)))
@@ -79,7 +80,7 @@ func (s site) hasHardware(node string, c gpuworkers.Case) {
 		cpus = 224
 	}
 	shown := s.kubectl(inLogin + "sinfo --noheader --partition=all --format=%c/%G --nodes=" + node)
-	expect.Equal(s.t, "CPUs and Gres", strings.TrimSuffix(shown, "(S:0)"), fmt.Sprint(cpus, "/", c.Gres))
+	expect.Equal(s.t, "CPUs and Gres", asDeclared(shown), fmt.Sprint(cpus, "/", c.Gres))
 	expect.EventuallyEqual(s.t, "slurmd's GPUs", func() string {
 		var files []string
 		for _, match := range loggedGPU.FindAllStringSubmatch(s.log(node, "main"), -1) {

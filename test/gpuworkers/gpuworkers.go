@@ -24,6 +24,8 @@ type Case struct {
 	files                   files
 	// onlyInProc is the one card that the legacy hook leaves in /proc.
 	onlyInProc string
+	// fromCDI are the devices that CDI adds to those of a privileged container, in its order.
+	fromCDI string
 	// Env is a variable that the runtime sets.
 	Env string
 
@@ -60,7 +62,23 @@ var Cases = []Case{
 	},
 	{
 		Name: "time-sliced", machine: "dgx-h100", labels: "nvidia.com/gpu.replicas=4", limits: "nvidia.com/gpu=2 cpu=4", files: nvidia("nvidia7"),
-		Gres: "gpu:h100:1", Files: "/dev/nvidia7", Job: "gpu:1", Sees: "CUDA_VISIBLE_DEVICES=0", Warning: "given 2 GPUs of nvidia, and its container has 1; declaring 1",
+		Gres: "gpu:h100_shared:1,shard:2", Files: "/dev/nvidia7", Job: "shard:2", Sees: "CUDA_VISIBLE_DEVICES=0",
+	},
+	{
+		Name: "replicas-of-two-cards", machine: "dgx-h100", limits: "nvidia.com/gpu.shared=3 cpu=4", files: nvidia("nvidia6 nvidia7"),
+		Gres: "gpu:h100_shared:2,shard:3", Files: "/dev/nvidia6 /dev/nvidia7", Job: "gpu:h100_shared:2", Sees: "CUDA_VISIBLE_DEVICES=0,1",
+	},
+	{
+		Name: "shards", machine: "dgx-h100", limits: "nvidia.com/gpu=2 cpu=4", files: nvidia("nvidia2 nvidia3"), Env: "SLURMGATE_SHARDS=4",
+		Gres: "gpu:h100:2,shard:8", Files: "/dev/nvidia2 /dev/nvidia3", Job: "shard:4", Sees: "CUDA_VISIBLE_DEVICES=0",
+	},
+	{
+		Name: "shards-of-amd", machine: "mi300x", limits: "amd.com/gpu=1 cpu=4", files: join(mi300x("SPX", 1), devices("dri/card2 dri/renderD136")), Env: "SLURMGATE_SHARDS=2",
+		Gres: "gpu:mi300x:1,shard:2", Files: "/dev/dri/renderD136", Job: "shard:1", Sees: "ROCR_VISIBLE_DEVICES=0",
+	},
+	{
+		Name: "shards-of-a-slice", machine: "a100-mig", limits: "nvidia.com/mig-1g.10gb=1 cpu=4", files: nvidia("nvidia2 nvidia-caps/nvidia-cap390 nvidia-caps/nvidia-cap391"), Env: "SLURMGATE_SHARDS=2",
+		Gres: "gpu:1g.10gb:1,shard:2", Files: "/dev/nvidia2,/dev/nvidia-caps/nvidia-cap390,/dev/nvidia-caps/nvidia-cap391", Job: "shard:1", Sees: "CUDA_VISIBLE_DEVICES=0",
 	},
 	{Name: "no-runtime", machine: "dgx-h100", limits: "nvidia.com/gpu=1", Gres: "gpu:0", Warning: "check the device plugin and the runtime class"},
 	{
@@ -71,10 +89,20 @@ var Cases = []Case{
 	{
 		Name: "privileged-with-a-limit", machine: "dgx-h100", privileged: true, limits: "nvidia.com/gpu=1", files: nvidia("nvidia0 nvidia1"),
 		Env:  "NVIDIA_VISIBLE_DEVICES=GPU-00000000-0000-0000-0000-000000000000",
-		Gres: "gpu:h100:1", Files: "/dev/nvidia0", Job: "gpu:1", Sees: "CUDA_VISIBLE_DEVICES=0", Warning: "has 2; declaring 1",
+		Gres: "gpu:h100:1", Files: "/dev/nvidia0", Job: "gpu:1", Sees: "CUDA_VISIBLE_DEVICES=0",
 	},
 	{
-		Name: "privileged-under-cdi", machine: "dgx-h100", privileged: true, limits: "nvidia.com/gpu=1", files: nvidia("nvidia0 nvidia1"),
+		Name: "privileged-under-cdi", machine: "dgx-h100", privileged: true, limits: "nvidia.com/gpu=2", files: nvidia("nvidia0 nvidia1 nvidia2 nvidia3"),
+		fromCDI: "nvidia-modeset nvidia-uvm nvidia-uvm-tools nvidiactl nvidia3 nvidia1", Env: "NVIDIA_VISIBLE_DEVICES=void",
+		Gres: "gpu:h100:2", Files: "/dev/nvidia1 /dev/nvidia3", Job: "gpu:2", Sees: "CUDA_VISIBLE_DEVICES=0,1",
+	},
+	{
+		Name: "privileged-with-a-slice", machine: "a100-mig", privileged: true, limits: "nvidia.com/mig-1g.10gb=1", files: nvidia("nvidia0 " + migA100),
+		fromCDI: "nvidiactl nvidia2 nvidia-caps/nvidia-cap390 nvidia-caps/nvidia-cap391",
+		Gres:    "gpu:1g.10gb:1", Files: "/dev/nvidia2,/dev/nvidia-caps/nvidia-cap390,/dev/nvidia-caps/nvidia-cap391", Job: "gpu:1", Sees: "CUDA_VISIBLE_DEVICES=0",
+	},
+	{
+		Name: "privileged-without-a-sign", machine: "dgx-h100", privileged: true, limits: "nvidia.com/gpu=1", files: nvidia("nvidia0 nvidia1"),
 		Gres: "gpu:0", Warning: "has 2; declaring 0",
 	},
 	{
@@ -128,10 +156,11 @@ func (c Case) CPUs() int64 { return new(quantities(c.limits)).Cpu().Value() }
 // Write puts what the container sees of /dev, /proc and /sys below root, and returns the facts that the relay would give it.
 func (c Case) Write(root string) (gres.Facts, error) {
 	labels, err := machines.Extract(c.machine, root)
-	for name, content := range join(h100Sockets(), c.files) {
+	for name, content := range join(h100Sockets(), ownDev, c.files) {
 		path := filepath.Join(root, name)
 		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644))
 	}
+	err = errors.Join(err, orderDevices(root, c.fromCDI))
 	cards, _ := filepath.Glob(root + "/proc/driver/nvidia/gpus/*") // The pattern is valid.
 	for _, card := range cards {
 		if c.onlyInProc != "" && filepath.Base(card) != c.onlyInProc {

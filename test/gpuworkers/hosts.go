@@ -1,15 +1,22 @@
 package gpuworkers
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"os"
+	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // files are contents by path, which are added to a machine's.
 type files map[string]string
 
-// devices are empty files. For a real slurmd, /dev/null is mounted on each.
+// devices are empty files. For a real slurmd, each becomes a null device.
 func devices(names string) files {
 	all := files{}
 	for name := range strings.FieldsSeq(names) {
@@ -72,4 +79,34 @@ func renderNodes(from, to int) (names string) {
 		names += fmt.Sprint(" dri/renderD", minor)
 	}
 	return names
+}
+
+var ownDev = files{"proc/self/mounts": "overlay / overlay rw 0 0\ntmpfs /dev tmpfs rw,nosuid,size=65536k,mode=755 0 0\n"}
+
+// orderDevices gives the files below /dev the inode numbers that a runtime would: rising by name, with those from CDI last.
+func orderDevices(root, fromCDI string) error {
+	var names, spare []string
+	inodes, last := map[string]uint64{}, strings.Fields(fromCDI)
+	err := fs.WalkDir(os.DirFS(root+"/dev"), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		if !slices.Contains(last, name) {
+			names = append(names, name)
+		}
+		// This file system may give out its numbers in any order, so the files trade names.
+		var status unix.Stat_t
+		path := fmt.Sprint(root, "/spare-", len(spare))
+		err = errors.Join(os.Rename(root+"/dev/"+name, path), unix.Stat(path, &status))
+		spare, inodes[path] = append(spare, path), status.Ino
+		return err
+	})
+	if len(spare) == 0 {
+		return nil
+	}
+	slices.SortFunc(spare, func(a, b string) int { return cmp.Compare(inodes[a], inodes[b]) })
+	for i, name := range append(names, last...) {
+		err = errors.Join(err, os.Rename(spare[i], root+"/dev/"+name))
+	}
+	return err
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/slurmgate/slurmgate/internal/devices"
@@ -79,7 +80,7 @@ func readGres(dir string) (string, error) {
 
 // writeConfig returns the path of a slurm.conf that has our gres.conf beside it. It is empty if slurmd is to read the user's.
 // A worker without GPUs gets one too, because an edit may add lines about GPUs to the user's gres.conf.
-func (l *Launcher) writeConfig(config configuration, gpus []gpu) (string, error) {
+func (l *Launcher) writeConfig(config configuration, gpus []gpu, shards int) (string, error) {
 	if config.path == "" {
 		if len(gpus) > 0 {
 			l.warn("slurmd has no local slurm.conf, so the controller's gres.conf must name the GPUs' files or detect them")
@@ -89,14 +90,14 @@ func (l *Launcher) writeConfig(config configuration, gpus []gpu) (string, error)
 	if len(gpus) > 0 && !slices.Contains(config.GresTypes, "gpu") {
 		l.warn("%s lacks GresTypes=gpu, so no job can ask for this Pod's GPUs", config.path)
 	}
-	path, err := LinksIn(l.Dir).create(config.path, gresLines(gpus))
+	path, err := LinksIn(l.Dir).create(config.path, gresLines(gpus, shards))
 	if err == nil && readConfig(path).files < config.files {
 		err = fmt.Errorf("an Include in %s leaves its directory by a relative path; write the absolute path", config.path)
 	}
 	if err == nil {
 		return path, nil
 	}
-	if users, _ := readGres(filepath.Dir(config.path)); len(gpus) > 0 || gpuLinesOf(users) != "" {
+	if users, _ := readGres(filepath.Dir(config.path)); len(gpus) > 0 || aboutGPUs.MatchString(strings.Join(linesOf(users), "")) {
 		return "", fmt.Errorf("cannot give slurmd a gres.conf of its own: %w", err)
 	}
 	l.warn("slurmd reads your own gres.conf, so add no line about GPUs to that: %v", err)
@@ -106,7 +107,10 @@ func (l *Launcher) writeConfig(config configuration, gpus []gpu) (string, error)
 // envFlags make Slurm set the variable that a runtime reads, and no other: ROCm would apply both its own and CUDA's.
 var envFlags = map[devices.Runtime]string{devices.CUDA: "nvidia_gpu_env", devices.ROCm: "amd_gpu_env", devices.LevelZero: "intel_gpu_env"}
 
-func gresLines(gpus []gpu) string {
+// shardLine begins the gres.conf of a worker that has shards, and no other.
+const shardLine = "Name=shard Count="
+
+func gresLines(gpus []gpu, shards int) string {
 	// Slurm wants the same flags on every line.
 	var flags []string
 	for _, g := range gpus {
@@ -115,6 +119,9 @@ func gresLines(gpus []gpu) string {
 		}
 	}
 	var lines strings.Builder
+	if shards > 0 {
+		fmt.Fprintln(&lines, shardLine+strconv.Itoa(shards))
+	}
 	lines.WriteString("AutoDetect=off\n")
 	for _, g := range gpus {
 		line := "Name=gpu"
@@ -133,6 +140,7 @@ func gresLines(gpus []gpu) string {
 var (
 	commentOrContinuation = regexp.MustCompile(`#.*|\\\s*\n`)
 	aboutGPUs             = regexp.MustCompile(`(?i)\bAutoDetect\s*=|\bName\s*=\s*"?gpu"?(\s|$)`)
+	aboutShards           = regexp.MustCompile(`(?i)\bName\s*=\s*"?shard"?(\s|$)`)
 )
 
 // linesOf returns the lines of a gres.conf, without comments, and with continued lines joined.
@@ -140,12 +148,12 @@ func linesOf(gres string) []string {
 	return slices.Collect(strings.Lines(commentOrContinuation.ReplaceAllString(gres, " ")))
 }
 
-// otherResources returns the lines of a gres.conf that are not about GPUs.
-func otherResources(gres string) string {
-	return strings.Join(slices.DeleteFunc(linesOf(gres), aboutGPUs.MatchString), "")
-}
-
-// gpuLinesOf returns the lines that otherResources leaves out.
-func gpuLinesOf(gres string) string {
-	return strings.Join(slices.DeleteFunc(linesOf(gres), func(line string) bool { return !aboutGPUs.MatchString(line) }), "")
+// mergeGres returns the lines about GPUs from the worker's own gres.conf, and the other lines from the user's.
+// The shards count as GPUs if the worker has its own.
+func mergeGres(own, users string) string {
+	isOwn := func(line string) bool {
+		return aboutGPUs.MatchString(line) || strings.HasPrefix(own, shardLine) && aboutShards.MatchString(line)
+	}
+	kept := slices.DeleteFunc(linesOf(own), func(line string) bool { return !isOwn(line) })
+	return strings.Join(append(kept, slices.DeleteFunc(linesOf(users), isOwn)...), "")
 }

@@ -20,14 +20,15 @@ type gpu struct {
 	slurmType string
 }
 
-// findGPUs returns the GPUs that the container has and that Kubernetes allocated to it.
-func (l *Launcher) findGPUs() ([]gpu, error) {
+// findGPUs returns the GPUs that the container has and that Kubernetes allocated to it, and those allocations.
+func (l *Launcher) findGPUs() (gpus []gpu, allocations []api.GPUAllocation, err error) {
+	if err := HideOthersGPUs(l.Root, l.Getenv); err != nil {
+		l.warn("cannot hide the GPUs of other Pods from jobs: %v", err)
+	}
 	visible := l.Root.GPUs()
-	var allocations []api.GPUAllocation
 	if text := l.Getenv(api.GPUsVariable); text != "" {
-		var err error
 		if allocations, err = api.ParseGPUs(text); err != nil {
-			return nil, fmt.Errorf("%s: %w", api.GPUsVariable, err)
+			return nil, nil, fmt.Errorf("%s: %w", api.GPUsVariable, err)
 		}
 	} else {
 		// Without node facts, the devices are all that is known.
@@ -35,41 +36,64 @@ func (l *Launcher) findGPUs() ([]gpu, error) {
 			allocations = append(allocations, api.GPUAllocation{Vendor: device.Vendor, Count: api.AllGPUs})
 		}
 	}
-	var gpus []gpu
 	for _, vendor := range hardware.Vendors {
-		seen := slices.DeleteFunc(slices.Clone(visible), func(d devices.GPU) bool { return d.Vendor != vendor })
-		given := slices.DeleteFunc(slices.Clone(allocations), func(a api.GPUAllocation) bool { return a.Vendor != vendor })
+		seen, given := ofVendor(vendor, visible, allocations)
 		for i, device := range l.choose(vendor, seen, given) {
 			if device.Files[0] != seen[i].Files[0] || len(gpus) != i {
 				l.warn("Slurm calls %s GPU %d, and %s has another number for it; jobs may use the wrong GPU", device.Files[0], len(gpus), device.Runtime)
 			}
-			gpus = append(gpus, gpu{device, typeOf(device, given)})
+			slurmType := typeOf(device, given)
+			if mayBeShared(device, given) {
+				slurmType = api.SharedType(slurmType)
+			}
+			gpus = append(gpus, gpu{device, slurmType})
 		}
 	}
-	return l.keepNumbers(gpus), nil
+	return l.keepNumbers(gpus), allocations, nil
+}
+
+func ofVendor(vendor hardware.Vendor, visible []devices.GPU, allocations []api.GPUAllocation) (seen []devices.GPU, given []api.GPUAllocation) {
+	return slices.DeleteFunc(slices.Clone(visible), func(d devices.GPU) bool { return d.Vendor != vendor }),
+		slices.DeleteFunc(slices.Clone(allocations), func(a api.GPUAllocation) bool { return a.Vendor != vendor })
+}
+
+// unitsOf adds up the allocations. The result may be api.AllGPUs.
+func unitsOf(given []api.GPUAllocation) (units int) {
+	for _, allocation := range given {
+		if allocation.Count == api.AllGPUs {
+			return api.AllGPUs
+		}
+		units += allocation.Count
+	}
+	return units
+}
+
+// mayBeShared is true for every card of a Pod that has replicas of cards, because nothing says which cards those are. The same holds for parts of cards.
+func mayBeShared(device devices.GPU, given []api.GPUAllocation) bool {
+	return slices.ContainsFunc(given, func(a api.GPUAllocation) bool {
+		return a.Shared && (a.Type == "" || partitionType.MatchString(a.Type) == (device.Partition != ""))
+	})
 }
 
 // choose returns those of a vendor's devices that are the Pod's.
 func (l *Launcher) choose(vendor hardware.Vendor, seen []devices.GPU, given []api.GPUAllocation) []devices.GPU {
-	limit := 0
-	for _, allocation := range given {
-		if allocation.Count == api.AllGPUs {
-			return withoutIntegrated(seen)
-		}
-		limit += allocation.Count
-	}
+	limit := unitsOf(given)
 	disagreement := fmt.Sprintf("the Pod was given %s of %s, and its container has %d", plural(limit, "GPU"), vendor, len(seen))
+	areReplicas := len(seen) > 0 && slices.ContainsFunc(given, func(a api.GPUAllocation) bool { return a.Shared })
 	switch {
-	case len(seen) == limit:
+	case limit == api.AllGPUs:
+		return withoutIntegrated(seen)
+	case len(seen) == limit, len(seen) < limit && areReplicas:
 		return seen
 	case len(seen) < limit:
 		l.warn("%s; declaring %d. Shared units of one card count once. Otherwise check the device plugin and the runtime class", disagreement, len(seen))
 		return seen
+	case limit == 0:
+		l.warn("%s; declaring 0. If another worker has declared them, the Pod's annotation %s says so", disagreement, api.GPUsTakenAnnotation)
+		return nil
 	}
 	// Any other would also be declared by the Pod that has it.
-	named := slurm.SplitList(l.Getenv("NVIDIA_VISIBLE_DEVICES"))
-	own := slices.DeleteFunc(slices.Clone(seen), func(d devices.GPU) bool { return !slices.Contains(named, d.UUID) })
-	own = own[:min(len(own), limit)]
+	own := ownGPUs(l.Root, l.Getenv, seen, limit)
 	l.warn("%s; declaring %d, which are known to be its own. Is the container privileged?", disagreement, len(own))
 	return own
 }
@@ -121,7 +145,7 @@ func (l *Launcher) keepNumbers(gpus []gpu) []gpu {
 }
 
 // withGres always names gpu, or Slurm 26.05 would add what it detects on the host. The user's other resources stay.
-func (l *Launcher) withGres(node nodeConf, gpus []gpu) nodeConf {
+func (l *Launcher) withGres(node nodeConf, gpus []gpu, shards int) nodeConf {
 	var items []string
 	for count, i := 1, 0; i < len(gpus); count, i = count+1, i+1 {
 		if i+1 == len(gpus) || gpus[i+1].slurmType != gpus[i].slurmType {
@@ -131,9 +155,14 @@ func (l *Launcher) withGres(node nodeConf, gpus []gpu) nodeConf {
 	if len(items) == 0 {
 		items = []string{"gpu:0"}
 	}
+	if shards > 0 {
+		items = append(items, fmt.Sprint("shard:", shards))
+	}
 	for _, item := range slurm.SplitList(node.get("Gres")) {
 		if name, _, _ := strings.Cut(item, ":"); strings.EqualFold(name, "gpu") {
 			l.warn("%s in --conf is ignored: the GPUs are those that the container has", item)
+		} else if shards > 0 && strings.EqualFold(name, "shard") {
+			l.warn("%s in --conf is ignored: slurm.shards sets the number", item)
 		} else {
 			items = append(items, item)
 		}

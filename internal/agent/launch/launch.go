@@ -57,7 +57,11 @@ func (l *Launcher) Command(args []string) ([]string, error) {
 	node = node.without(layoutKeys...).without("Gres").with(own)
 	config := readConfig(FindConfig(options, l.Getenv("SLURM_CONF"), "."))
 
-	gpus, err := l.findGPUs()
+	gpus, allocations, err := l.findGPUs()
+	if err != nil {
+		return nil, err
+	}
+	shards, err := l.countShards(config, node, gpus, allocations)
 	if err != nil {
 		return nil, err
 	}
@@ -67,14 +71,14 @@ func (l *Launcher) Command(args []string) ([]string, error) {
 			return nil, err
 		}
 	}
-	node = l.withTopology(l.withGres(node, gpus), config)
+	node = l.withTopology(l.withGres(node, gpus, shards), config)
 
 	command := slices.Concat([]string{slurm.Slurmd.Program, "-D", "-Z"}, args, []string{"--conf", node.String()})
 	if l.Getenv(api.ElasticVariable) != "" {
 		// Slurm waits for a node that has booted since it asked, and a container has its host's uptime.
 		command = append(command, "-b")
 	}
-	path, err := l.writeConfig(config, gpus)
+	path, err := l.writeConfig(config, gpus, shards)
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func newContainer(t *testing.T, facts string, confLines ...string) *container {
 			return nil
 		},
 	}
-	c.write("etc/slurm/slurm.conf", "ClusterName=c\nSlurmctldHost=ctl\nGresTypes=gpu\n"+strings.Join(confLines, "\n"))
+	c.write("etc/slurm/slurm.conf", "ClusterName=c\nSlurmctldHost=ctl\nGresTypes=gpu,shard\n"+strings.Join(confLines, "\n"))
 	return c
 }
 
@@ -112,7 +112,7 @@ func TestAJobGetsTheNumberThatCUDAHasForItsGPU(t *testing.T) {
 
 	c.env[api.GPUsVariable], c.env["NVIDIA_VISIBLE_DEVICES"] = "nvidia::1", "GPU-2"
 	expect.Equal(t, "the second of three", c.run()["--conf"], "Gres=gpu:l40s:1")
-	c.warned("has 3; declaring 1", "Slurm calls /dev/nvidia2 GPU 0, and CUDA has another number")
+	c.warned("cannot hide the GPUs of other Pods from jobs: /dev is not the container's own", "has 3; declaring 1", "Slurm calls /dev/nvidia2 GPU 0, and CUDA has another number")
 }
 
 func TestACardThatTheCatalogLacksHasTheTypeOfItsNode(t *testing.T) {

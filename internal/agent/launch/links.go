@@ -43,7 +43,7 @@ func (l *Links) create(slurmConf, gpuLines string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return link, errors.Join(l.link(from), l.writeGres(gpuLines+otherResources(users)))
+	return link, errors.Join(l.link(from), l.writeGres(mergeGres(gpuLines, users)))
 }
 
 // Refresh follows the user's files, if slurmConf is one of the links. It reports whether it has replaced gres.conf.
@@ -63,7 +63,7 @@ func (l *Links) Refresh(slurmConf string) (replaced bool, err error) {
 	if err := errors.Join(l.link(from), usersErr, ownErr); err != nil || l.checked == [2]string{users, own} {
 		return false, err
 	}
-	wanted := gpuLinesOf(own) + otherResources(users)
+	wanted := mergeGres(own, users)
 	if wanted != own {
 		if err := l.writeGres(wanted); err != nil {
 			return false, err

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
 	"github.com/slurmgate/slurmgate/internal/hardware"
 	"github.com/slurmgate/slurmgate/internal/placement"
@@ -61,6 +62,8 @@ const (
 	ManageNode = Prefix + "manage-node"
 	// MemoryReserve is how much of a worker's memory limit is kept from jobs, such as `512Mi`. Default: 96Mi plus 2% of the limit.
 	MemoryReserve = Prefix + "memory-reserve"
+	// Shards lets so many jobs share each GPU of a worker, such as `4`. A job asks for `--gres=shard:1`. It needs `run-slurmd`, and `GresTypes=gpu,shard`.
+	Shards = Prefix + "shards"
 	// Prefer turns the listed hardware annotations, such as `storage,locality`, into preferences of weight 50.
 	Prefer = Prefix + "prefer"
 
@@ -104,7 +107,7 @@ const (
 var Keys = sync.OnceValue(func() []string {
 	keys := []string{
 		Role, Controller, Config, WaitFor, Timeout, Template, CommandsImage, CommandsDir, Container, After, MungeSecret, AuthSecret, NodeFacts, ManageNode, Prefer,
-		MemoryReserve, Upgrade, DrainTimeout, ManageWorkers, Reconfigure, MaxUnavailable, Topology, Elastic, Health, RecoveryTime, MaxUnhealthy, HealthSignals,
+		MemoryReserve, Shards, Upgrade, DrainTimeout, ManageWorkers, Reconfigure, MaxUnavailable, Topology, Elastic, Health, RecoveryTime, MaxUnhealthy, HealthSignals,
 	}
 	for _, rule := range placement.Rules {
 		keys = append(keys, Prefix+rule.Name)
@@ -138,6 +141,8 @@ type Request struct {
 	// MemoryReserve is in bytes.
 	MemoryReserve *int64
 	ForceUpgrade  bool
+	// Shards is the number for each GPU.
+	Shards int
 
 	Health        *bool
 	RecoveryTime  *time.Duration
@@ -232,6 +237,7 @@ func Parse(annotations map[string]string, catalog *hardware.Catalog) (Request, e
 		Elastic:        read(r, Elastic, parseSwitch),
 		Topology:       read(r, Topology, parseSwitch),
 		MemoryReserve:  read(r, MemoryReserve, ParseMemoryReserve),
+		Shards:         read(r, Shards, api.ParseShards),
 		ForceUpgrade:   read(r, Upgrade, parseForce),
 		Health:         read(r, Health, parseSwitch),
 		RecoveryTime:   read(r, RecoveryTime, parseTimeout),
@@ -328,9 +334,10 @@ func (request *Request) ignoreWorkersKeys() {
 	ignore(Topology, IsOn(request.Topology))
 	ignore(Elastic, IsOn(request.Elastic))
 	ignore(MemoryReserve, request.MemoryReserve != nil)
+	ignore(Shards, request.Shards > 0)
 	ignore(Health, request.Health != nil)
 	ignore(RecoveryTime, request.RecoveryTime != nil)
-	request.MemoryReserve, request.Health, request.RecoveryTime = nil, nil, nil
+	request.MemoryReserve, request.Health, request.RecoveryTime, request.Shards = nil, nil, nil, 0
 	request.ManageNode, request.MaxUnavailable, request.Topology, request.Elastic = nil, nil, nil, nil
 }
 

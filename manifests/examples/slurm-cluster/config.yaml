@@ -28,7 +28,7 @@ data:
     SelectType=select/cons_tres
     MaxNodeCount=64
     ReturnToService=2
-    GresTypes=gpu
+    GresTypes=gpu,shard
     NodeSet=gpus Feature=h100
     PartitionName=all Nodes=ALL Default=YES
     PartitionName=gpu Nodes=gpus

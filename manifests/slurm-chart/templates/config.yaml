@@ -32,7 +32,7 @@ SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU=512
 MaxNodeCount={{ mul 1024 (add1 (div (mul 2 .workers) 1024)) }}
 ReturnToService=2
-GresTypes=gpu
+GresTypes=gpu,shard
 {{- if $.Values.accounting.enabled }}
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost={{ include "slurm.name" (list $ "slurmdbd") }}

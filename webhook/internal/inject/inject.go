@@ -30,6 +30,7 @@ var steps = []func(*Input, *Plan) error{
 	addNodeFacts,
 	checkMemory,
 	addLauncher,
+	addShards,
 	warnOfTopology,
 	addSleepGate,
 	addProlog,
