@@ -56,7 +56,7 @@ const (
 	WaitingForDependency Reason = "WaitingForDependency"
 	// WaitingForOldNode means that the worker waits to take over the previous Pod's record in Slurm.
 	WaitingForOldNode Reason = "WaitingForOldNode"
-	// WaitingForClaim means that the relay cannot tell which GPUs the Pod's resource claims hold.
+	// WaitingForClaim means that the relay cannot tell which GPUs the Pod's resource claims hold, or that another worker has declared the Pod's GPUs.
 	WaitingForClaim Reason = "WaitingForClaim"
 	// RelayDown means that the Node's facts, or a file of the ConfigMap, have not reached the Pod. A quota may refuse the ConfigMap's copy.
 	RelayDown Reason = "RelayDown"

@@ -99,6 +99,8 @@ const (
 	byNode   = "node"
 	// byNamespace has the Pods that have an address.
 	byNamespace = "namespace"
+	// byHold has the workers that declare GPUs, for their Node and for the ResourceClaims that they name.
+	byHold = "hold"
 )
 
 func cachePods(ctx context.Context, mgr manager.Manager, namespace string) (store[*slurmPod], error) {
@@ -125,6 +127,10 @@ func cachePods(ctx context.Context, mgr manager.Manager, namespace string) (stor
 				return []string{pod.Namespace}, nil
 			}
 			return nil, nil
+		},
+		byHold: func(object any) ([]string, error) {
+			pod := object.(*slurmPod)
+			return holdKeys(pod, pod.hold), nil
 		},
 		byNode: func(object any) ([]string, error) {
 			if pod := object.(*slurmPod); pod.container != nil {

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,8 @@ const (
 	lookUpTimeout         = 10 * time.Second
 	// keepLookUp is how long an answer outlasts its last use. An allocation does not change while a Pod holds it.
 	keepLookUp = 10 * time.Minute
+	// keepClass lets one read of a DeviceClass serve all Pods of a StatefulSet.
+	keepClass = 10 * time.Second
 )
 
 // errNoClaimsAPI means that the cluster does not serve resource.k8s.io/v1.
@@ -40,7 +43,8 @@ type claims struct {
 type lookUpKey struct {
 	pod types.UID
 	// named grows as claims are made from their templates, which is worth a new look at once.
-	named int
+	named  int
+	asleep bool
 }
 
 type lookUp struct {
@@ -50,19 +54,24 @@ type lookUp struct {
 	backoff time.Duration
 }
 
-// of returns what the Pod's claims hold, or an error and when to ask again. No change of the Pod makes it ask the API server sooner.
+// of returns what the Pod's claims hold, or what they ask for while it sleeps; or else an error and when to ask again.
+// No change of the Pod makes it ask the API server sooner.
 func (c claims) of(ctx context.Context, pod *slurmPod) (_ gres.Claimed, again time.Duration, _ error) {
-	named, all := pod.container.ClaimCount()
+	named, all := cmp.Or(pod.sleeper, pod.container).ClaimCount()
 	if all == 0 {
 		return gres.Claimed{}, 0, nil
 	}
-	key := lookUpKey{pod.UID, named}
+	key := lookUpKey{pod.UID, named, pod.sleeper != nil}
 	cached, known := c.lookUps.Get(key)
 	last, _ := cached.(lookUp)
 	if !known || last.err != nil && c.clock.Since(last.at) >= last.backoff {
 		ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 		defer cancel()
-		last.claimed, last.err = pod.container.ReadClaims(ctx, pod.UID, claimReader{c.client, pod})
+		if key.asleep {
+			last.claimed, last.err = pod.sleeper.ReadRequests(ctx, claimReader{c, pod})
+		} else {
+			last.claimed, last.err = pod.container.ReadClaims(ctx, pod.UID, claimReader{c, pod})
+		}
 		last.at, last.backoff = c.clock.Now(), min(max(firstRetry, 2*last.backoff), lastRetry)
 	}
 	c.lookUps.Set(key, last, keepLookUp)
@@ -72,19 +81,39 @@ func (c claims) of(ctx context.Context, pod *slurmPod) (_ gres.Claimed, again ti
 	return last.claimed, again, last.err
 }
 
-// claimReader implements gres.ClaimReader.
+// claimReader implements gres.ClaimReader and gres.RequestReader.
 type claimReader struct {
-	client resourceclient.ResourceV1Interface
-	pod    *slurmPod
+	claims
+	pod *slurmPod
 }
 
 func (r claimReader) Claim(ctx context.Context, name string) (*resourcev1.ResourceClaim, error) {
 	claim, err := r.client.ResourceClaims(r.pod.Namespace).Get(ctx, name, metav1.GetOptions{})
-	// A missing API is "not found" too, but not in a reply that names the claim.
-	if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && namedIn(err) == name {
+	if isMissing(err, name) {
 		return nil, fmt.Errorf("the ResourceClaim %s does not exist", name)
 	}
 	return claim, withRemedy(err, "get resourceclaims", "slurmgate-relay")
+}
+
+// classKey is the name of a DeviceClass among the look-ups.
+type classKey string
+
+func (r claimReader) Class(ctx context.Context, name string) (*resourcev1.DeviceClass, error) {
+	if class, known := r.lookUps.Get(classKey(name)); known {
+		return class.(*resourcev1.DeviceClass), nil
+	}
+	class, err := r.client.DeviceClasses().Get(ctx, name, metav1.GetOptions{})
+	if isMissing(err, name) {
+		return nil, fmt.Errorf("the DeviceClass %s does not exist; install its driver", name)
+	} else if err == nil {
+		r.lookUps.Set(classKey(name), class, keepClass)
+	}
+	return class, withRemedy(err, "get deviceclasses", "slurmgate-relay-nodes")
+}
+
+// isMissing is false for a missing API. That is "not found" too, but not in a reply that names the object.
+func isMissing(err error, name string) bool {
+	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && namedIn(err) == name
 }
 
 func namedIn(err error) string {

@@ -13,12 +13,17 @@ func (r *reconciler) factsChanges(ctx context.Context, pod *slurmPod, host gres.
 	claimed, again, err := r.claims.of(ctx, pod)
 	// Kubernetes before 1.34 has claims, but not the API that the relay reads. A Pod whose claims cannot be for GPUs must start there too.
 	if err == nil || errors.Is(err, errNoClaimsAPI) && (pod.container.HasGPULimit() || !host.MayHaveClaimedGPUs()) {
-		return pod.newFacts(host.Facts(pod.container, claimed)), 0
+		return r.exclusiveFacts(pod, host, claimed)
 	}
-	if digest([]string{err.Error()}) == pod.problem {
-		return map[string]string{}, again
+	return pod.newProblem(err.Error()), again
+}
+
+// newProblem returns the annotation that says why the Pod's GPUs are not known; none if the Pod has it.
+func (p *slurmPod) newProblem(problem string) map[string]string {
+	if digest([]string{problem}) == p.problem {
+		return map[string]string{}
 	}
-	return map[string]string{gres.ProblemAnnotation: err.Error()}, again
+	return map[string]string{gres.ProblemAnnotation: problem}
 }
 
 // newFacts returns the annotations that carry the facts; none if the Pod has those.

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"fmt"
 	"hash/fnv"
 	"slices"
@@ -33,6 +34,12 @@ type slurmPod struct {
 	// hostname and addresses are set once it has an address.
 	hostname  string
 	addresses []string
+	// machine is its Node, and hold has the GPUs that a worker declares. gpusTaken is set if it has left its GPUs to another worker.
+	machine   string
+	hold      gres.Hold
+	gpusTaken bool
+	// sleeper is the Slurm container of a sleeping worker, until its resource claims have been read.
+	sleeper *gres.Container
 
 	// node is set only while a kubelet has the Pod and its gate has yet to open, as is all that follows.
 	node string
@@ -58,6 +65,10 @@ func condensePod(pod *corev1.Pod) *slurmPod {
 	p.CreationTimestamp, p.keeps = pod.CreationTimestamp, kube.Reconfigures(pod)
 	p.hostname, p.addresses = hostOf(pod)
 	p.role, _ = slurm.ParseRole(pod.Labels[string(labels.Role)])
+	if p.role == slurm.Worker && len(pod.Spec.Containers) > 0 {
+		p.machine, p.hold, p.gpusTaken = pod.Spec.NodeName, gres.HoldOf(pod, cmp.Or(factsContainer(pod), kube.SlurmContainer(pod))), pod.Annotations[api.GPUsTakenAnnotation] != ""
+		p.readSleeper(pod)
+	}
 	all, config := configMapsOf(pod.Spec.Volumes, pod.Spec.InitContainers[gate].VolumeMounts)
 	if p.opened || p.terminating || pod.Spec.NodeName == "" {
 		p.config = slices.Clone(all[:config])
@@ -131,18 +142,28 @@ func configMapsOf(volumes []corev1.Volume, gateMounts []corev1.VolumeMount) (nam
 	return names, config
 }
 
-// readFacts finds the container that takes facts, if one does, and what the Pod has of them.
-func (p *slurmPod) readFacts(pod *corev1.Pod) {
+// factsContainer returns the container that takes facts, or nil.
+func factsContainer(pod *corev1.Pod) *corev1.Container {
 	for i := range pod.Spec.Containers {
-		container := &pod.Spec.Containers[i]
-		p.takesGPUs = gres.GPUsVariable.TakenBy(container)
-		if p.takesGPUs || slices.ContainsFunc(gres.Variables, func(v gres.Variable) bool { return v.TakenBy(container) }) {
-			p.container, p.delivered = gres.ContainerOf(pod, container), p.factsDigest(pod.Annotations)
-			if problem := pod.Annotations[gres.ProblemAnnotation]; problem != "" {
-				p.problem = digest([]string{problem})
-			}
-			return
+		if container := &pod.Spec.Containers[i]; gres.TakesFacts(container) {
+			return container
 		}
+	}
+	return nil
+}
+
+// readFacts keeps the container that takes facts, if one does, and what the Pod has of them.
+func (p *slurmPod) readFacts(pod *corev1.Pod) {
+	if container := factsContainer(pod); container != nil {
+		p.takesGPUs = gres.GPUsVariable.TakenBy(container)
+		p.container, p.delivered = gres.ContainerOf(pod, container), p.factsDigest(pod.Annotations)
+		p.readProblem(pod)
+	}
+}
+
+func (p *slurmPod) readProblem(pod *corev1.Pod) {
+	if problem := pod.Annotations[gres.ProblemAnnotation]; problem != "" {
+		p.problem = digest([]string{problem})
 	}
 }
 

@@ -27,6 +27,7 @@ type reconciler struct {
 	nodes      store[*node]
 	configMaps store[*configMap]
 	claims     claims
+	holds      *holds
 	election   *election
 	limiter    writeLimiter
 }
@@ -34,12 +35,14 @@ type reconciler struct {
 // Reconcile writes only what has changed. It reads only from memory, but for resource claims.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, _ error) {
 	pod, ok := r.pods.get(request.Namespace, request.Name)
-	if !ok || !pod.isWaiting() || !r.election.mayWrite() {
+	if !ok || !pod.isWaiting() && pod.sleeper == nil || !r.election.mayWrite() {
 		return result, nil
 	}
 	changes := map[string]string{}
 	if node, ok := r.nodes.get("", pod.node); ok && pod.container != nil {
 		changes, result.RequeueAfter = r.factsChanges(ctx, pod, node.Host)
+	} else if pod.sleeper != nil {
+		changes, result.RequeueAfter = r.requestChanges(ctx, pod)
 	}
 	if len(pod.configMaps) > 0 {
 		nudge, again := refresh.Next(pod.nudge, r.configDigest(pod), r.clock.Now())

@@ -10,6 +10,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	"k8s.io/client-go/rest"
@@ -67,12 +68,14 @@ func SetupWithManager(ctx context.Context, mgr manager.Manager, o Options) error
 	if len(o.Namespaces) == 0 {
 		o.Namespaces = []string{metav1.NamespaceAll}
 	}
+	holds := &holds{clock: o.Clock, grants: map[types.UID]grant{}}
 	metrics := newMetrics(o.Metrics, o.Clock)
 	for _, namespace := range o.Namespaces {
-		r := &reconciler{client: mgr.GetClient(), clock: o.Clock, nodes: nodes, claims: claims, election: election, limiter: newWriteLimiter(o.Clock, writeBurst, writeInterval)}
+		r := &reconciler{client: mgr.GetClient(), clock: o.Clock, nodes: nodes, claims: claims, holds: holds, election: election, limiter: newWriteLimiter(o.Clock, writeBurst, writeInterval)}
 		if err := r.setupWithManager(ctx, mgr, namespace, metrics); err != nil {
 			return err
 		}
+		holds.stores = append(holds.stores, r.pods)
 		known := caches{r.pods, r.configMaps}
 		if err := addMirror(mgr, known, election, o.Clock); err != nil {
 			return err

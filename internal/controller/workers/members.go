@@ -143,6 +143,7 @@ func (r *reconciler) modelPods(ctx context.Context, s *snapshot) ([]lifecycle.Po
 		}
 		if s.addHealth(&all[i], pod); all[i].Elastic {
 			all[i].Shape, all[i].Problem = r.shapeOf(pod).Digest(), r.power.problem(all[i], s.records)
+			awaitClaims(&all[i], pod, s)
 		}
 	}
 	return all, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
+	"github.com/slurmgate/slurmgate/internal/gres"
 	"github.com/slurmgate/slurmgate/internal/kube"
 	"github.com/slurmgate/slurmgate/internal/lifecycle"
 	"github.com/slurmgate/slurmgate/internal/slurm"
@@ -72,7 +73,7 @@ func trimPod(pod *corev1.Pod) {
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool {
 		_, isMark := busyMarks[key]
 		return !isMark && key != api.ReplacedAnnotation && key != api.ReportAnnotation && !slices.Contains(healthKeys, key) &&
-			(!model.Elastic || !strings.HasPrefix(key, annotations.Prefix))
+			(!model.Elastic || !strings.HasPrefix(key, annotations.Prefix) && !slices.Contains(gres.ClaimAnnotations, key))
 	})
 	if pod.Annotations == nil {
 		pod.Annotations = map[string]string{}
@@ -95,6 +96,9 @@ func trimPod(pod *corev1.Pod) {
 		spec.SchedulingGates, spec.NodeSelector, spec.Resources = pod.Spec.SchedulingGates, pod.Spec.NodeSelector, pod.Spec.Resources
 		spec.Affinity = &corev1.Affinity{NodeAffinity: cmp.Or(pod.Spec.Affinity, &corev1.Affinity{}).NodeAffinity}
 		container.Env, container.Resources = append(container.Env, corev1.EnvVar{Name: api.ElasticVariable}), whole.Resources
+		if kube.HasVariable(whole, api.GPUsVariable) {
+			container.Env = append(container.Env, corev1.EnvVar{Name: api.GPUsVariable})
+		}
 		words := slices.Concat(whole.Command, whole.Args)
 		if args, found := slurm.Slurmd.Arguments(words); found {
 			words = args

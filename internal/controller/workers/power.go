@@ -190,7 +190,7 @@ func whyNotUp(pod *corev1.Pod) string {
 // declare remembers a refusal for the whole StatefulSet, whose other nodes Slurm would refuse too.
 func (r *reconciler) declare(ctx context.Context, s *snapshot, w *lifecycle.Worker) error {
 	name, set, shape := w.Pod.Name, w.Pod.Set, r.shapeOf(s.pod(w))
-	if s.now.Sub(r.power.refusals[set].at) < recheckAfter {
+	if w.Pod.Shape == "" || s.now.Sub(r.power.refusals[set].at) < recheckAfter {
 		return nil
 	}
 	err := r.done(lifecycle.Declare, r.writer().Declare(ctx, w, shape, r.power.carried[name]), name)

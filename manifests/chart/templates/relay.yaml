@@ -42,6 +42,9 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices]
     verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    verbs: [get]
 ---
 {{ include "slurmgate.binding" (list $ "slurmgate-relay-nodes" "slurmgate-webhook" "") }}
 ---

@@ -25,6 +25,8 @@ func addSleepGate(in *Input, plan *Plan) error {
 		return fmt.Errorf("%s: the node is named after its Pod, so slurmd can have neither -N nor hostNetwork", annotations.Elastic)
 	case in.Pod.Spec.NodeName != "":
 		return fmt.Errorf("%s: a Pod with spec.nodeName cannot sleep; use a nodeSelector", annotations.Elastic)
+	case in.Unrelayed && len(main.Resources.Claims) > 0:
+		return fmt.Errorf("%s: the relay reads a sleeping worker's resource claims, but it does not serve this namespace; add it to --relay-namespaces", annotations.Elastic)
 	}
 	plan.SchedulingGates = []corev1.PodSchedulingGate{{Name: api.SleepGate}}
 	plan.Env[main.Name] = append(plan.Env[main.Name], corev1.EnvVar{Name: api.ElasticVariable, Value: "true"})
@@ -34,9 +36,6 @@ func addSleepGate(in *Input, plan *Plan) error {
 	}
 	if limits := main.Resources.Limits; (limits.Cpu().IsZero() || limits.Memory().IsZero()) && in.Pod.Spec.Resources == nil {
 		plan.warn("%s: the node is declared before it has a machine, so give the container %s limits of CPU and memory; without them it has its requests, or 1 CPU and 1 MiB", annotations.Elastic, main.Name)
-	}
-	if len(main.Resources.Claims) > 0 {
-		plan.warn("%s: a resource claim has no GPUs until its Pod is scheduled, so Slurm is told of none; use a limit", annotations.Elastic)
 	}
 	if annotations.IsOn(in.Request.Topology) {
 		plan.warn("%s: a sleeping worker is on no switch, so under topology/tree it gets no jobs", annotations.Topology)
