@@ -47,6 +47,9 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices]
     verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
