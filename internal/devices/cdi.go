@@ -11,7 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const nvidiaControl = nvidiaDevice + "ctl"
+const (
+	nvidiaControl = nvidiaDevice + "ctl"
+	// ownDev is the file system that a runtime makes for each container's /dev. The host's is a devtmpfs.
+	ownDev = "tmpfs"
+)
 
 // IsFromCDI reports whether CDI has given an NVIDIA GPU to a privileged container, which has the files of the other GPUs too.
 //
@@ -19,8 +23,10 @@ const nvidiaControl = nvidiaDevice + "ctl"
 // so nvidiactl follows the cards. CDI then moves its devices to the end of that list: first nvidiactl, and then the GPUs.
 // The files are made in the order of the list, on a new tmpfs, whose inode numbers rise.
 func (r Root) IsFromCDI(gpu GPU) bool {
-	control := r.inode(nvidiaControl)
-	return gpu.Runtime == CUDA && control > 0 && r.hasOwnDev() && !slices.ContainsFunc(gpu.Files, func(file string) bool { return r.inode(file) < control })
+	mounts, control := r.mounts(), r.inode(nvidiaControl)
+	// A file that is mounted from the host has the host's number.
+	isOlder := func(file string) bool { return mounts[file] != "" || r.inode(file) < control }
+	return gpu.Runtime == CUDA && control > 0 && mounts["/dev"] == ownDev && !isOlder(nvidiaControl) && !slices.ContainsFunc(gpu.Files, isOlder)
 }
 
 // inode returns zero for a file that is missing.
@@ -30,20 +36,20 @@ func (r Root) inode(file string) uint64 {
 	return status.Ino
 }
 
-// hasOwnDev reports whether /dev is the tmpfs that a runtime makes for each container. The host's /dev is a devtmpfs.
-func (r Root) hasOwnDev() (own bool) {
+// mounts returns the kind of file system at each mount point. A later mount covers an earlier one.
+func (r Root) mounts() map[string]string {
+	kinds := map[string]string{}
 	for line := range strings.Lines(r.read("/proc/self/mounts")) {
-		// A later mount covers an earlier one.
-		if fields := strings.Fields(line); len(fields) > 2 && fields[1] == "/dev" {
-			own = fields[2] == "tmpfs"
+		if fields := strings.Fields(line); len(fields) > 2 {
+			kinds[fields[1]] = fields[2]
 		}
 	}
-	return own
+	return kinds
 }
 
 // KeepOnly removes the files of all other NVIDIA GPUs from the container's /dev, which then looks as it would without privilege.
 func (r Root) KeepOnly(own []GPU) (err error) {
-	if !r.hasOwnDev() {
+	if r.mounts()["/dev"] != ownDev {
 		return errors.New("/dev is not the container's own")
 	}
 	for _, gpu := range r.nvidia() {

@@ -26,7 +26,7 @@ func TestShardsFollowTheAnnotationAndElseTheReplicas(t *testing.T) {
 			c.addCard("0000:01:00.0", 0, "NVIDIA L4")
 			c.addCard("0000:02:00.0", 1, "NVIDIA L4")
 			c.env[api.GPUsVariable], c.env[api.ShardsVariable] = want.gpus, want.each
-			expect.Equal(t, "--conf", c.run("--conf="+want.conf)["--conf"], "Gres="+want.gres)
+			expect.Equal(t, "--conf", c.run("--conf=" + want.conf)["--conf"], "Gres="+want.gres)
 			c.warned(slices.DeleteFunc([]string{want.warning}, func(text string) bool { return text == "" })...)
 		})
 	}
@@ -63,6 +63,7 @@ func TestAPrivilegedContainerKeepsOnlyItsOwnGPUs(t *testing.T) {
 		"more than its limit":       {"nvidia:h100:1", "", "gpu:0", all},
 		"no limit":                  {"nvidia:h100:all", "", "gpu:h100:4", all},
 		"the host's /dev is spared": {"nvidia:h100:2", hostsDev, "gpu:0", all},
+		"files from the host":       {"nvidia:h100:2", "tmpfs /dev tmpfs rw 0 0\nudev /dev/nvidiactl devtmpfs rw 0 0\n", "gpu:0", all},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newContainer(t, "")

@@ -37,7 +37,8 @@ func (r *reconciler) setupWithManager(ctx context.Context, mgr manager.Manager, 
 	}}
 	allPods := func(context.Context, client.Object) []reconcile.Request { return requestsFor(r.pods.GetStore().List()) }
 	return builder.ControllerManagedBy(mgr).Named("relay").WithOptions(options).
-		WatchesRawSource(&source.Informer{Informer: r.pods.SharedIndexInformer, Handler: &handler.EnqueueRequestForObject{}, Predicates: []predicate.Predicate{writing}}).
+		// A worker gets no GPUs until all that may have declared them are known.
+		WatchesRawSource(r.pods.awaited(&handler.EnqueueRequestForObject{}, writing)).
 		WatchesRawSource(&source.Informer{Informer: r.nodes.SharedIndexInformer, Handler: r.podsBy(byNode), Predicates: []predicate.Predicate{writing, hostChanged}}).
 		WatchesRawSource(r.configMaps.awaited(r.podsBy(byConfigMap), writing)).
 		WatchesRawSource(source.Channel(r.election.subscribe(), handler.EnqueueRequestsFromMapFunc(allPods))).
