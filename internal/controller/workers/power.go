@@ -193,8 +193,14 @@ func (r *reconciler) declare(ctx context.Context, s *snapshot, w *lifecycle.Work
 	if w.Pod.Shape == "" || s.now.Sub(r.power.refusals[set].at) < recheckAfter {
 		return nil
 	}
-	err := r.done(lifecycle.Declare, r.writer().Declare(ctx, w, shape, r.power.carried[name]), name)
-	if errors.Is(err, record.ErrRefused) {
+	err := r.tryGPUs(ctx, name, shape)
+	if untyped := shape.Untyped(); errors.Is(err, record.ErrRefused) && untyped.Gres != shape.Gres {
+		shape, err = untyped, r.tryGPUs(ctx, name, untyped)
+	}
+	if err == nil {
+		err = r.writer().Declare(ctx, w, shape, r.power.carried[name])
+	}
+	if errors.Is(r.done(lifecycle.Declare, err, name), record.ErrRefused) {
 		message := err.Error() + "; MaxNodeCount must have room for it"
 		if shape.Gres != "" {
 			message += fmt.Sprintf(", and gres.conf needs a line like NodeName=%s-[0-99] Name=gpu File=/dev/nvidia[0-%d]", set, max(7, shape.GPUs()-1))
