@@ -32,7 +32,7 @@ func (r Root) IsFromCDI(gpu GPU) bool {
 // inode returns zero for a file that is missing.
 func (r Root) inode(file string) uint64 {
 	var status unix.Stat_t
-	_ = unix.Stat(filepath.Join(string(r), file), &status)
+	_ = unix.Lstat(filepath.Join(string(r), file), &status)
 	return status.Ino
 }
 

@@ -59,7 +59,7 @@ func (s site) startSimulatedWorker(name string, c gpuworkers.Case, command strin
 		}
 	}
 	script := "for dir in /proc/driver /sys/bus/pci /sys/class; do test ! -d /host$dir || /host/busybox mount --bind /host$dir $dir; done; " +
-		"for file in $(cd /host; find dev -type f -printf '%i %p\\n' | sort -n | cut -d' ' -f2); do mkdir -p /${file%/*}; mknod -m 666 /$file c 1 3; done; " + command
+		"for file in $(cd /host; find dev -type f -printf '%i %p\\n' | sort -n | cut -d' ' -f2); do mkdir -p /${file%/*}; ln -s /dev/null /$file; done; " + command
 	// The agent would look at the devices while the script makes them.
 	s.apply(podYAML(name, bareWorker(s.auth)+"slurm.node-facts: 'false', slurm.health: 'false'",
 		fmt.Sprintf("image: %s, command: [sh, -ec, %q], env: [%s], securityContext: {capabilities: {add: [SYS_ADMIN]}}, volumeMounts: [{name: host, mountPath: /host}]",

@@ -16,7 +16,7 @@ import (
 // files are contents by path, which are added to a machine's.
 type files map[string]string
 
-// devices are empty files. For a real slurmd, each becomes a null device.
+// devices are empty files. For a real slurmd, each becomes a link to /dev/null.
 func devices(names string) files {
 	all := files{}
 	for name := range strings.FieldsSeq(names) {
