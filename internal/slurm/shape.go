@@ -12,7 +12,9 @@ import (
 type Shape struct {
 	CPUs, MemoryMiB int64
 	// Gres is like gpu:h100:2, or empty.
-	Gres     string
+	Gres string
+	// Shards are those of all GPUs together.
+	Shards   int
 	Features []string
 	Weight   int
 }
@@ -24,12 +26,20 @@ func (s Shape) Pairs() []string {
 		pairs = append(pairs, "Feature="+strings.Join(slices.Compact(slices.Sorted(slices.Values(s.Features))), ","))
 	}
 	if s.Gres != "" {
-		pairs = append(pairs, "Gres="+s.Gres)
+		pairs = append(pairs, "Gres="+s.AllGres())
 	}
 	if s.Weight > 0 {
 		pairs = append(pairs, fmt.Sprint("Weight=", s.Weight))
 	}
 	return pairs
+}
+
+// AllGres returns Gres with the shards.
+func (s Shape) AllGres() string {
+	if s.Gres == "" || s.Shards == 0 {
+		return s.Gres
+	}
+	return fmt.Sprint(s.Gres, ",shard:", s.Shards)
 }
 
 // Digest tells shapes apart. A record does not: Slurm shows more of a node once it has registered.

@@ -99,8 +99,10 @@ const (
 	byNode   = "node"
 	// byNamespace has the Pods that have an address.
 	byNamespace = "namespace"
-	// byHeldNode has the workers that need a hold of their Node.
-	byHeldNode = "held"
+	// byPinnedNode has the workers that need their Node pinned.
+	byPinnedNode = "pinned"
+	// byHold has the workers that declare GPUs, for their Node and for the ResourceClaims that they name.
+	byHold = "hold"
 )
 
 // byNFD is an index of Nodes. Its one value has those that NFD has labelled.
@@ -131,11 +133,15 @@ func cachePods(ctx context.Context, mgr manager.Manager, namespace string) (stor
 			}
 			return nil, nil
 		},
-		byHeldNode: func(object any) ([]string, error) {
-			if pod := object.(*slurmPod); pod.holds != "" {
-				return []string{pod.holds}, nil
+		byPinnedNode: func(object any) ([]string, error) {
+			if pod := object.(*slurmPod); pod.pins != "" {
+				return []string{pod.pins}, nil
 			}
 			return nil, nil
+		},
+		byHold: func(object any) ([]string, error) {
+			pod := object.(*slurmPod)
+			return holdKeys(pod, pod.hold), nil
 		},
 		byNode: func(object any) ([]string, error) {
 			if pod := object.(*slurmPod); pod.container != nil {
@@ -158,12 +164,12 @@ type node struct {
 	metav1.PartialObjectMetadata
 	gres.Host
 	labelling labelling
-	held      [len(holds)]held
+	pinned    [len(pins)]pinned
 }
 
 func cacheNodes(ctx context.Context, mgr manager.Manager, topologyLabels []string) (store[*node], error) {
 	condense := func(n *corev1.Node) *node {
-		return &node{identity(n), gres.HostOf(n, topologyLabels), labellingOf(n), heldOf(n)}
+		return &node{identity(n), gres.HostOf(n, topologyLabels), labellingOf(n), pinnedOf(n)}
 	}
 	nodes, err := newStore(ctx, mgr, "", &corev1.Node{}, condense, cache.Options{})
 	if err != nil {

@@ -27,7 +27,7 @@ func (r *reconciler) factsOn(ctx context.Context, pod *slurmPod, host gres.Host)
 	claimed, again, err := r.claims.of(ctx, pod)
 	// Kubernetes before 1.34 has claims, but not the API that the relay reads. A Pod whose claims cannot be for GPUs must start there too.
 	if err == nil || errors.Is(err, errNoClaimsAPI) && (pod.container.HasGPULimit() || !host.MayHaveClaimedGPUs()) {
-		return pod.newFacts(host.Facts(pod.container, claimed)), 0
+		return r.exclusiveFacts(pod, host, claimed)
 	}
 	return pod.newProblem(err.Error()), again
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	"k8s.io/client-go/rest"
@@ -68,14 +69,16 @@ func SetupWithManager(ctx context.Context, mgr manager.Manager, o Options) error
 	if len(o.Namespaces) == 0 {
 		o.Namespaces = []string{metav1.NamespaceAll}
 	}
+	holds := &holds{clock: o.Clock, grants: map[types.UID]grant{}}
 	metrics := newMetrics(o.Metrics, o.Clock)
 	pods := map[string]store[*slurmPod]{}
 	for _, namespace := range o.Namespaces {
-		r := &reconciler{client: mgr.GetClient(), clock: o.Clock, nodes: nodes, claims: claims, election: election, limiter: newWriteLimiter(o.Clock, writeBurst, writeInterval)}
+		r := &reconciler{client: mgr.GetClient(), clock: o.Clock, nodes: nodes, claims: claims, holds: holds, election: election, limiter: newWriteLimiter(o.Clock, writeBurst, writeInterval)}
 		if err := r.setupWithManager(ctx, mgr, namespace, metrics); err != nil {
 			return err
 		}
 		pods[namespace] = r.pods
+		holds.stores = append(holds.stores, r.pods)
 		known := caches{r.pods, r.configMaps}
 		if err := addMirror(mgr, known, election, o.Clock); err != nil {
 			return err
@@ -87,5 +90,5 @@ func SetupWithManager(ctx context.Context, mgr manager.Manager, o Options) error
 			o.ConfigMaps.namespaces.Store(namespace, known)
 		}
 	}
-	return addHolder(mgr, nodes, pods, election, o.Clock)
+	return addPinner(mgr, nodes, pods, election, o.Clock)
 }

@@ -104,12 +104,23 @@ func (r *reconciler) shapeOf(pod *corev1.Pod) slurm.Shape {
 	return shape
 }
 
+// addElastic adds what only an elastic worker has.
+func (r *reconciler) addElastic(model *lifecycle.Pod, pod *corev1.Pod, s *snapshot) {
+	shape := r.shapeOf(pod)
+	s.shapes[model.UID], model.Shape, model.Problem, model.Supply = shape, shape.Digest(), r.power.problem(*model, s), r.supplyOf(s, pod)
+	if policy := r.power.policy; policy != nil {
+		model.LacksSuspendTime = !policy.HasSuspendTime(s.records[pod.Name])
+		model.WakesEarly = !policy.Paced && model.Drains && slices.Contains(kube.SlurmContainer(pod).Command, api.AgentCommand)
+	}
+	awaitClaims(model, pod, s)
+}
+
 // providePools has the configuration completed for the cluster's elastic workers, and asks slurmctld what it still lacks.
 func (r *reconciler) providePools(ctx context.Context, s *snapshot, v lifecycle.View) error {
 	pools := powersave.Pools{}
 	for _, w := range v.Workers {
 		if w.Pod.Elastic {
-			pools.Add(w.Pod.Name, s.shapes[w.Pod.UID].Gres)
+			pools.Add(w.Pod.Name, s.shapes[w.Pod.UID].AllGres())
 		}
 	}
 	for _, w := range v.Orphans {
@@ -166,7 +177,7 @@ func (r *reconciler) declare(ctx context.Context, s *snapshot, workers []*lifecy
 	room, groups := min(most-len(s.records), declareBatch), map[[2]string][]*lifecycle.Worker{}
 	for _, w := range workers {
 		key := [2]string{w.Pod.Set, w.Pod.Shape}
-		if !r.power.isRefused(w.Pod.Set, s.now) && (room > 0 || len(groups[key]) == 0) {
+		if w.Pod.Shape != "" && !r.power.isRefused(w.Pod.Set, s.now) && (room > 0 || len(groups[key]) == 0) {
 			groups[key], room = append(groups[key], w), room-1
 		}
 	}
@@ -186,16 +197,20 @@ func (r *reconciler) declareAlike(ctx context.Context, s *snapshot, workers []*l
 	if shape.Gres != "" && r.editor != nil && r.editor.IsTrying() {
 		return nil // Its line in gres.conf may go again.
 	}
-	err := r.writer().Declare(ctx, workers, shape, r.power.carried)
-	// Slurm takes a type only if slurmctld's own gres.conf has it.
-	if untyped := shape.Untyped(); errors.Is(err, record.ErrRefused) && untyped.Gres != shape.Gres && r.hasOwnGPULine(set) {
-		err = r.writer().Declare(ctx, workers, untyped, r.power.carried)
-	}
 	var names []string
 	for _, w := range workers {
-		if names = append(names, w.Pod.Name); err == nil {
-			delete(r.power.carried, w.Pod.Name)
+		names = append(names, w.Pod.Name)
+	}
+	try := func(shape slurm.Shape) error {
+		if err := r.tryGPUs(ctx, strings.Join(names, ","), shape); err != nil {
+			return err
 		}
+		return r.writer().Declare(ctx, workers, shape, r.power.carried)
+	}
+	err := try(shape)
+	// Slurm takes a type only if slurmctld's own gres.conf has it.
+	if untyped := shape.Untyped(); errors.Is(err, record.ErrRefused) && untyped.Gres != shape.Gres && r.hasOwnGPULine(set) {
+		err = try(untyped)
 	}
 	if errors.Is(err, record.ErrRefused) {
 		message := err.Error() + "; MaxNodeCount must have room for it"
@@ -205,6 +220,9 @@ func (r *reconciler) declareAlike(ctx context.Context, s *snapshot, workers []*l
 		r.power.refusals[set] = refusal{message, s.now}
 	} else if err == nil {
 		delete(r.power.refusals, set)
+		for _, name := range names {
+			delete(r.power.carried, name)
+		}
 	}
 	return r.done(lifecycle.Declare, err, names...)
 }

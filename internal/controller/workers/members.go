@@ -143,12 +143,7 @@ func (r *reconciler) modelPods(ctx context.Context, s *snapshot) ([]lifecycle.Po
 			all[i].Cordon = map[bool]lifecycle.Cordon{false: lifecycle.Schedulable, true: lifecycle.Cordoned}[leaving]
 		}
 		if s.addHealth(&all[i], pod); all[i].Elastic {
-			shape := r.shapeOf(pod)
-			s.shapes[all[i].UID], all[i].Shape, all[i].Problem, all[i].Supply = shape, shape.Digest(), r.power.problem(all[i], s), r.supplyOf(s, pod)
-			if policy := r.power.policy; policy != nil {
-				all[i].LacksSuspendTime = !policy.HasSuspendTime(s.records[pod.Name])
-				all[i].WakesEarly = !policy.Paced && all[i].Drains && slices.Contains(kube.SlurmContainer(pod).Command, api.AgentCommand)
-			}
+			r.addElastic(&all[i], pod, s)
 		}
 	}
 	return all, nil

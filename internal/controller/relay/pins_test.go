@@ -19,13 +19,13 @@ func ofDaemonSet(pod *corev1.Pod) {
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "d", UID: "d", Controller: new(true)}}
 }
 
-func TestWhichWorkersNeedTheirNodeHeld(t *testing.T) {
+func TestWhichWorkersNeedTheirNodePinned(t *testing.T) {
 	deleted := func(tolerations ...corev1.Toleration) func(*corev1.Pod) {
 		return func(pod *corev1.Pod) { pod.DeletionTimestamp, pod.Spec.Tolerations = new(metav1.Now()), tolerations }
 	}
 	for name, c := range map[string]struct {
 		change func(*corev1.Pod)
-		want   [len(holds)]bool
+		want   [len(pins)]bool
 	}{
 		"a StatefulSet's":            {change: func(*corev1.Pod) {}},
 		"a DaemonSet's":              {ofDaemonSet, [...]bool{true, false}},
@@ -40,19 +40,19 @@ func TestWhichWorkersNeedTheirNodeHeld(t *testing.T) {
 			pod := newPod(t)
 			pod.Annotations, pod.Status.Phase = maps.Clone(api.EvictionMarks), corev1.PodRunning
 			c.change(pod)
-			expect.Equal(t, "the holds", condensePod(pod).needs, c.want)
+			expect.Equal(t, "the pins", condensePod(pod).needs, c.want)
 		})
 	}
 }
 
 // Every relay looks after all Nodes, so this test has an API server of its own.
-func TestABusyDaemonSetWorkersNodeIsHeld(t *testing.T) {
+func TestABusyDaemonSetWorkersNodeIsPinned(t *testing.T) {
 	t.Parallel()
 	s := newServer(t)
 	a, b := newNamespace(t, s, "a"), newNamespace(t, s, "b")
 	const disabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 	s.Apply(t, "{apiVersion: v1, kind: Node, metadata: {name: admins, annotations: {"+disabled+": 'true'}}}")
-	s.Apply(t, "{apiVersion: v1, kind: Node, metadata: {name: left-over, annotations: {"+disabled+": 'true', "+holds[0].holders+": a}}}")
+	s.Apply(t, "{apiVersion: v1, kind: Node, metadata: {name: left-over, annotations: {"+disabled+": 'true', "+pins[0].pinners+": a}}}")
 	addWorker := func(n namespace, node string) {
 		n.addPod(node, ofDaemonSet, func(pod *corev1.Pod) { pod.Spec.NodeName, pod.Annotations = node, maps.Clone(api.EvictionMarks) })
 		n.patchPod(node, `{"status":{"phase":"Running"}}`, "status")
@@ -62,7 +62,7 @@ func TestABusyDaemonSetWorkersNodeIsHeld(t *testing.T) {
 		expect.EventuallyEqual(t, "the annotations of "+node, func() string {
 			got, err := s.Clientset.CoreV1().Nodes().Get(t.Context(), node, metav1.GetOptions{})
 			expect.NoError(t, err)
-			return strings.TrimSpace(got.Annotations[disabled] + " " + got.Annotations[holds[0].holders])
+			return strings.TrimSpace(got.Annotations[disabled] + " " + got.Annotations[pins[0].pinners])
 		}, want)
 	}
 	const idle = `{"metadata":{"annotations":{"` + api.SafeToEvict + `":null}}}`
@@ -78,7 +78,7 @@ func TestABusyDaemonSetWorkersNodeIsHeld(t *testing.T) {
 	waitFor("admins", "true")
 	relay.stop()
 
-	t.Log("A relay that cannot read a namespace keeps its hold.")
+	t.Log("A relay that cannot read a namespace keeps its pin.")
 	s.Apply(t, "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: blind}, roleRef: {kind: ClusterRole, name: slurmgate-relay-nodes}, subjects: [{kind: User, name: blind}]}")
 	grant := func(namespace string) {
 		s.Apply(t, "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: blind, namespace: "+namespace+"}, roleRef: {kind: ClusterRole, name: slurmgate-relay}, subjects: [{kind: User, name: blind}]}")

@@ -29,18 +29,18 @@ import (
 	"github.com/slurmgate/slurmgate/internal/slurm"
 )
 
-// hold is how a Node is kept from an autoscaler that would overlook a worker's own mark.
-type hold struct {
+// pin is how a Node is kept from an autoscaler that would overlook a worker's own mark.
+type pin struct {
 	// mark is one of api.EvictionMarks, and overlooks says when its autoscaler ignores it.
 	mark      string
 	overlooks func(*corev1.Pod) bool
 	// annotation does the same on a Node, with the value "true".
 	annotation string
-	// holders is the Node's annotation that lists the workers' namespaces. Without it, the other annotation is an admin's.
-	holders string
+	// pinners is the Node's annotation that lists the workers' namespaces. Without it, the other annotation is an admin's.
+	pinners string
 }
 
-var holds = [...]hold{
+var pins = [...]pin{
 	{api.SafeToEvict, isDaemonOrExpendable, "cluster-autoscaler.kubernetes.io/scale-down-disabled", labels.Prefix + "scale-down-disabled-for"},
 	{api.DoNotDisrupt, drainsUnawaited, api.DoNotDisrupt, labels.Prefix + "do-not-disrupt-for"},
 }
@@ -61,40 +61,40 @@ func drainsUnawaited(pod *corev1.Pod) bool {
 	})
 }
 
-// readHolds notes which of the holds a worker needs. One that is still at its gate has no jobs.
-func (p *slurmPod) readHolds(pod *corev1.Pod) {
+// readPins notes which of the pins a worker needs. One that is still at its gate has no jobs.
+func (p *slurmPod) readPins(pod *corev1.Pod) {
 	if p.role != slurm.Worker || !p.opened {
 		return
 	}
-	for i, h := range holds {
+	for i, h := range pins {
 		if pod.Annotations[h.mark] == api.EvictionMarks[h.mark] && h.overlooks(pod) {
-			p.needs[i], p.holds = true, pod.Spec.NodeName
+			p.needs[i], p.pins = true, pod.Spec.NodeName
 		}
 	}
 }
 
-// held is what a Node's annotations say of one hold.
-type held struct {
+// pinned is what a Node's annotations say of one pin.
+type pinned struct {
 	on      bool
-	holders string
+	pinners string
 }
 
-func heldOf(node *corev1.Node) (all [len(holds)]held) {
-	for i, h := range holds {
-		all[i] = held{node.Annotations[h.annotation] == "true", node.Annotations[h.holders]}
+func pinnedOf(node *corev1.Node) (all [len(pins)]pinned) {
+	for i, h := range pins {
+		all[i] = pinned{node.Annotations[h.annotation] == "true", node.Annotations[h.pinners]}
 	}
 	return all
 }
 
-// A Node is held at once. It is released releaseBurst times at once, and then once in each releaseInterval, because
+// A Node is pinned at once. It is released releaseBurst times at once, and then once in each releaseInterval, because
 // short jobs would otherwise change it all the time.
 const (
 	releaseBurst    = 3
 	releaseInterval = time.Minute
 )
 
-// holder annotates Nodes, for the workers of all namespaces.
-type holder struct {
+// pinner annotates Nodes, for the workers of all namespaces.
+type pinner struct {
 	client client.Client
 	nodes  store[*node]
 	// pods are by namespace, or have one entry for all.
@@ -103,8 +103,8 @@ type holder struct {
 	releases writeLimiter
 }
 
-func addHolder(mgr manager.Manager, nodes store[*node], pods map[string]store[*slurmPod], election *election, clock clock.Clock) error {
-	h := &holder{mgr.GetClient(), nodes, pods, election, newWriteLimiter(clock, releaseBurst, releaseInterval)}
+func addPinner(mgr manager.Manager, nodes store[*node], pods map[string]store[*slurmPod], election *election, clock clock.Clock) error {
+	h := &pinner{mgr.GetClient(), nodes, pods, election, newWriteLimiter(clock, releaseBurst, releaseInterval)}
 	request := func(name string) []reconcile.Request {
 		if name == "" {
 			return nil
@@ -117,10 +117,10 @@ func addHolder(mgr manager.Manager, nodes store[*node], pods map[string]store[*s
 		}
 		return requests
 	}
-	ofPod := func(_ context.Context, pod client.Object) []reconcile.Request { return request(pod.(*slurmPod).holds) }
-	heldChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.(*node).held != e.ObjectNew.(*node).held }}
-	b := builder.ControllerManagedBy(mgr).Named("holds").WithOptions(kube.ControllerOptions()).
-		WatchesRawSource(&source.Informer{Informer: nodes.SharedIndexInformer, Handler: &handler.EnqueueRequestForObject{}, Predicates: []predicate.Predicate{heldChanged}}).
+	ofPod := func(_ context.Context, pod client.Object) []reconcile.Request { return request(pod.(*slurmPod).pins) }
+	pinsChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.(*node).pinned != e.ObjectNew.(*node).pinned }}
+	b := builder.ControllerManagedBy(mgr).Named("pins").WithOptions(kube.ControllerOptions()).
+		WatchesRawSource(&source.Informer{Informer: nodes.SharedIndexInformer, Handler: &handler.EnqueueRequestForObject{}, Predicates: []predicate.Predicate{pinsChanged}}).
 		WatchesRawSource(source.Channel(election.subscribe(), handler.EnqueueRequestsFromMapFunc(allNodes)))
 	for _, each := range pods {
 		b.WatchesRawSource(&source.Informer{Informer: each.SharedIndexInformer, Handler: handler.EnqueueRequestsFromMapFunc(ofPod)})
@@ -128,25 +128,25 @@ func addHolder(mgr manager.Manager, nodes store[*node], pods map[string]store[*s
 	return b.Complete(h)
 }
 
-// Reconcile gives a Node the holds that its workers need, and takes off those that it set before.
-func (h *holder) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, _ error) {
+// Reconcile gives a Node the pins that its workers need, and takes off those that it set before.
+func (h *pinner) Reconcile(ctx context.Context, request reconcile.Request) (result reconcile.Result, _ error) {
 	node, ok := h.nodes.get("", request.Name)
 	if !ok || !h.election.mayWrite() {
 		return result, nil
 	}
 	changes := map[string]*string{}
-	for i, hold := range holds {
-		has := node.held[i]
-		holders, sure := h.holdersOf(node, i)
+	for i, pin := range pins {
+		has := node.pinned[i]
+		pinners, sure := h.pinnersOf(node, i)
 		if !sure {
 			result.RequeueAfter = writeInterval
 		}
 		switch {
-		case has.on && has.holders == "", has == held{holders != "", holders}:
-		case holders != "":
-			changes[hold.annotation], changes[hold.holders] = new("true"), &holders
+		case has.on && has.pinners == "", has == pinned{pinners != "", pinners}:
+		case pinners != "":
+			changes[pin.annotation], changes[pin.pinners] = new("true"), &pinners
 		case h.releases.allow(node.Name):
-			changes[hold.annotation], changes[hold.holders] = nil, nil
+			changes[pin.annotation], changes[pin.pinners] = nil, nil
 		default:
 			result.RequeueAfter = writeInterval
 		}
@@ -165,21 +165,21 @@ func (h *holder) Reconcile(ctx context.Context, request reconcile.Request) (resu
 	return result, nil
 }
 
-// holdersOf lists the namespaces whose workers need a hold of the Node. A namespace that has not been read yet keeps its hold.
-func (h *holder) holdersOf(node *node, hold int) (list string, sure bool) {
-	holders, sure := sets.New[string](), true
+// pinnersOf lists the namespaces whose workers need a pin of the Node. A namespace that has not been read yet keeps its pin.
+func (h *pinner) pinnersOf(node *node, pin int) (list string, sure bool) {
+	pinners, sure := sets.New[string](), true
 	for served, pods := range h.pods {
-		for namespace := range strings.SplitSeq(node.held[hold].holders, ",") {
+		for namespace := range strings.SplitSeq(node.pinned[pin].pinners, ",") {
 			if namespace != "" && !pods.HasSynced() && (served == namespace || served == metav1.NamespaceAll) {
-				holders.Insert(namespace)
+				pinners.Insert(namespace)
 				sure = false
 			}
 		}
-		for _, pod := range pods.by(byHeldNode, "", node.Name) {
-			if pod.needs[hold] {
-				holders.Insert(pod.Namespace)
+		for _, pod := range pods.by(byPinnedNode, "", node.Name) {
+			if pod.needs[pin] {
+				pinners.Insert(pod.Namespace)
 			}
 		}
 	}
-	return strings.Join(sets.List(holders), ","), sure
+	return strings.Join(sets.List(pinners), ","), sure
 }
