@@ -55,7 +55,6 @@ const beforeNFD = "example.com/before-nfd"
 
 func TestACloudsOwnNodeGroupGrowsFromZeroAndShrinksAgain(t *testing.T) {
 	s := newSite(t, "cloud", mainSuite, sandbox.CPUNode)
-	s.files = "  gres.conf: NodeName=a100-[0-9],l4-[0-9] Name=gpu File=/dev/nvidia[0-7]\n"
 	s.start(0, gpuPartition)
 	nfd := namespace{t, "node-feature-discovery"}
 	nfd.kubectl("patch daemonset nfd-worker --patch", `{"spec":{"updateStrategy":{"type":"OnDelete","rollingUpdate":null},"template":{"spec":{"affinity":{"nodeAffinity":{
@@ -135,6 +134,8 @@ func (c cloudSite) growForAJob() {
 	c.keepsNode(c.t, "a100-0 is not safe to evict")
 	expect.Equal(c.t, "the machines, now that the group's hardware is known", c.group.Target, 1)
 	c.hasEvent("l4-0", "NotTriggerScaleUp", "didn't match")
+	c.eventually("PENDING", "squeue --noheader --format=%T --jobs="+wrong.id)
+	c.explains("l4-0", api.WakeFailed, "its pool cannot grow : cluster-autoscaler: ")
 
 	c.kubectl(inLogin + "scancel " + wrong.id)
 	c.kubectl("delete statefulset l4")
@@ -175,7 +176,7 @@ func (c cloudSite) keepForJobs() {
 
 	j := c.startBatchJob(daemon)
 	c.until(func() error {
-		return unless(c.kubectl("get node "+sandbox.SpareNode+` --output=jsonpath={.metadata.annotations.slurmgate\.io/scale-down-disabled-for}`) == c.name, "the Node is not held")
+		return unless(c.kubectl("get node "+sandbox.SpareNode+` --output=jsonpath={.metadata.annotations.slurmgate\.io/scale-down-disabled-for}`) == c.name, "the Node is not pinned")
 	})
 	c.keepsNode(c.t, "the Node has cluster-autoscaler.kubernetes.io/scale-down-disabled")
 	karpenter := scaler{autoscaler.NewKarpenter(box.Client, c.group)}

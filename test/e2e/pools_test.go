@@ -109,6 +109,7 @@ func (a pools) servers(states string) (all []fakecherry.Server) {
 func TestAPoolGrowsFromZeroForAWorkerAndShrinksAgain(t *testing.T) {
 	n, ctx := newNamespace(t), t.Context()
 	s := newSite(t, "pooled", mainSuite, sandbox.CPUNode)
+	// A line of the user's own has no type, so the node gets none.
 	s.files = "  gres.conf: NodeName=a100-[0-9] Name=gpu File=/dev/nvidia[0-7]\n"
 	s.start(0, gpuPartition)
 	// The node config stands in for the device plugin, too.

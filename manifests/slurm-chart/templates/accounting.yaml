@@ -86,7 +86,7 @@ podSpec:
         - {name: socket, mountPath: /run/mysqld}
         - {name: mariadb-conf, mountPath: /etc/mysql/conf.d}
   volumes:
-    - {name: socket, emptyDir: {}}
+    - {name: socket, emptyDir: {medium: Memory}}
     - {name: database, persistentVolumeClaim: {claimName: {{ .own.storage.existingClaim | default (printf "database-%s-0" .name) | quote }}}}
     - {name: mariadb-conf, configMap: {name: {{ $.Release.Name }}-slurmdbd, items: [{key: mariadb.cnf, path: mariadb.cnf}]}}
     # slurmdbd refuses a file that others may read.
