@@ -37,9 +37,9 @@ var crowdCases = []crowdCase{
 func (b *bench) crowd() []table {
 	n := b.namespace("crowd")
 	load := table{{"While 2,000 gates wait", "Dials a second: 5 to 30 s", "after 40 s", "DNS queries a second: 5 to 30 s", "after 40 s", "Look-ups unanswered"}}
-	release := table{{"When they are released", "Seconds until all are open", "`sinfo` calls meanwhile", "Failed", "ms: median", "slowest", "slurmctld's CPU seconds"}}
+	release := table{{"When they are released", "Seconds until all are open", "`sinfo` calls meanwhile", "Failed", "ms: median", "slowest"}}
 	for i, c := range crowdCases {
-		logs, released, calls, cpu := n.holdGates(fmt.Sprint("ctl", i), c)
+		logs, released, calls := n.holdGates(fmt.Sprint("ctl", i), c)
 		var last time.Time
 		var lookups, unanswered int64
 		for _, log := range logs {
@@ -53,17 +53,17 @@ func (b *bench) crowd() []table {
 		load.add(c.title, rate(logs, 5, 30, dials), rate(logs, 40, 55, dials), rate(logs, 5, 30, queries), rate(logs, 40, 55, queries), count(int(unanswered))+" of "+count(int(lookups)))
 
 		milliseconds, failed := timesOf(slices.DeleteFunc(calls, func(r record.Run) bool { return r.Start.After(last) }))
-		release.add(c.title, figure(last.Sub(released).Seconds()), count(len(milliseconds)), count(failed), figure(milliseconds.median()), figure(slices.Max(milliseconds)), figure(cpu))
+		release.add(c.title, figure(last.Sub(released).Seconds()), count(len(milliseconds)), count(failed), figure(milliseconds.median()), figure(slices.Max(milliseconds)))
 	}
 	n.serve("alone")
 	milliseconds, failed := timesOf(records[record.Run](n.shell("alone", "/bench/inpod repeat 10s sinfo")))
-	release.add("No gate waits", "-", count(len(milliseconds)), count(failed), figure(milliseconds.median()), figure(slices.Max(milliseconds)), figure(cpuSeconds(process("ctl", "slurmctld"))))
+	release.add("No gate waits", "-", count(len(milliseconds)), count(failed), figure(milliseconds.median()), figure(slices.Max(milliseconds)))
 	n.remove("alone")
 	return []table{load, release}
 }
 
-// holdGates keeps the gates waiting for a minute and releases them. It returns each Pod's counters, the calls of sinfo in the 10 s after the release, and slurmctld's CPU time.
-func (n namespace) holdGates(controller string, c crowdCase) (logs [][]record.Counters, released time.Time, calls []record.Run, cpu float64) {
+// holdGates keeps the gates waiting for a minute and releases them. It returns each Pod's counters, and the calls of sinfo from the release on.
+func (n namespace) holdGates(controller string, c crowdCase) (logs [][]record.Counters, released time.Time, calls []record.Run) {
 	n.store(config(controller, "localhost", ""))
 	n.create(n.controllerPod(controller, "echo up; exec sleep inf"))
 	n.logged(controller, "up")
@@ -93,9 +93,8 @@ func (n namespace) holdGates(controller string, c crowdCase) (logs [][]record.Co
 		n.await(name, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded })
 		logs = append(logs, records[record.Counters](n.kubectl("logs --namespace="+n.name+" "+name)))
 	}
-	cpu = cpuSeconds(process("ctl", "slurmctld"))
 	n.remove(append(names, controller)...)
-	return logs, released, calls, cpu
+	return logs, released, calls
 }
 
 // rate sums the Pods' rates between two seconds of their lives.
