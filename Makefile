@@ -15,9 +15,9 @@ export DIST ?= dist
 
 SANDBOXED := ./test/e2e ./test/sandbox
 # The tests in the sandbox that only "make soak" runs: they take minutes, or need the cluster for themselves.
-ONCE := Survive|LastRelease|UsualMistakes|EverySwitch|FromTheArchive|MungeOverlay|PoolGrows|RealControllers|MakeImages|NothingIsLeft
+ONCE := Survive|LastRelease|UsualMistakes|EverySwitch|FromTheArchive|MungeOverlay|PoolGrows|RealControllers|MakeImages|NothingIsLeft|OnlyThroughShards
 # It runs these on Slurm 22.05 too.
-SLOW := $(ONCE)|ThingsGoWrong|AStandbyOpens|ThePodsHardware|OnlyThroughShards|MonitorsSignals
+SLOW := $(ONCE)|ThingsGoWrong|AStandbyOpens|ThePodsHardware|MonitorsSignals
 # These compare what slurmgate knows of Slurm with the real daemons of each release.
 RELEASES := Mutations|RefuseTheDirectories|LoseJustTheJobs
 UNIT = $(filter-out $(shell go list $(SANDBOXED)),$(shell go list ./...))

@@ -17,11 +17,7 @@ func TestGPUsAreSharedOnlyThroughShards(t *testing.T) {
 	forSuites(t, func(t *testing.T, suite sandbox.Suite) {
 		s := newSite(t, "sharing", suite, sandbox.H100Node)
 		s.files = "  gres.conf: |\n    NodeName=claiming-0 Name=gpu Type=h100 File=/dev/nvidia[0-7]\n    NodeName=greedy-0 Name=gpu File=/dev/nvidia[0-7]\n"
-		var conf []string
-		if suite == sandbox.Slurm2205 {
-			s.parameters, conf = "cloud_reg_addrs,", []string{"PrivateData=cloud"}
-		}
-		s.start(0, append(conf, "NodeSet=claimants Feature=elastic-claiming", "PartitionName=claiming Nodes=claimants SuspendTime=3")...)
+		s.start(0, "NodeSet=claimants Feature=elastic-claiming", "PartitionName=claiming Nodes=claimants SuspendTime=3")
 		defer s.stop()
 		s.take(
 			step{"jobs share a GPU, and get the MPS variables", site.shareAGPU},

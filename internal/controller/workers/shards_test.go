@@ -10,6 +10,7 @@ import (
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/annotations"
+	"github.com/slurmgate/slurmgate/internal/slurm"
 	"github.com/slurmgate/slurmgate/test/expect"
 )
 
@@ -42,4 +43,12 @@ func TestShardsAreDeclaredOnlyOnGPUsThatSlurmTakes(t *testing.T) {
 			expect.Equal(t, "the node", w.Describe("w-0"), "IDLE+DYNAMIC_NORM+CLOUD+POWERED_DOWN")
 		})
 	}
+}
+
+func TestAnOldSlurmGetsNoCloudNodeWithShards(t *testing.T) {
+	w := newSleeper(t)
+	w.Changes()
+	w.r.settings.Version = "22.05.8"
+	expect.ErrorContains(t, w.r.tryGPUs(t.Context(), "w-0", slurm.Shape{Gres: "gpu:1", Shards: 2}), "needs Slurm 23.11 or later, and this is 22.05.8")
+	expect.Equal(t, "the changes", w.Changes(), "")
 }
