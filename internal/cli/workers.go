@@ -59,7 +59,7 @@ func workersCommand() *cobra.Command {
 			return err
 		}
 		// Each pass makes garbage for every worker, and it shares a Pod with slurmctld.
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(25)
 		o.Namespace, o.Log = namespace, log
 		return workers.Run(ctx, config, o)
 	})

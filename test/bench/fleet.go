@@ -108,7 +108,7 @@ func (n namespace) measureFleet(owners []lifecycle.Owner, queued int) (own, plai
 		seconds = append(seconds, time.Since(began).Seconds())
 	}
 
-	time.Sleep(10 * time.Second)
+	time.Sleep(30 * time.Second)
 	writes, cpu, began := n.writes(), cpuSeconds(controller), time.Now()
 	rpcsBefore, busyBefore := n.rpcs(name)
 	time.Sleep(restTime)

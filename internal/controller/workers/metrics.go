@@ -64,7 +64,7 @@ func newMetrics(registry prometheus.Registerer, slurm scontrol.Cluster) metrics 
 	m.count(actionWrite, 0, nil)
 	for _, a := range []lifecycle.Action{
 		lifecycle.SetDrain, lifecycle.SetDown, lifecycle.Resume, lifecycle.Replace, lifecycle.Remove, lifecycle.Declare, lifecycle.Wake, lifecycle.Sleep, lifecycle.PowerDown,
-		lifecycle.Reserve, lifecycle.Unreserve, lifecycle.Warn, lifecycle.EndReboot,
+		lifecycle.Reserve, lifecycle.Unreserve, lifecycle.Warn, lifecycle.EndReboot, lifecycle.GiveUp,
 	} {
 		m.count(metricOf(a), 0, nil)
 	}

@@ -2,7 +2,6 @@ package workers
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -63,21 +62,29 @@ func trimStatefulSet(set *appsv1.StatefulSet) {
 // drainHook stands for the hook of any Pod that has one.
 var drainHook = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{api.DrainCommand}}}}
 
+// only makes a new map, because deleting from one frees no memory.
+func only(all map[string]string, wanted func(key string) bool) map[string]string {
+	kept := map[string]string{}
+	for key, value := range all {
+		if wanted(key) {
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
 func trimPod(pod *corev1.Pod) {
 	whole, status, model := kube.SlurmContainer(pod), kube.SlurmStatus(pod), kube.WorkerPod(pod, pod.CreationTimestamp.Time)
 	origin := originOf(pod)
 	pod.ManagedFields = nil
-	maps.DeleteFunc(pod.Labels, func(key, _ string) bool {
-		return key != string(labels.Role) && key != string(labels.State) && key != appsv1.StatefulSetRevisionLabel
+	pod.Labels = only(pod.Labels, func(key string) bool {
+		return key == string(labels.Role) || key == string(labels.State) || key == appsv1.StatefulSetRevisionLabel
 	})
-	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool {
+	pod.Annotations = only(pod.Annotations, func(key string) bool {
 		_, isMark := busyMarks[key]
-		return !isMark && key != api.ReplacedAnnotation && key != api.ReportAnnotation && !slices.Contains(healthKeys, key) && !slices.Contains(fitKeys, key) &&
-			(!model.Elastic || !strings.HasPrefix(key, annotations.Prefix) && !slices.Contains(gres.ClaimAnnotations, key))
+		return isMark || key == api.ReplacedAnnotation || key == api.ReportAnnotation || slices.Contains(healthKeys, key) || slices.Contains(fitKeys, key) ||
+			model.Elastic && (strings.HasPrefix(key, annotations.Prefix) || slices.Contains(gres.ClaimAnnotations, key))
 	})
-	if pod.Annotations == nil {
-		pod.Annotations = map[string]string{}
-	}
 	pod.Annotations[originKey] = string(origin)
 
 	spec := corev1.PodSpec{NodeName: pod.Spec.NodeName, Hostname: pod.Spec.Hostname, HostNetwork: pod.Spec.HostNetwork}

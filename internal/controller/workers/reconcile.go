@@ -3,6 +3,7 @@ package workers
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -96,6 +97,9 @@ func newReconciler(o Options, registry prometheus.Registerer) *reconciler {
 	}
 }
 
+// manyWorkers is where the garbage of a pass begins to matter.
+const manyWorkers = 1000
+
 // Reconcile makes one pass over all workers, and asks for the next.
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	// However many Pods change, Slurm is asked at most eight times in an interval, and less often
@@ -111,6 +115,10 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	}
 	r.called.Store(false)
 	unsettled, err := r.pass(ctx)
+	if len(r.limiters) > manyWorkers {
+		// The next pass begins with squeue, which can need as much memory as this program.
+		debug.FreeOSMemory()
+	}
 	r.lastPass = r.Clock.Now()
 	r.logOnce(ctx, err)
 	if unsettled {
