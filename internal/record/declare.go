@@ -15,15 +15,9 @@ var ErrRefused = errors.New("Slurm refuses its node") //nolint:staticcheck // Sl
 
 // Declare carries out that action for workers of one shape. carried has the Comments that Detach has left, by name.
 func (r Writer) Declare(ctx context.Context, workers []*lifecycle.Worker, shape slurm.Shape, carried map[string]string) error {
-	names, comments := make([]string, len(workers)), map[string]string{}
-	for i, w := range workers {
-		name := w.Pod.Name
-		// Jobs may be held for an earlier record of this name, also if a crash has lost its Comment.
-		owner := lifecycle.Owner{
-			Namespace: w.Pod.Namespace, Pod: name, UID: w.Pod.UID, Shape: w.Pod.Shape,
-			Replacing: lifecycle.NewRecord, Reservations: lifecycle.OwnerIn(carried[name]).Reservations,
-		}
-		names[i], comments[name] = name, owner.Into(carried[name])
+	var names []string
+	for _, w := range workers {
+		names = append(names, w.Pod.Name)
 	}
 	if err := r.Slurm.Declare(ctx, strings.Join(names, ","), shape); err != nil {
 		return fmt.Errorf("%w (%w)", ErrRefused, err)
@@ -31,7 +25,18 @@ func (r Writer) Declare(ctx context.Context, workers []*lifecycle.Worker, shape 
 	if err := r.makeShareable(ctx, names); err != nil {
 		return err
 	}
-	return r.Slurm.SetComments(ctx, comments)
+	for _, w := range workers {
+		name := w.Pod.Name
+		// Jobs may be held for an earlier record of this name, also if a crash has lost its Comment.
+		owner := lifecycle.Owner{
+			Namespace: w.Pod.Namespace, Pod: name, UID: w.Pod.UID, Shape: w.Pod.Shape,
+			Replacing: lifecycle.NewRecord, Reservations: lifecycle.OwnerIn(carried[name]).Reservations,
+		}
+		if err := r.Slurm.SetComment(ctx, name, owner.Into(carried[name])); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // makeShareable sets new nodes down, and idle again. Until one has been down, Slurm 24.11 starts only exclusive jobs there.

@@ -95,13 +95,13 @@ func (r Writer) Attach(ctx context.Context, workers ...*lifecycle.Worker) error 
 	if err := r.releaseJobs(ctx, ours); err != nil {
 		return err
 	}
-	comments := map[string]string{}
+	var err error
 	for _, w := range workers {
 		owner := w.Owner
 		owner.Replacing, owner.Reservations = "", ""
-		comments[w.Name] = owner.Into(w.Record.Comment)
+		err = errors.Join(err, r.Slurm.SetComment(ctx, w.Name, owner.Into(w.Record.Comment)))
 	}
-	return r.Slurm.SetComments(ctx, comments)
+	return err
 }
 
 // releaseJobs leaves a job that also names another node whose record is being exchanged. The last of those nodes releases it.

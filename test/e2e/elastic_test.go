@@ -115,6 +115,8 @@ func (s site) wakeAndSleep() {
 	s.explains("burst-0", "Asleep")
 	s.doctorSays("is known to keep an elastic worker from waking")
 
+	expect.Contains(s.t, s.slurm("scontrol show node burst-3"), "Comment=slurmgate: pod="+s.name+"/burst-3 uid=")
+
 	held := s.kubectl(inLogin+"sbatch --parsable --partition=burst --hold --wrap", "true")
 	s.kubectl(inLogin+"sbatch --partition=burst --dependency=afterok:"+held+" --wrap", "true")
 	j := s.startBatchJob("burst-1,burst-3")

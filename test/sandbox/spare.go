@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 )
 
@@ -35,7 +36,13 @@ func (s *Sandbox) Leave(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// NFD would label the next Node of that name at once from what its worker has left.
+	// NFD would label the next Node of that name at once from what its worker and the node source have left.
+	stale, _ := filepath.Glob(filepath.Join(s.NFDDir(SpareNode), "features.d", "*")) // The pattern is valid.
+	for _, file := range stale {
+		if err := os.Remove(file); err != nil {
+			return err
+		}
+	}
 	_, err = s.Kubectl(ctx, "delete", "nodefeature", "--namespace=node-feature-discovery", "--ignore-not-found", SpareNode)
 	return err
 }

@@ -42,6 +42,14 @@ func TestShardsNeedAGPUAndANumber(t *testing.T) {
 	expect.ErrorContains(t, err, `SLURMGATE_SHARDS: "four" is not a number of shards`)
 }
 
+func TestSlurm2205GetsNoShards(t *testing.T) {
+	c := newContainer(t, "", "GresTypes=gpu,shard")
+	c.addCard("0000:01:00.0", 0, "NVIDIA L4")
+	c.env[api.ShardsVariable], c.version = "4", "slurm-wlm 22.05.8\n"
+	expect.Equal(t, "--conf", c.run()["--conf"], "Gres=gpu:l4:1")
+	c.warned("need Slurm 23.11 or later")
+}
+
 func TestTheWorkersShardsReplaceThoseOfTheUsersFile(t *testing.T) {
 	c := newContainer(t, "")
 	c.addCard("0000:01:00.0", 0, "NVIDIA L4")

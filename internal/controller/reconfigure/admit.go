@@ -46,7 +46,6 @@ func (p *pass) admit(ctx context.Context) (notice, error) {
 		return notApplied(api.RestartNeeded, restart.String()), nil
 	}
 	p.rec.Failed = failure{}
-	p.trying.Store(true)
 	return notice{}, p.publish(ctx, p.wanted)
 }
 

@@ -34,8 +34,11 @@ func (r *Reconciler) SetPools(pools powersave.Pools) bool {
 	return true
 }
 
-// IsTrying reports whether the Pods may have files that could yet be taken back.
-func (r *Reconciler) IsTrying() bool { return r.trying.Load() }
+// Provides reports whether slurmctld runs with the lines for a node, which no undoing of an edit would take away.
+func (r *Reconciler) Provides(node, gres string) bool {
+	inEffect := r.inEffect.Load()
+	return inEffect != nil && inEffect.Cover(node, gres)
+}
 
 // restoreLines is for a copy that the relay has made anew. It does not wait for slurmctld, which ends
 // as it starts without the line for a cloud node that has shards.

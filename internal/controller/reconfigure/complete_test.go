@@ -29,7 +29,10 @@ func (g *rig) elasticWorkers() {
 	expect.Contains(g.t, g.Loaded(), "KillWait=31\nResumeTimeout=7\n", "\nSuspendProgram=/bin/true\nSuspendTime=")
 
 	have("gpu:l4:1")
+	g.run(time.Millisecond)
+	expect.Equal(g.t, "the new type is provided for during its trial", g.reconciler.Provides("burst-0", "gpu:l4:1"), false)
 	g.expect(promised, once, reconfigured+" for the change of gres.conf")
+	expect.Equal(g.t, "it is afterwards", g.reconciler.Provides("burst-9", "gpu:l4:8"), true)
 	expect.Contains(g.t, g.configMap(copied).Data["gres.conf"], "Type=h100", "Type=l4")
 	have("gpu:l4:2")
 	g.expect(long, "")

@@ -50,7 +50,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 		return reconcile.Result{}, err
 	}
 	wait, err := p.run(ctx)
-	r.trying.Store(p.isTrying())
+	if p.isKept() && p.wanted.version == p.good.version {
+		p.rec.Pools = p.notedPools()
+	}
+	r.inEffect.Store(new(p.rec.Pools))
 	if err == nil {
 		err = p.report(ctx)
 	}
@@ -122,7 +125,7 @@ func (p *pass) run(ctx context.Context) (time.Duration, error) {
 	if err := p.notePools(ctx, p.pools.Load()); err != nil {
 		return 0, err
 	}
-	if p.rec.Pools = p.notedPools(); p.wanted.version != p.accepted.version {
+	if p.wanted.version != p.accepted.version {
 		var err error
 		if p.waiting, err = p.admit(ctx); err != nil {
 			return 0, err

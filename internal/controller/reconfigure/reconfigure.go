@@ -76,10 +76,9 @@ type Reconciler struct {
 	events       events.EventRecorder
 	metrics      metrics
 	started      time.Time
-	// pools is nil until SetPools has been called.
-	pools        atomic.Pointer[powersave.Pools]
-	poolsChanged chan event.GenericEvent
-	trying       atomic.Bool
+	// pools is nil until SetPools has been called, and inEffect until the first pass.
+	pools, inEffect atomic.Pointer[powersave.Pools]
+	poolsChanged    chan event.GenericEvent
 
 	// What follows may be lost: a delivery is then made again.
 	delivery *delivery

@@ -26,7 +26,7 @@ type record struct {
 	Files      digests  `json:"files,omitempty"`
 	ConfigMaps []string `json:"configMaps,omitempty"`
 	Trial      trial    `json:"trial,omitzero"`
-	// Pools are as on the accepted copy, which an admin may delete.
+	// Pools are those whose lines are in effect.
 	Pools powersave.Pools `json:"pools,omitempty"`
 	// Closed has the partitions that are closed for a trial.
 	Closed map[string]closure `json:"closed,omitempty"`

@@ -124,6 +124,9 @@ func (r *reconciler) takeFor(ctx context.Context, s *snapshot, actions []lifecyc
 			return err
 		}
 	}
+	if slices.Contains(actions, lifecycle.Declare) && (len(r.power.lacks) > 0 || r.awaitsLines(&w.Pod, s.shapes[w.Pod.UID])) {
+		return nil // The old record stays until the new one can be made.
+	}
 	for _, action := range actions {
 		var err error
 		switch action {

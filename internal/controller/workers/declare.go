@@ -33,8 +33,8 @@ const (
 	trustFor = 5 * time.Minute
 	// settleTime is how long the lines for a new pool may take to be in effect. Meanwhile their lack is no problem, and is looked at in each pass.
 	settleTime = 30 * time.Second
-	// declareBatch is as batch, for the steps that take the same few commands for any number of nodes.
-	declareBatch = 1000
+	// declareBatch is as batch, for the steps that take one short command for each node.
+	declareBatch = 250
 )
 
 // powerSaving is what is known of Slurm's readiness for elastic workers. It may be lost.
@@ -112,6 +112,9 @@ func (r *reconciler) addElastic(model *lifecycle.Pod, pod *corev1.Pod, s *snapsh
 		model.LacksSuspendTime = !policy.HasSuspendTime(s.records[pod.Name])
 		model.WakesEarly = !policy.Paced && model.Drains && slices.Contains(kube.SlurmContainer(pod).Command, api.AgentCommand)
 	}
+	if _, declared := s.records[pod.Name]; !declared && !s.now.Before(r.power.settled) && s.now.Sub(model.Created) > settleTime && r.awaitsLines(model, shape) {
+		model.Problem = cmp.Or(model.Problem, "its line in gres.conf is not in effect; slurmgate status --config says why")
+	}
 	awaitClaims(model, pod, s)
 }
 
@@ -177,7 +180,7 @@ func (r *reconciler) declare(ctx context.Context, s *snapshot, workers []*lifecy
 	room, groups := min(most-len(s.records), declareBatch), map[[2]string][]*lifecycle.Worker{}
 	for _, w := range workers {
 		key := [2]string{w.Pod.Set, w.Pod.Shape}
-		if w.Pod.Shape != "" && !r.power.isRefused(w.Pod.Set, s.now) && (room > 0 || len(groups[key]) == 0) {
+		if w.Pod.Shape != "" && !r.awaitsLines(&w.Pod, s.shapes[w.Pod.UID]) && !r.power.isRefused(w.Pod.Set, s.now) && (room > 0 || len(groups[key]) == 0) {
 			groups[key], room = append(groups[key], w), room-1
 		}
 	}
@@ -187,6 +190,11 @@ func (r *reconciler) declare(ctx context.Context, s *snapshot, workers []*lifecy
 	return err
 }
 
+// awaitsLines is true for a node with GPUs until gres.conf is complete. Slurm 22.05 would take the node without them.
+func (r *reconciler) awaitsLines(pod *lifecycle.Pod, shape slurm.Shape) bool {
+	return shape.Gres != "" && r.editor != nil && !r.editor.Provides(pod.Name, shape.AllGres()) && !r.hasOwnGPULine(pod.Set)
+}
+
 func (p *powerSaving) isRefused(set string, now time.Time) bool {
 	return now.Sub(p.refusals[set].at) < recheckAfter && !now.Before(p.settled)
 }
@@ -194,9 +202,6 @@ func (p *powerSaving) isRefused(set string, now time.Time) bool {
 // declareAlike remembers a refusal for the whole StatefulSet, whose other nodes Slurm would refuse too.
 func (r *reconciler) declareAlike(ctx context.Context, s *snapshot, workers []*lifecycle.Worker) error {
 	set, shape := workers[0].Pod.Set, s.shapes[workers[0].Pod.UID]
-	if shape.Gres != "" && r.editor != nil && r.editor.IsTrying() {
-		return nil // Its line in gres.conf may go again.
-	}
 	var names []string
 	for _, w := range workers {
 		names = append(names, w.Pod.Name)

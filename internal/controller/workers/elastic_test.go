@@ -188,22 +188,24 @@ func TestAPodWakesBeforeThePowerUpOnlyIfItsAgentHoldsSlurmdBack(t *testing.T) {
 	}
 }
 
-func TestAPoolIsDeclaredWithAFewCommands(t *testing.T) {
+func TestAPoolIsDeclaredWithAFewCommandsAndItsOwners(t *testing.T) {
 	p := newPool(t, 0)
-	for i := range 300 {
+	for i := range 200 {
 		p.createSleeperNamed(fmt.Sprint("w-", i))
 	}
-	p.set.Spec.Replicas = new(int32(300))
+	p.set.Spec.Replicas = new(int32(200))
 	commands, run := 0, p.r.Slurm
 	p.r.Slurm = func(ctx context.Context, program string, args ...string) (string, error) {
-		commands++
+		if !strings.HasPrefix(args[len(args)-1], "Comment=") {
+			commands++
+		}
 		return run(ctx, program, args...)
 	}
 	p.declare()
-	expect.Equal(t, "there were under 20 commands", commands < 20, true)
+	expect.Equal(t, "there were under 20 other commands", commands < 20, true)
 	expect.Equal(t, "the plan", p.pass(), "")
-	expect.Equal(t, "the last node", p.Describe("w-299"), "IDLE+DYNAMIC_NORM+CLOUD+POWERED_DOWN")
-	expect.Equal(t, "its owner", lifecycle.OwnerIn(p.Node("w-299").Comment).UID, string(p.pods["w-299"].UID))
+	expect.Equal(t, "the last node", p.Describe("w-199"), "IDLE+DYNAMIC_NORM+CLOUD+POWERED_DOWN")
+	expect.Equal(t, "its owner", lifecycle.OwnerIn(p.Node("w-199").Comment).UID, string(p.pods["w-199"].UID))
 }
 
 func TestAnIdleWorkerSleepsAlsoWithoutASuspendTime(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,6 +56,14 @@ func (p Pools) Add(node, gres string) {
 		own.GPUs, own.Last = (own.GPUs+7)/8*8, ordinal/100*100+99
 	}
 	p[set] = p[set].join(own)
+}
+
+// Cover reports whether Add would change nothing.
+func (p Pools) Cover(node, gres string) bool {
+	set, _, _ := split(node)
+	grown := Pools{set: p[set]}
+	grown.Add(node, gres)
+	return reflect.DeepEqual(grown[set], p[set].join(Pool{}))
 }
 
 func (p Pool) join(other Pool) Pool {

@@ -70,15 +70,3 @@ func TestAJobsNameCannotPassForAnotherJob(t *testing.T) {
 		expect.Equal(t, name, fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
-
-func TestManyCommentsAreWrittenAsTheyAre(t *testing.T) {
-	var fake slurmtest.Slurm
-	comments := map[string]string{"a": "slurmgate: pod=n/a uid=1", "b": "slurmgate: pod=n/b", "c": "it's \"odd\"\nshutdown"}
-	for name := range comments {
-		fake.Put(name, slurm.Node{State: slurm.Idle})
-	}
-	expect.NoError(t, scontrol.Cluster(fake.Run).SetComments(t.Context(), comments))
-	for name, want := range comments {
-		expect.Equal(t, name, fake.Node(name).Comment, want)
-	}
-}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -114,17 +113,10 @@ func (s *Slurm) Run(ctx context.Context, program string, args ...string) (string
 	return "", err
 }
 
-// word is one of a line that scontrol reads.
-var word = regexp.MustCompile(`(?:"[^"]*"|\S)+`)
-
 // script goes on after a line that fails.
 func (s *Slurm) script(ctx context.Context, lines []string) (all string, err error) {
 	for _, line := range lines {
-		args := word.FindAllString(line, -1)
-		for i := range args {
-			args[i] = strings.ReplaceAll(args[i], `"`, "")
-		}
-		output, failure := s.Run(ctx, "scontrol", args...)
+		output, failure := s.Run(ctx, "scontrol", strings.Fields(line)...)
 		all, err = all+"scontrol: "+line+"\n"+output, errors.Join(err, failure)
 	}
 	return all, err
