@@ -66,10 +66,13 @@ func (p *plan) needsJobs() bool {
 }
 
 // isUnsettled reports whether the plan changes something, or a rollout waits for a job to end.
-func (p *plan) isUnsettled(mayDeclare bool) bool {
+func (p *plan) isUnsettled() bool {
 	// These are asked for in each pass, for as long as there is a reason not to carry them out.
 	changes := func(s step) bool {
-		return s.Actions[0] != lifecycle.Remove && s.Actions[0] != lifecycle.KeepAvailable && (mayDeclare || !slices.Contains(s.Actions, lifecycle.Declare))
+		if slices.Contains(s.Actions, lifecycle.Declare) {
+			return slices.ContainsFunc(s.workers, func(w *lifecycle.Worker) bool { return w.Pod.Problem == "" })
+		}
+		return s.Actions[0] != lifecycle.Remove && s.Actions[0] != lifecycle.KeepAvailable
 	}
 	return slices.ContainsFunc(p.steps, changes) ||
 		slices.ContainsFunc(p.Workers, func(w *lifecycle.Worker) bool { return w.Drain.Cause == lifecycle.PodOutdated })

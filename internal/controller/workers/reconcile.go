@@ -156,8 +156,7 @@ func (r *reconciler) pass(ctx context.Context) (unsettled bool, err error) {
 	r.timeWakeups(s, p.Workers)
 	// A Pod is deleted before it is written to: after a write, its kubelet does nothing more for up to a second.
 	err = errors.Join(r.carryOut(ctx, s, p.steps), r.replaceMisplaced(ctx, s), r.showStates(ctx, s, slices.Concat(p.Workers, p.Candidates)))
-	awaitsLines := s.now.Before(r.power.settled) && len(r.power.lacks)+len(r.power.refusals) > 0
-	return awaitsLines || err == nil && (p.isUnsettled(len(r.power.lacks)+len(r.power.refusals) == 0) || len(r.waking) > 0), err
+	return err == nil && (p.isUnsettled() || len(r.waking) > 0), err
 }
 
 // makePlan adds Slurm to the snapshot, and does so again with the jobs if the plan turns out to need them.
