@@ -10,7 +10,7 @@ type WorkerState string
 
 // The states.
 const (
-	// StateStarting is a worker whose slurmd has not registered yet. An elastic worker has it while it wakes.
+	// StateStarting is a worker whose slurmd has not registered yet. An elastic worker has it while it wakes, and until its node is declared.
 	StateStarting WorkerState = "starting"
 	// StateIdle is a worker that takes jobs and has none.
 	StateIdle WorkerState = "idle"

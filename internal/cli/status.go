@@ -191,7 +191,7 @@ func stateCell(w status.Worker) string {
 		return string(w.State) + ",terminating"
 	case w.State == status.StateUnknown && w.Failing != "":
 		return string(w.State) + ",failing"
-	case w.Elastic && w.State == api.StateStarting:
+	case w.Elastic && w.State == api.StateStarting && w.SlurmNode != "":
 		return "waking"
 	}
 	return string(w.State)

@@ -93,6 +93,8 @@ func (w *Worker) State() api.WorkerState {
 	case Asleep:
 		if w.Hold != (Hold{}) {
 			return api.StateDrained
+		} else if w.Name == "" && w.Pod.Problem == "" {
+			return api.StateStarting // Slurm does not know it yet.
 		}
 		return api.StateAsleep
 	case Waking, Starting:

@@ -2,9 +2,11 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slurmgate/slurmgate/internal/api"
 	"github.com/slurmgate/slurmgate/internal/api/labels"
@@ -14,7 +16,7 @@ import (
 // declare scales the example's elastic StatefulSet from 4 to 1,000, and times how long Slurm lags behind the last Pod.
 //
 // Kubernetes' own controller makes the Pods. The baseline is the least that Slurm needs: one scontrol create for as many nodes, with no owners.
-// The rest that follows lasts a minute, and its writes leave out the Lease.
+// The rest that follows lasts a minute.
 func (b *bench) declare() []table {
 	size := b.repeats(1000)
 	s := b.namespace(sandbox.Slurm2411.Namespace()).newSite()
@@ -37,9 +39,12 @@ func (b *bench) declare() []table {
 	shown := each(sleeps).Sub(created).Seconds()
 
 	time.Sleep(10 * time.Second)
-	writes := s.writes()
+	before := s.versions()
 	time.Sleep(restTime)
-	writes = s.writes() - writes
+	writes := s.versions().Difference(before)
+	for object := range writes {
+		fmt.Println("written at rest:", object)
+	}
 
 	start := s.timeOf(login, printTime)()
 	plain := s.timeOf(login, fmt.Sprintf("scontrol create NodeName=plain-[1-%d] State=CLOUD CPUs=1; %s", size, printTime))().Sub(start).Seconds()
@@ -49,8 +54,13 @@ func (b *bench) declare() []table {
 		{"Seconds from the last Pod until all nodes take jobs", figure(lag)},
 		{"Seconds from the last Pod until all Pods show that", figure(shown)},
 		{"Seconds for one `scontrol create` of as many nodes, with its `kubectl exec`", figure(plain)},
-		{"Writes of Pods and Events at rest", count(int(writes))},
+		{"Pods, ConfigMaps and Events of the namespace that are written at rest", count(len(writes))},
 	}}
+}
+
+// versions names the namespace's Pods, ConfigMaps and Events, each with its version.
+func (s site) versions() sets.Set[string] {
+	return sets.New(strings.Fields(s.kubectl("get pods,configmaps,events --namespace="+s.name, `--output=jsonpath={range .items[*]}{.kind}/{.metadata.name}/{.reason}@{.metadata.resourceVersion} {end}`))...)
 }
 
 func sleeps(pod *corev1.Pod) bool {

@@ -110,13 +110,13 @@ func TestAllButTheNodeSourceIsRestricted(t *testing.T) {
 	expect.Equal(t, "which pass", strings.Join(verdicts, ", "), "DaemonSet false, Deployment true, Deployment true, Deployment true, Job true")
 }
 
-func TestNoAccountMayReadSecretsOrWriteNodes(t *testing.T) {
+func TestNoAccountMayReadSecretsOrWriteUnconfined(t *testing.T) {
 	t.Parallel()
 	for _, account := range []string{"webhook", "cluster-source", "source"} {
 		for _, request := range []string{"get secrets", "list secrets", "watch secrets", "patch nodes", "patch pods", "create pods", "update configmaps"} {
 			answer, _ := system(t).try("", "auth can-i "+request+" --as=system:serviceaccount:slurmgate-system:slurmgate-"+account)
-			// A policy confines the relay to the accepted copies.
-			expect.Equal(t, account+" may "+request, strings.TrimSpace(answer) != "no", account == "webhook" && request == "update configmaps")
+			// Policies confine the relay to the accepted copies, and to the autoscalers' annotations.
+			expect.Equal(t, account+" may "+request, strings.TrimSpace(answer) != "no", account == "webhook" && (request == "update configmaps" || request == "patch nodes"))
 		}
 	}
 }

@@ -72,6 +72,9 @@ func (s site) start(workers int, lines ...string) site {
 	for i := range workers {
 		s.podIs(fmt.Sprint("worker-", i), api.StateIdle)
 	}
+	for i := range s.sleepers {
+		s.podIs(fmt.Sprint("burst-", i), api.StateAsleep)
+	}
 	s.podWhere("login-0", kube.IsReady)
 	return s
 }

@@ -17,7 +17,9 @@ func TestAClusterOfTheLastReleaseIsUpgradedUnderJobs(t *testing.T) {
 	switchTo(t, sandbox.Installation{Released: true}, sandbox.Release)
 	s := newSite(t, "upgrade", mainSuite, sandbox.CPUNode)
 	s.sleepers, s.annotations = 2, "slurm.manage-node: 'true'\n        slurm.drain-timeout: 24h"
-	s.start(2)
+	// These are the lines that the release's manual asks for.
+	s.start(2, "ResumeProgram=/bin/true", "SuspendProgram=/bin/true", "ResumeTimeout=600", "SuspendTime=1000000000",
+		"SlurmctldParameters=power_save_interval=0", "PrologSlurmctld="+api.WaitForNodesPath)
 	defer s.stop()
 	defer func() {
 		if t.Failed() {

@@ -31,6 +31,8 @@ func (e *Explainer) asleep(ctx context.Context, pod *corev1.Pod) Finding {
 			f.Details = []string{failed.Message}
 		}
 		return f
+	case w.State == api.StateStarting && w.SlurmNode == "":
+		return Finding{Reason: Starting, Message: "it sleeps, and its node is about to be declared", Fix: "if that lasts, slurmgate doctor -n " + e.Namespace}
 	case w.State == api.StateStarting:
 		return Finding{Reason: Starting, Message: "Slurm has a job for it, and it is waking", Fix: "if that lasts, slurmgate doctor -n " + e.Namespace}
 	}

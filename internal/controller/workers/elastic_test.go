@@ -237,6 +237,13 @@ func TestAnIdleWorkerSleepsAlsoWithoutASuspendTime(t *testing.T) {
 	}
 }
 
+func TestAWorkerIsAsleepOnlyOnceAJobCanWakeIt(t *testing.T) {
+	w := newSleeper(t)
+	expect.Equal(t, "the state without a record", w.plan().Workers[0].State(), api.StateStarting)
+	w.declare()
+	expect.Equal(t, "the state with one", w.plan().Workers[0].State(), api.StateAsleep)
+}
+
 func TestAPodThatTheCacheShowsAsleepKeepsItsJobs(t *testing.T) {
 	w := newSleeper(t)
 	w.declare()
